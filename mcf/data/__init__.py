@@ -1,0 +1,1 @@
+"""From the caller's frame to validated arrays."""

@@ -1,0 +1,138 @@
+"""Reading single columns, whatever their dtype, with errors that name the cause."""
+
+from collections.abc import Hashable, Iterable
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mcf.data.grid import Array
+from mcf.problems import suggestion
+
+SECOND = pd.Timedelta(seconds=1)
+
+
+def require_columns(frame: pd.DataFrame, names: Iterable[Hashable]) -> None:
+    if not isinstance(frame, pd.DataFrame):
+        raise ValueError(f"The data must be a pandas DataFrame, not a {type(frame).__name__}.")
+    if not len(frame):
+        raise ValueError("The data frame has no rows.")
+    repeated = set(frame.columns[frame.columns.duplicated()])
+    for name in names:
+        if name not in frame.columns:
+            raise ValueError(f"The data has no column {name!r}. {suggestion(name, frame.columns)}")
+        if name in repeated:
+            raise ValueError(f"The data has several columns named {name!r}. Keep one.")
+
+
+def is_categorical(column: pd.Series) -> bool:
+    return isinstance(column.dtype, pd.CategoricalDtype)
+
+
+def holds_text(column: pd.Series) -> bool:
+    return column.dtype.kind not in "biufmM" and any(
+        isinstance(value, str | bytes) for value in column.dropna().unique()
+    )
+
+
+def as_numbers(column: pd.Series, remedy: str = "") -> Array:
+    """Floats, with NaN for gaps. Dates and durations count in seconds."""
+    if column.dtype.kind in "biuf":
+        return column.to_numpy(float, na_value=np.nan)
+    if column.dtype.kind == "M":
+        return _seconds(pd.to_datetime(column.astype(object), utc=True) - pd.Timestamp(0, tz="UTC"))
+    if column.dtype.kind == "m":
+        return _seconds(pd.to_timedelta(column.astype(object)))
+    codes, values = pd.factorize(column.astype(object))
+    return np.append([_as_number(value, column, remedy) for value in values], np.nan)[codes]
+
+
+def _seconds(durations: pd.Series) -> Array:
+    return (durations / SECOND).to_numpy(float, na_value=np.nan)
+
+
+def _as_number(value: Any, column: pd.Series, remedy: str) -> float:
+    if hasattr(value, "toordinal"):
+        return pd.Timestamp(value).timestamp()
+    if hasattr(value, "total_seconds"):
+        return value.total_seconds()
+    if hasattr(value, "ordinal"):  # a pandas period
+        return value.ordinal
+    if isinstance(value, str | bytes) or not hasattr(value, "__float__"):
+        texts = column.dropna().astype(str)
+        unreadable = texts[pd.to_numeric(texts, errors="coerce").isna()]
+        shown = unreadable.iloc[0] if len(unreadable) else value
+        raise ValueError(
+            f"Column {column.name!r} must hold numbers, but holds text such as {shown!r}. "
+            f"Convert it with pandas.to_numeric or pandas.to_datetime{remedy}."
+        )
+    return float(value)
+
+
+def complete_numbers(column: pd.Series, role: str) -> Array:
+    values = as_numbers(column)
+    _refuse_gaps(~np.isfinite(values), column, role)
+    return values
+
+
+def as_labels(column: pd.Series) -> tuple[Array, list[Any]]:
+    """Each row's position (-1 for a gap) among the sorted labels that occur.
+
+    Labels become plain Python values, so 1 and 1.0, or a category and its string, are the same.
+    Blank text is a gap: Stata files have no other way to write one.
+    """
+    codes, found = pd.factorize(column)
+    plain = [_plain(label) for label in found]
+    labels = sorted({label for label in plain if label is not None}, key=_sort_key)
+    position = {label: k for k, label in enumerate(labels)}
+    return np.array([position.get(label, -1) for label in plain] + [-1])[codes], labels
+
+
+def complete_labels(column: pd.Series, role: str) -> tuple[Array, list[Any]]:
+    codes, labels = as_labels(column)
+    infinite = [k for k, label in enumerate(labels) if label in (np.inf, -np.inf)]
+    _refuse_gaps(np.isin(codes, [-1, *infinite]), column, role)
+    refuse_lookalikes(labels, column.name)
+    return codes, labels
+
+
+def labels_in_order(column: pd.Series, codes: Array, labels: list[Any]) -> list[Any]:
+    """The labels of `as_labels`, in the order of a categorical column's categories."""
+    rank = np.zeros(len(labels) + 1)
+    rank[codes] = column.cat.codes
+    return [labels[k] for k in rank[:-1].argsort()]
+
+
+def refuse_lookalikes(labels: Iterable[Any], name: Hashable) -> None:
+    seen: dict[str, Any] = {}
+    for label in labels:
+        twin = seen.setdefault(str(label).strip().casefold(), label)
+        if twin is not label:
+            raise ValueError(
+                f"Column {name!r} has the labels {twin!r} and {label!r}, which differ only in "
+                "case, outer spaces or type. Spell them alike, or clearly apart."
+            )
+
+
+def _plain(label: Any) -> Any:
+    if isinstance(label, np.number | np.bool_ | np.str_):
+        label = label.item()
+    if isinstance(label, float) and label.is_integer():
+        return int(label)
+    if isinstance(label, Real):
+        return label
+    return str(label) if str(label).strip() else None
+
+
+def _sort_key(label: Any) -> tuple[bool, Any]:
+    return isinstance(label, str), label
+
+
+def _refuse_gaps(gaps: Array, column: pd.Series, role: str) -> None:
+    if gaps.any():
+        raise ValueError(
+            f"The {role} {column.name!r} is missing or infinite in {gaps.sum():,} of "
+            f"{len(gaps):,} rows. Drop or fill those rows first: that choice changes whom "
+            "the results are for."
+        )

@@ -1,0 +1,172 @@
+"""Learning each feature's codes in training, and applying them to any frame."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from mcf.data.columns import (
+    as_labels,
+    as_numbers,
+    holds_text,
+    is_categorical,
+    labels_in_order,
+    refuse_lookalikes,
+    require_columns,
+)
+from mcf.data.grid import BINS, CODE, MISSING, Array, Grid
+from mcf.problems import UnseenLevelWarning, listing, warn
+
+MAX_LEVELS = 5000
+TAIL_ROWS = 5  # rows that share each outer bin, so that no outlier has a bin to itself
+ELSE_UNORDERED = ", or name it in var_x_name_unord if its values are categories"
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Reads one feature as floats: its values, or its positions among known levels."""
+
+    name: Hashable
+    ordered: bool
+    levels: list[Any] | None
+    holds_times: bool
+
+    @classmethod
+    def learn(cls, column: pd.Series, ordered: bool) -> Self:
+        if ordered and not (is_categorical(column) and holds_text(column)):
+            return cls(column.name, ordered, None, _holds_times(column))
+        if ordered and not column.cat.ordered:
+            raise ValueError(
+                f"Column {column.name!r} has categories without an order, such as "
+                f"{column.dropna().iloc[0]!r}. Give them one (ordered=True){ELSE_UNORDERED}."
+            )
+        codes, levels = as_labels(column)
+        refuse_lookalikes(levels, column.name)
+        if ordered:
+            levels = labels_in_order(column, codes, levels)
+        elif len(levels) > min(MAX_LEVELS, max(20, len(column) // 2)):
+            raise ValueError(
+                f"Unordered feature {column.name!r} has {len(levels):,} levels (such as "
+                f"{levels[0]!r}) in {len(column):,} rows; the limit is {MAX_LEVELS:,}, and half "
+                "the rows. Leave it out if it is an id; else merge levels or treat it as ordered."
+            )
+        return cls(column.name, ordered, levels, False)
+
+    def read(self, column: pd.Series) -> tuple[Array, list[Any]]:
+        """The values, and any labels that were not seen in training."""
+        if self.levels is None:
+            values = as_numbers(column, ELSE_UNORDERED)
+            if self.holds_times != _holds_times(column) and not np.isnan(values).all():
+                raise ValueError(
+                    f"Feature {self.name!r} held {'dates or durations' if self.holds_times else 'numbers'} "
+                    f"in training, but now has dtype {column.dtype}. Convert it."
+                )
+            return values, []
+        codes, labels = as_labels(column)
+        known = {level: float(k) for k, level in enumerate(self.levels)}
+        values = np.array([known.get(label, np.nan) for label in labels] + [np.nan])[codes]
+        return values, [label for label in labels if label not in known]
+
+
+def _holds_times(column: pd.Series) -> bool:
+    if column.dtype.kind != "O":
+        return column.dtype.kind in "mM"
+    marks = ("toordinal", "total_seconds", "ordinal")
+    return any(hasattr(value, mark) for value in column.dropna().iloc[:1] for mark in marks)
+
+
+def read_features(readers: Sequence[Reader], frame: pd.DataFrame) -> Iterable[Array]:
+    """Each feature's values in turn, with one warning at the end for all unseen levels."""
+    require_columns(frame, [reader.name for reader in readers])
+    unseen = []
+    for reader in readers:
+        values, labels = reader.read(frame[reader.name])
+        if labels:
+            unseen.append(f"{reader.name!r}: {listing(labels, 5)}")
+        yield values
+    if unseen:
+        warn(
+            f"Levels not seen in training count as missing ({'; '.join(unseen)}).",
+            UnseenLevelWarning,
+        )
+
+
+@dataclass(frozen=True)
+class Features:
+    """The features that vary in the training data, and their codes."""
+
+    readers: list[Reader]
+    edges: list[Array]  # a value's code is one more than the number of edges below it
+    grid: Grid
+
+    @classmethod
+    def learn(cls, frame: pd.DataFrame, ordered: dict[Hashable, bool]) -> Self:
+        readers, edges, values = [], [], []
+        for name, is_ordered in ordered.items():
+            reader = Reader.learn(frame[name], is_ordered)
+            column, _ = reader.read(frame[name])
+            present = np.sort(column[~np.isnan(column)])
+            if not len(present) or (len(present) == len(column) and present[0] == present[-1]):
+                continue
+            centres = _bin_centres(present) if is_ordered else np.unique(present)
+            readers.append(reader)
+            edges.append(centres[:-1] / 2 + centres[1:] / 2)
+            values.append(_standardised(centres, present) if is_ordered else np.zeros(BINS + 1))
+        grid = Grid(
+            np.array([reader.ordered for reader in readers], bool),
+            np.array([len(cuts) + 2 for cuts in edges], int),
+            np.reshape(values, (len(readers), BINS + 1)),
+        )
+        return cls(readers, edges, grid)
+
+    @property
+    def names(self) -> list[Hashable]:
+        return [reader.name for reader in self.readers]
+
+    def encode(self, frame: pd.DataFrame, count: int | None = None) -> Array:
+        """Codes (features, rows) of the first `count` features."""
+        readers = self.readers[:count]
+        codes = np.empty((len(readers), len(frame)), CODE)
+        for f, values in enumerate(read_features(readers, frame)):
+            codes[f] = np.where(
+                np.isnan(values), MISSING, 1 + np.searchsorted(self.edges[f], values)
+            )
+        return codes
+
+    def as_numbers(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """The features as floats, with a dummy for each level of an unordered one."""
+        columns = {}
+        for reader in self.readers:
+            values, _ = reader.read(frame[reader.name])
+            if reader.ordered:
+                columns[str(reader.name)] = values
+            else:
+                for k, level in enumerate(reader.levels or []):
+                    columns[f"{reader.name}={level}"] = (values == k).astype(float)
+        return pd.DataFrame(columns)
+
+
+def _bin_centres(present: Array) -> Array:
+    """Every value if there are few. Else quantiles, and an even grid that resolves the tails."""
+    finite = present[np.isfinite(present)]
+    if not len(finite):
+        return np.zeros(1)
+    distinct = finite[np.append(True, finite[1:] > finite[:-1])]
+    if len(distinct) <= min(BINS, len(finite) // TAIL_ROWS + 2):
+        return distinct
+    tail = min(TAIL_ROWS + len(finite) // 2000, len(finite) // 4)
+    inner = finite[tail : len(finite) - tail]
+    # Halfway between neighbours: a saved model then holds no one's exact value.
+    at = np.linspace(0, len(inner) - 2, BINS * 3 // 4).astype(int)
+    quantiles = inner[at] * 0.61 + inner[at + 1] * 0.39
+    even = np.linspace(quantiles[0], quantiles[-1], BINS // 4)
+    return np.unique(np.concatenate([quantiles, even]))
+
+
+def _standardised(centres: Array, present: Array) -> Array:
+    clipped = present.clip(centres[0], centres[-1])
+    value = np.zeros(BINS + 1)
+    value[1 : len(centres) + 1] = (centres - clipped.mean()) / (clipped.std() or 1)
+    return value

@@ -1,0 +1,55 @@
+"""Recognises training rows in a frame to predict, by their index label and features."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from mcf.data.features import Reader
+from mcf.data.grid import Array
+
+NEW = -1
+
+
+def mix(columns: Iterable[Array]) -> Array:
+    """A hash of each row's whole numbers."""
+    key = np.zeros(1, np.uint64)
+    for column in columns:
+        key = (key + column.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+        key ^= key >> np.uint64(29)
+    return key
+
+
+def row_keys(frame: pd.DataFrame, readers: Sequence[Reader]) -> Array:
+    """Single precision, so that a trip through a text file leaves a row recognisable."""
+    labels = pd.util.hash_pandas_object(frame.index).to_numpy()
+    values = (reader.read(frame[reader.name])[0] for reader in readers)
+    with np.errstate(over="ignore"):
+        bits = (
+            np.where(np.isnan(v), np.nan, v + 0.0).astype(np.float32).view(np.uint32)
+            for v in values
+        )
+        return mix([labels, mix(bits) + np.zeros_like(labels)])
+
+
+class KnownRows:
+    """Finds each row's position in the training frame, or NEW."""
+
+    def __init__(self, frame: pd.DataFrame, readers: Sequence[Reader], further: Sequence) -> None:
+        self.frame, self.readers, self.further = frame, readers, further
+        self.keys = pd.Index(row_keys(frame, readers))
+
+    def find(self, frame: pd.DataFrame) -> Array:
+        keys = row_keys(frame, self.readers)
+        if self.keys.is_unique:
+            return self.keys.get_indexer(pd.Index(keys))
+        # Twins share a label and features. Tell them apart by other columns, then by their order.
+        names = [name for name in self.further if name in frame.columns]
+        return _numbered(self.keys.to_numpy(), self.frame[names]).get_indexer(
+            _numbered(keys, frame[names])
+        )
+
+
+def _numbered(keys: Array, further: pd.DataFrame) -> pd.Index:
+    keys = mix([keys, pd.util.hash_pandas_object(further).to_numpy()])
+    return pd.Index(mix([keys, pd.Series(keys).groupby(keys).cumcount().to_numpy()]))

@@ -1,0 +1,56 @@
+"""Propensities that are known by design."""
+
+import numpy as np
+import pandas as pd
+
+from mcf.config import Names
+from mcf.data.arms import Arms
+from mcf.data.columns import complete_numbers, require_columns
+from mcf.data.grid import Array
+from mcf.data.sample import Sample
+from mcf.problems import listing
+
+IMPLAUSIBLE = 5  # standard errors
+
+
+def _order(arms: Arms) -> str:
+    return (
+        f"var_propensity_name takes a column for each arm, in the order "
+        f"{listing(arms.labels[k] for k in arms.shown)}; with two arms, that of {arms.labels[1]!r} will do."
+    )
+
+
+def read_propensities(frame: pd.DataFrame, names: Names, arms: Arms) -> Array:
+    """(rows, arms)"""
+    require_columns(frame, names)
+    given = np.column_stack([complete_numbers(frame[name], "propensity") for name in names])
+    if len(names) == 1 and len(arms.labels) == 2:
+        propensity = np.column_stack([1 - given, given])
+    elif len(names) == len(arms.labels):
+        propensity = given[:, np.argsort(arms.shown)]
+    else:
+        raise ValueError(_order(arms))
+    wrong = (propensity < 0).any(axis=1) | (np.abs(propensity.sum(axis=1) - 1) > 0.02)
+    if wrong.any():
+        raise ValueError(
+            f"Propensities must lie between 0 and 1 and sum to 1, but in {wrong.sum():,} rows "
+            f"those in {listing(names)} do not, such as {given[wrong][0].tolist()}."
+        )
+    return propensity
+
+
+def check_propensities(sample: Sample, arms: Arms, names: Names) -> None:
+    """Refuse propensities that the assignment contradicts, as when columns are swapped."""
+    if sample.known_propensity is None:
+        return
+    for label, known, assigned in zip(
+        arms.labels, sample.known_propensity.T, sample.indicators.T, strict=True
+    ):
+        impossible = (assigned & (known == 0)).any()
+        for direction in (1, (known - known.mean()).round(9)):
+            sums = np.bincount(sample.cluster, sample.weight * (assigned - known) * direction)
+            if impossible or abs(sums.sum()) > IMPLAUSIBLE * np.sqrt(sums @ sums):
+                raise ValueError(
+                    f"The propensities in {listing(names)} do not fit who is in arm {label!r} "
+                    f"({assigned.mean():.1%} of rows; they average {known.mean():.1%}). {_order(arms)}"
+                )

@@ -1,0 +1,157 @@
+"""The validated arrays that every stage works on, and how their rows are dealt out."""
+
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from mcf.data.grid import Array, Grid
+
+
+class Stream(IntEnum):
+    """Each use of randomness has its own stream, so that no use shifts another."""
+
+    SET_ASIDE = 1
+    FOLDS = 2
+    LEARNERS = 3
+    HALVES = 4
+    TREES = 5
+    SIGNS = 6
+    VALIDATION = 7
+    DIAGNOSTICS = 8
+
+
+def generator(seed: int, stream: Stream, *keys: int) -> np.random.Generator:
+    return np.random.default_rng([seed, stream, *keys])
+
+
+@dataclass(frozen=True)
+class Frames:
+    """The features as a caller's learners get them."""
+
+    given: pd.DataFrame
+    numeric: pd.DataFrame  # floats, with a dummy for each level
+
+    def take(self, rows: Array | slice) -> Self:
+        return type(self)(self.given.iloc[rows], self.numeric.iloc[rows])
+
+
+@dataclass(frozen=True)
+class Rows:
+    """What is known of rows to predict."""
+
+    codes: Array  # (features, rows)
+    complete: bool  # whether the features that only adjust are among them
+    known_propensity: Array | None = None
+    frames: Frames | None = None
+
+    def take(self, rows: Array | slice) -> Self:
+        return replace(
+            self,
+            codes=self.codes[:, rows],
+            known_propensity=None if self.known_propensity is None else self.known_propensity[rows],
+            frames=self.frames and self.frames.take(rows),
+        )
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Rows with positive weight, each cluster's side by side. Arm 0 is the control."""
+
+    codes: Array  # (features, rows)
+    grid: Grid
+    modifiers: int  # the first so many features may drive effects; the rest only adjust
+    outcome: Array  # (rows, outcomes)
+    arm: Array  # (rows,)
+    arms: int
+    weight: Array  # (rows,) ones without sampling weights
+    cluster: Array  # (rows,) counts up from 0; each row is its own without clusters
+    known_propensity: Array | None = None  # (rows, arms)
+    frames: Frames | None = None
+
+    def __len__(self) -> int:
+        return len(self.arm)
+
+    @property
+    def clustered(self) -> bool:
+        return bool(self.cluster[-1] + 1 < len(self))
+
+    @property
+    def rows(self) -> Rows:
+        return Rows(self.codes, True, self.known_propensity, self.frames)
+
+    @property
+    def indicators(self) -> Array:
+        """(rows, arms): whether the row is in the arm."""
+        return self.arm[:, None] == np.arange(self.arms)
+
+    @property
+    def shares(self) -> Array:
+        return np.bincount(self.arm, self.weight, self.arms) / self.weight.sum()
+
+    def take(self, keep: Array) -> Self:
+        """The rows where `keep` is true."""
+        if keep.all():
+            return self
+        return replace(
+            self,
+            codes=self.codes.compress(keep, axis=1),
+            outcome=self.outcome[keep],
+            arm=self.arm[keep],
+            weight=self.weight[keep],
+            cluster=renumber(self.cluster[keep]),
+            known_propensity=None if self.known_propensity is None else self.known_propensity[keep],
+            frames=self.frames and self.frames.take(keep),
+        )
+
+    def with_features(self, features: Array) -> Self:
+        """The sample with these features only, in rising order."""
+        if len(features) == len(self.grid):
+            return self
+        modifiers = int((features < self.modifiers).sum())
+        return replace(
+            self, codes=self.codes[features], grid=self.grid.take(features), modifiers=modifiers
+        )
+
+    def units_by_arm(self) -> Array:
+        """How many clusters (or rows) have each arm."""
+        return np.array([len(np.unique(self.cluster[self.arm == k])) for k in range(self.arms)])
+
+    def folds(self, count: int, rng: np.random.Generator) -> Array:
+        """Each row's fold: even, stratified by arm, with clusters whole."""
+        order = self._shuffled_clusters(rng)
+        fold = np.empty(len(order), int)
+        fold[order] = np.arange(len(order)) % count
+        return fold[self.cluster]
+
+    def draw_share(self, share: float, rng: np.random.Generator) -> Array:
+        """Whether each row is in a random share: stratified by arm, with clusters whole."""
+        order = self._shuffled_clusters(rng)
+        drawn = np.empty(len(order), bool)
+        drawn[order] = np.diff(np.floor(0.5 + share * np.arange(len(order) + 1))) > 0
+        return drawn[self.cluster]
+
+    def _shuffled_clusters(self, rng: np.random.Generator) -> Array:
+        """Clusters in random order within strata; a cluster's stratum is its rarest arm."""
+        rarity = np.bincount(self.arm, minlength=self.arms).argsort(kind="stable").argsort()
+        stratum = np.minimum.reduceat(rarity.astype(np.int8)[self.arm], starts(self.cluster))
+        shuffled = rng.permutation(len(stratum))
+        return shuffled[stratum[shuffled].argsort(kind="stable")]
+
+
+def renumber(cluster: Array) -> Array:
+    """Count runs of equal values up from 0."""
+    return np.cumsum(np.diff(cluster, prepend=cluster[:1]) != 0)
+
+
+def starts(cluster: Array) -> Array:
+    """The first row of each cluster."""
+    return np.flatnonzero(np.diff(cluster, prepend=-1))
+
+
+def standardise(values: Array, weight: Array) -> tuple[float, float]:
+    """The weighted mean and standard deviation; a constant gets exactly itself, and 1."""
+    centre = values[0] + np.average(values - values[0], weights=weight)
+    return float(centre), float(np.sqrt(np.average((values - centre) ** 2, weights=weight))) or 1.0
