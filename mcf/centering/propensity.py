@@ -1,0 +1,36 @@
+"""The default model of e_k(x) = P(D = k | x): a logistic additive model for each arm."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import expit
+
+from mcf.data.grid import Array
+from mcf.data.sample import Sample
+from mcf.smoothing import LOGISTIC, AdditiveModel, Problem, fit_additive
+
+LEAST = 1e-3  # of an arm's overall share; scores divide by propensities
+
+
+@dataclass(frozen=True)
+class PropensityModel:
+    against_rest: list[AdditiveModel]  # with two arms, only the second's
+
+    @classmethod
+    def fit(cls, sample: Sample) -> Self:
+        targets = sample.indicators.T.astype(float)[int(sample.arms == 2) :]
+        return cls([
+            fit_additive(Problem(sample.codes, sample.grid, target, sample.weight, sample.cluster, LOGISTIC))
+            for target in targets
+        ])  # fmt: skip
+
+    def predict(self, codes: Array) -> Array:
+        logits = np.hstack([model.predict(codes) for model in self.against_rest])
+        return expit(np.hstack([-logits, logits]) if logits.shape[1] == 1 else logits)
+
+
+def proper(propensity: Array, shares: Array) -> Array:
+    """Propensities that are positive and sum to one."""
+    propensity = np.maximum(propensity / propensity.sum(axis=1, keepdims=True), LEAST * shares)
+    return propensity / propensity.sum(axis=1, keepdims=True)
