@@ -1,0 +1,164 @@
+"""The Modified Causal Forest: grown on one half of the sample, filled by the other, and swapped."""
+
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Self
+
+import numpy as np
+
+from mcf.config import Config
+from mcf.data.grid import Array, Grid
+from mcf.data.sample import Sample, Stream, generator, renumber, starts
+from mcf.estimator.moments import Centred, solve
+from mcf.forest import DEPTHS, Grove, grow, growth_for, match, split_statistics
+from mcf.parallel import Pool, checkpoint
+
+SIGNS = 30  # sign flips of the residuals, from which the weights' variance is read
+NOISE_SHARE = 5  # one tree in so many carries them
+BLOCK = 4096
+
+
+@dataclass(frozen=True)
+class Targets:
+    """What the trees are grown on. Each kind of tree has its own outcome."""
+
+    codes: Array
+    grid: Grid
+    outcomes: Array  # (rows, kinds)
+    features: tuple[int, ...]  # by kind: it splits on the first so many
+    prognosis: Array  # (rows, arms)
+    centred: Centred
+    arm: Array
+    cluster: Array
+    sides: Array  # (halvings, rows): the half, 0 or 1, that each row is in
+
+    def fillers(self, half: int, rows: slice = slice(None)) -> Array:
+        return np.flatnonzero(self.sides[half // 2, rows] != half % 2)
+
+
+@dataclass(frozen=True)
+class Filled:
+    grove: Grove
+    sums: Array
+    noise_sums: Array | None = None
+
+    @property
+    def noise_grove(self) -> Grove:
+        return self.grove.first(-(-len(self.grove) // NOISE_SHARE))
+
+
+@dataclass(frozen=True)
+class Forests:
+    halves: list[list[Filled]]  # by half, then by kind
+    gram: Array
+
+    @classmethod
+    def fit(cls, targets: Targets, config: Config, pool: Pool) -> Self:
+        halves = range(2 * len(targets.sides))
+        return cls(
+            pool.map(_grow_half, halves, targets, config, label="Trees"), targets.centred.gram
+        )
+
+    def predict(self, codes: Array) -> Array:
+        """(rows, parts, arms - 1): a part for each depth of each kind of tree."""
+        kinds = zip(*self.halves, strict=True)
+        means = [sum(f.grove.read(f.sums, codes) for f in kind) for kind in kinds]
+        return solve(np.concatenate(means, axis=1), self.gram, 1)[..., 0]
+
+    def leaves(self, codes: Array, trees: int) -> Array:
+        each = -(-trees // len(self.halves))
+        groves = [half[0].grove for half in self.halves]
+        return np.array(
+            [leaf for grove in groves for leaf in islice(grove.leaves(codes), each)], np.int32
+        )
+
+    def out_of_bag(self, targets: Targets, pool: Pool) -> Array:
+        """As `predict`, from the trees that each row did not grow, and without its cluster."""
+        first = starts(targets.cluster)
+        cuts = [*np.unique(first[targets.cluster[::BLOCK]]), len(targets.cluster)]
+        blocks = map(slice, cuts, cuts[1:])
+        return np.concatenate(pool.map(_read_out_of_bag, blocks, self, targets, label="Validation"))
+
+    def with_noise(self, targets: Targets, residual: Array, seed: int, pool: Pool) -> Self:
+        """Refill some trees with residuals whose signs are flipped at random, cluster by cluster.
+
+        An effect is Σ weight × outcome, so the mean square of the effects on these is
+        Σ weight² × residual², and no row's weight needs to be formed or kept.
+        """
+        shape = (targets.cluster[-1] + 1, SIGNS)
+        signs = 2 * generator(seed, Stream.SIGNS).integers(2, size=shape, dtype=np.int8) - 1
+        halves = range(len(self.halves))
+        sums = pool.map(_fill_noise, halves, self, targets, residual, signs, label="Variances")
+        return replace(self, halves=[
+            [replace(filled, noise_sums=noise) for filled, noise in zip(half, noises, strict=True)]
+            for half, noises in zip(self.halves, sums, strict=True)
+        ])  # fmt: skip
+
+    def noise(self, codes: Array) -> Array:
+        """(rows, parts, arms - 1, SIGNS): draws of the estimates' noise."""
+        means = [
+            sum(f.noise_grove.read(f.noise_sums, codes) for f in kind if f.noise_sums is not None)
+            for kind in zip(*self.halves, strict=True)
+        ]
+        return solve(np.concatenate(means, axis=1), self.gram, SIGNS)
+
+
+def draw_sides(sample: Sample, config: Config) -> Array:
+    """Halve the sample a few times; more often for large ones, to have tasks for many cores."""
+    halvings = min(5 if len(sample) < 200_000 else 16, max(1, config.cf_boot // 40))
+    rngs = [generator(config.gen_seed, Stream.HALVES, h) for h in range(halvings)]
+    return np.array([sample.folds(2, rng) for rng in rngs], np.int8)
+
+
+def _grow_half(half: int, targets: Targets, config: Config) -> list[Filled]:
+    rng, centred = generator(config.gen_seed, Stream.TREES, half), targets.centred
+    rows, arms = targets.prognosis.shape
+    growers, fillers = targets.fillers(half ^ 1), targets.fillers(half)
+    most = int(100 * rows**0.5)  # enough for the trees of one half to differ
+    if len(growers) > most:
+        growers = np.sort(rng.choice(growers, most, replace=False))
+    arm = targets.arm[growers]
+    neighbours = match(targets.prognosis[growers], arm, arms, rng)
+    grow_codes, fill_codes = (
+        targets.codes.take(growers, axis=1),
+        targets.codes.take(fillers, axis=1),
+    )
+
+    kinds, groves, filled = len(targets.features), 2 * len(targets.sides), []
+    for kind, features in enumerate(targets.features):
+        checkpoint()
+        outcome = targets.outcomes[:, kind]
+        statistics = split_statistics(outcome[growers], arm, centred.weight[growers], neighbours)
+        penalty = config.cf_p_diff_penalty * outcome[growers].var() / 2
+        growth = growth_for(rows, len(growers), features, arms, config.cf_mce_vart, penalty)
+        trees = len(range(kind * groves + half, config.cf_boot, kinds * groves))
+        grove = grow(
+            grow_codes[:features], targets.grid, statistics, growth, rng.integers(2**62, size=trees)
+        )
+        filled.append(
+            Filled(grove, grove.fill(fill_codes, centred.loads(fillers, outcome[fillers, None])))
+        )
+    return filled
+
+
+def _read_out_of_bag(block: slice, forests: Forests, targets: Targets) -> Array:
+    codes, cluster = targets.codes[:, block], targets.cluster[block]
+    fillers = [targets.fillers(half, block) for half in range(len(forests.halves))]
+    by_kind = []
+    for kind, halves in enumerate(zip(*forests.halves, strict=True)):
+        loads = targets.centred.loads(block, targets.outcomes[block, kind, None])
+        means = np.zeros((len(loads), DEPTHS, loads.shape[1]), np.float32)
+        for filled, rows in zip(halves, fillers, strict=True):
+            own = codes.take(rows, axis=1), loads.take(rows, axis=0), renumber(cluster[rows])
+            means[rows] += filled.grove.read(filled.sums, *own)
+        by_kind.append(solve(means, forests.gram, 1)[..., 0])
+    return np.concatenate(by_kind, axis=1)
+
+
+def _fill_noise(
+    half: int, forests: Forests, targets: Targets, residual: Array, signs: Array
+) -> list[Array]:
+    rows = targets.fillers(half)
+    flipped = residual[rows, None].astype(np.float32) * signs[targets.cluster[rows]]
+    codes, loads = targets.codes.take(rows, axis=1), targets.centred.loads(rows, flipped)
+    return [filled.noise_grove.fill(codes, loads) for filled in forests.halves[half]]

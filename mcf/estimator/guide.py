@@ -1,0 +1,66 @@
+"""The guide: a sparse additive model of the effects, cross-fitted like the centering."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from mcf.centering.arms import effect_loadings
+from mcf.data.grid import Array, Grid
+from mcf.data.sample import renumber
+from mcf.estimator.moments import Centred
+from mcf.parallel import Pool
+from mcf.smoothing import AdditiveModel, Problem, fit_additive
+
+
+@dataclass(frozen=True)
+class Guide:
+    """Effects less their mean. A fold's own mean would run against the rows that it leaves out."""
+
+    models: list[AdditiveModel]
+    means: Array  # (folds, arms - 1)
+
+    @classmethod
+    def fit(
+        cls, codes: Array, grid: Grid, centred: Centred, cluster: Array, fold: Array, pool: Pool
+    ) -> tuple[Self, Array]:
+        """The guide, and each row's prediction by the model that never saw its fold."""
+        folds = range(fold.max() + 1)
+        fitted = pool.map(_fit_without, folds, codes, grid, centred, cluster, fold, label="Guide")
+        models, means, predictions = zip(*fitted, strict=True)
+        out_of_fold = np.empty_like(centred.treated)
+        for k in folds:
+            out_of_fold[fold == k] = predictions[k]
+        return cls(list(models), np.array(means)), out_of_fold
+
+    @property
+    def loadings(self) -> Array:
+        return effect_loadings(self.means.shape[1] + 1)
+
+    def by_fold(self, codes: Array) -> Array:
+        """(folds, rows, arms - 1)"""
+        effects = [_effects(model, codes, self.loadings) for model in self.models]
+        return np.stack(effects) - self.means[:, None]
+
+    def covariance(self, codes: Array) -> Array:
+        """(rows, arms - 1, arms - 1): the posterior's, averaged over the folds."""
+        by_role = sum(model.uncertainty(codes) for model in self.models) / len(self.models)
+        return self.loadings @ by_role @ self.loadings.T
+
+
+def _effects(model: AdditiveModel, codes: Array, loadings: Array) -> Array:
+    return np.einsum("ir,kr->ik", model.predict(codes), loadings)
+
+
+def _fit_without(
+    k: int, codes: Array, grid: Grid, centred: Centred, cluster: Array, fold: Array
+) -> tuple[AdditiveModel, Array, Array]:
+    train, loadings = fold != k, effect_loadings(centred.treated.shape[1] + 1)
+    problem = Problem(
+        codes.compress(train, axis=1), grid, centred.outcome[train], centred.weight[train],
+        renumber(cluster[train]), level=False, multipliers=centred.treated[train] @ loadings,
+    )  # fmt: skip
+    model = fit_additive(problem)
+    effects = _effects(model, codes, loadings)
+    mean = np.average(effects, axis=0, weights=centred.weight)
+    return model, mean, effects[~train] - mean

@@ -1,0 +1,448 @@
+"""The forest's compiled loops. They call each other, so they share a file.
+
+A tree is a run of nodes, parents before children. While rows descend it, each node owns a slice
+of one array of row numbers; splitting the node partitions that slice, keeping the order.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from mcf.compiled import helper, kernel
+from mcf.data.grid import MISSING, Array
+
+# A node's fields. Codes from LOW to HIGH go left. For an unordered feature LOW is -1, and HIGH is
+# where its bit mask starts. RIGHT is LEFT + 1, counted from the root; a leaf has LEFT = 0.
+# Bit d of READS says that depth d is read at this node.
+FEATURE, LOW, HIGH, LEFT, READS = range(5)
+DEPTHS = 3
+MSE, MSE_MCE, EFFECT_VARIANCE, SWITCHING, PENALTY_ONLY = range(5)
+LANES = 8  # floats added in one instruction; every row of sums is padded to a multiple
+MAX_BUCKETS = 32
+MIN_CHILD_SHARE = 0.05
+FEW_LEVELS = 8
+FEWEST_ROWS = 3  # a node with fewer filling rows is ignored, so none reveals one row's outcome
+
+
+class Growth(NamedTuple):
+    arms: int
+    rule: int
+    penalty: float
+    rows: int  # drawn for each tree
+    tries: float  # features tried at a node, on average
+    min_leaf: int
+    coarse: int  # the first depth is read at nodes of at most this many rows
+    middle: int
+
+
+@intrinsic
+def _add_lanes(_: Any, target: Any, at: Any, source: Any, start: Any, factor: Any) -> Any:
+    """target.flat[at : at + LANES] += factor * source.flat[start : start + LANES].
+
+    numba does not vectorise so short a loop, and this one is most of the work.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        vector = ir.VectorType(ir.FloatType(), LANES)
+
+        def pointer(k: int) -> Any:
+            data = context.make_array(signature.args[k])(context, builder, arguments[k]).data
+            return builder.bitcast(builder.gep(data, [arguments[k + 1]]), vector.as_pointer())
+
+        factors = ir.Constant(vector, ir.Undefined)
+        for lane in range(LANES):
+            factors = builder.insert_element(factors, arguments[4], ir.IntType(32)(lane))
+        added = builder.fmul(factors, builder.load(pointer(2), align=4, typ=vector))
+        total = builder.fadd(builder.load(pointer(0), align=4, typ=vector), added)
+        builder.store(total, pointer(0), align=4)
+
+    if target.dtype == source.dtype == types.float32 and target.layout == source.layout == "C":
+        return types.void(target, types.intp, source, types.intp, types.float32), generate
+    return None
+
+
+@helper
+def _random(state: Array, below: int) -> int:
+    """A whole number from 0 up to `below`, by SplitMix64."""
+    state[0] += np.uint64(0x9E3779B97F4A7C15)
+    z = (state[0] ^ (state[0] >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.int64(((z >> np.uint64(32)) * np.uint64(below)) >> np.uint64(32))
+
+
+@helper
+def _partition(
+    column: Array,
+    low: int,
+    high: int,
+    masks: Array,
+    rows: Array,
+    spare: Array,
+    start: int,
+    end: int,
+) -> int:
+    """Move the slice's rows that go left to its front, without branches; return where they end."""
+    left, right, one = np.uint64(start), np.uint64(0), np.uint64(1)
+    for i in range(np.uint64(start), np.uint64(end)):
+        row = rows[i]
+        code = column[row]
+        if low >= 0:
+            goes_left = np.uint64(np.uint64(code - low) <= np.uint64(high - low))
+        else:
+            goes_left = np.uint64(masks[np.uint64(high + (code >> 3))] >> (code & 7)) & one
+        rows[left], spare[right] = row, row
+        left += goes_left
+        right += one - goes_left
+    for i in range(right):
+        rows[left + i] = spare[i]
+    return np.int64(left)
+
+
+@helper
+def _gain(left: Array, total: Array, arms: int, rule: int, penalty: float) -> float:
+    """The fall in the splitting objective per unit of weight; -1 if a side has under two arms.
+
+    Sums hold a count, then by arm: weights, own outcomes, and all rows' matched outcomes.
+    """
+    all_left, all_rows = 0.0, 0.0
+    for k in range(arms):
+        all_left += left[1 + k]
+        all_rows += total[1 + k]
+    per_left, per_right = 1 / all_left, 1 / (all_rows - all_left)
+    mse = imbalance = own_sum = own_squares = matched_sum = matched_squares = 0.0
+    arms_left = arms_right = 0
+    for k in range(arms):
+        weight_left, weight = left[1 + k], total[1 + k]
+        weight_right, least = weight - weight_left, 1e-4 * weight
+        arms_left += weight_left > least
+        arms_right += weight_right > least
+        if weight_left > least and weight_right > least:
+            own_left, own = left[1 + arms + k], total[1 + arms + k]
+            gap = own_left / weight_left - (own - own_left) / weight_right
+            mse += weight_left * weight_right / (weight * weight) * gap * gap
+            own_sum += gap
+            own_squares += gap * gap
+            matched_left, matched = left[1 + 2 * arms + k], total[1 + 2 * arms + k]
+            gap = matched_left * per_left - (matched - matched_left) * per_right
+            matched_sum += gap
+            matched_squares += gap * gap
+        imbalance += (weight_left * per_left - weight_right * per_right) ** 2
+    if arms_left < 2 or arms_right < 2:
+        return -1.0
+    balance = all_left * (all_rows - all_left) / (all_rows * all_rows)
+    gain = (arms - 1) * penalty * balance * imbalance
+    if rule == EFFECT_VARIANCE:
+        return gain + balance * (arms * own_squares - own_sum**2)
+    if rule != PENALTY_ONLY:
+        gain += (arms - 1) * mse
+    if rule == MSE_MCE:
+        gain -= balance * (matched_sum**2 - matched_squares)
+    return max(gain, 0.0)
+
+
+@helper
+def _histogram(
+    column: Array, stats: Array, rows: Array, offset: int, shift: int, cells: Array
+) -> None:
+    """Add each row's statistics to its bucket; bucket 0 is for missing values."""
+    width = stats.shape[1]
+    for lane in range(0, width, LANES):
+        for row in rows:
+            code = column[row]
+            bucket = 0 if code == MISSING else (code + offset) >> shift
+            _add_lanes(cells, bucket * width + lane, stats, row * width + lane, 1)
+
+
+@helper
+def _clear(cells: Array, count: int) -> None:
+    for bucket in range(count):
+        for lane in range(cells.shape[1]):
+            cells[bucket, lane] = 0
+
+
+@helper
+def _best_cut(
+    cells: Array, order: Array, count: int, growth: Growth, rule: int, left: Array, total: Array
+) -> tuple[float, int, bool]:
+    """The best gain from sending the first buckets of `order` left; how many; if that is most rows."""
+    width = cells.shape[1]
+    for lane in range(width):
+        left[lane], total[lane] = 0, 0
+    for j in range(count):
+        for lane in range(0, width, LANES):
+            _add_lanes(total, lane, cells, order[j] * width + lane, 1)
+    least = max(growth.min_leaf, MIN_CHILD_SHARE * total[0])
+    best, cut, most_left = -1.0, 0, False
+    for j in range(count - 1):
+        if cells[order[j], 0] == 0:
+            continue
+        for lane in range(0, width, LANES):
+            _add_lanes(left, lane, cells, order[j] * width + lane, 1)
+        if total[0] - left[0] < least:
+            break
+        if left[0] >= least:
+            gain = _gain(left, total, growth.arms, rule, growth.penalty)
+            if gain > best * (1 + 1e-4) and gain >= 0:  # rounding must not decide ties
+                best, cut, most_left = gain, j + 1, 2 * left[0] > total[0]
+    return best, cut, most_left
+
+
+@helper
+def _rank_levels(
+    cells: Array, levels: int, arms: int, state: Array, keys: Array, order: Array
+) -> int:
+    """Order the levels that have rows by their shrunken effect for a random pair of arms."""
+    a = _random(state, arms)
+    b = (a + 1 + _random(state, arms - 1)) % arms
+    count = 0
+    for level in range(levels):
+        cell = cells[level]
+        if cell[0] > 0:
+            key = cell[1 + arms + a] / (cell[1 + a] + 2) - cell[1 + arms + b] / (cell[1 + b] + 2)
+            keys[count], order[count] = key, level
+            count += 1
+    for gap in (57, 10, 1):  # Shell's sort: numba's own takes seconds to compile
+        for i in range(gap, count):
+            key, level, j = keys[i], order[i], i
+            while j >= gap and keys[j - gap] > key:
+                keys[j], order[j] = keys[j - gap], order[j - gap]
+                j -= gap
+            keys[j], order[j] = key, level
+    return count
+
+
+@kernel
+def grow_tree(
+    codes: Array, ordered: Array, size: Array, stats: Array, growth: Growth, seed: int
+) -> tuple[Array, Array]:
+    """One tree's nodes and bit masks, grown on a random subset of the rows."""
+    state = np.full(1, seed, np.uint64)
+    features, available = codes.shape
+    rows, spare = np.empty(growth.rows + 1, np.uint32), np.empty(growth.rows + 1, np.uint32)
+    drawn = 0
+    for row in range(available):
+        rows[drawn] = row
+        drawn += _random(state, available - row) < growth.rows - drawn
+
+    most_nodes, most_levels = 2 * (drawn // growth.min_leaf) + 1, 0
+    candidates = np.empty(features, np.int64)
+    for f in range(features):
+        candidates[f], most_levels = f, max(most_levels, 0 if ordered[f] else size[f])
+    nodes = np.zeros((most_nodes, 5), np.int32)
+    masks = np.zeros((most_nodes // 2 + 1) * (most_levels // 8 + 1), np.uint8)
+    start, end, parent = (
+        np.zeros(most_nodes, np.int64),
+        np.zeros(most_nodes, np.int64),
+        np.zeros(most_nodes, np.int64),
+    )
+    cells = np.zeros((max(most_levels, 300), stats.shape[1]), np.float32)
+    keys, order = np.empty(len(cells)), np.empty(len(cells), np.int64)
+    left, total = np.zeros(stats.shape[1], np.float32), np.zeros(stats.shape[1], np.float32)
+
+    end[0], node, count, mask_end = drawn, 0, 1, 0
+    while node < count:
+        here = rows[start[node] : end[node]]
+        rule = growth.rule
+        if rule == SWITCHING:
+            rule = PENALTY_ONLY if growth.penalty > 0 and _random(state, 2) else MSE_MCE
+        best, feature, low, high = -1.0, 0, 0, 0
+        tries = 1 + _random(state, max(1, int(2 * growth.tries - 1)))
+        for attempt in range(features if len(here) >= 2 * growth.min_leaf else 0):
+            if attempt >= tries and (best >= 0 or attempt >= tries + 4):
+                break
+            pick = attempt + _random(state, features - attempt)
+            candidates[attempt], candidates[pick] = candidates[pick], candidates[attempt]
+            f = candidates[attempt]
+            if ordered[f]:
+                # Few buckets, of a width that suits the codes left here, at a random offset.
+                first, last, child = 1, size[f] - 1, node
+                while child:
+                    above = nodes[parent[child]]
+                    if above[FEATURE] == f and above[LEFT] == child:
+                        last = min(last, above[HIGH])
+                    elif above[FEATURE] == f:
+                        first = max(first, above[HIGH] + 1)
+                    child = parent[child]
+                shift, buckets = 0, min(MAX_BUCKETS, 8 + len(here) // 16)
+                while (last - first) >> shift >= buckets:
+                    shift += 1
+                offset = (1 << shift) + _random(state, 1 << shift) - first
+                buckets = max(0, (last + offset) >> shift)
+                _clear(cells, buckets + 1)
+                _histogram(codes[f], stats, here, offset, shift, cells)
+                gaps = int(cells[MISSING, 0] > 0)
+                for gaps_left in range(1 + gaps):
+                    for j in range(buckets + 1):
+                        order[j] = j if gaps_left else (j + 1) % (buckets + 1)
+                    gain, cut, most_left = _best_cut(
+                        cells, order, buckets + gaps, growth, rule, left, total
+                    )
+                    if gain > best * (1 + 1e-4) and gain >= 0:
+                        best, feature = gain, f
+                        high = min(max(((order[cut - 1] + 1) << shift) - offset - 1, 0), last)
+                        high *= order[cut - 1] != MISSING
+                        low = 0 if (gaps_left if gaps else most_left) else 1
+            else:
+                # Many levels would win by chance: rank them on half the rows, judge on the rest.
+                honest = size[f] - 1 > FEW_LEVELS
+                _clear(cells, size[f])
+                _histogram(codes[f], stats, here[: len(here) // 2] if honest else here, 0, 0, cells)
+                levels = _rank_levels(cells, size[f], growth.arms, state, keys, order)
+                if honest:
+                    _clear(cells, size[f])
+                    _histogram(codes[f], stats, here[len(here) // 2 :], 0, 0, cells)
+                gain, cut, most_left = _best_cut(cells, order, levels, growth, rule, left, total)
+                gain *= 0.5 if honest else 1.0
+                if gain > best * (1 + 1e-4) and gain >= 0:
+                    best, feature, low, high = gain, f, -1, mask_end
+                    for byte in range(size[f] // 8 + 1):  # levels not seen here follow the majority
+                        masks[mask_end + byte] = 255 * most_left
+                    for j in range(levels):
+                        if (j < cut) != most_left:
+                            masks[mask_end + (order[j] >> 3)] ^= 1 << (order[j] & 7)
+
+        if best >= 0:
+            middle = _partition(
+                codes[feature], low, high, masks, rows, spare, start[node], end[node]
+            )
+            nodes[node, FEATURE], nodes[node, LOW] = feature, low
+            nodes[node, HIGH], nodes[node, LEFT] = high, count
+            start[count], end[count], parent[count] = start[node], middle, node
+            start[count + 1], end[count + 1], parent[count + 1] = middle, end[node], node
+            count += 2
+            mask_end += size[feature] // 8 + 1 if low < 0 else 0
+        rows_above = end[parent[node]] - start[parent[node]] if node else 1 << 62
+        for depth, limit in enumerate((growth.coarse, growth.middle, 0)):
+            if rows_above > limit and (len(here) <= limit or best < 0):
+                nodes[node, READS] |= 1 << depth
+        node += 1
+    return nodes[:count].copy(), masks[:mask_end].copy()
+
+
+@helper
+def _descend(
+    nodes: Array, node: int, masks: Array, codes: Array, rows: Array, spare: Array, bounds: Array
+) -> None:
+    """Hand a node's rows to its children."""
+    child, start, end = nodes[node, LEFT], bounds[node, 0], bounds[node, 1]
+    middle = start
+    if start < end:
+        column = codes[nodes[node, FEATURE]]
+        middle = _partition(
+            column, nodes[node, LOW], nodes[node, HIGH], masks, rows, spare, start, end
+        )
+    bounds[child, 0], bounds[child, 1] = start, middle
+    bounds[child + 1, 0], bounds[child + 1, 1] = middle, end
+
+
+@helper
+def _enter(count: int, rows: Array, bounds: Array) -> None:
+    """Put rows 0 to `count` at the root."""
+    for i in range(count):
+        rows[i] = i
+    bounds[0, 0], bounds[0, 1] = 0, count
+
+
+@kernel
+def fill(nodes: Array, masks: Array, starts: Array, codes: Array, loads: Array) -> Array:
+    """(nodes, lanes): the sum of the rows' loads in every node. Lane 0 of a load is 1.
+
+    `starts` (trees + 1, 2) says where each tree's nodes and masks begin.
+    """
+    count, width = loads.shape
+    sums = np.zeros((len(nodes), width), np.float32)
+    rows, spare = np.empty(count + 1, np.uint32), np.empty(count + 1, np.uint32)
+    for t in range(len(starts) - 1):
+        root = starts[t, 0]
+        tree, tree_masks = nodes[root : starts[t + 1, 0]], masks[starts[t, 1] :]
+        bounds = np.empty((len(tree), 2), np.int64)
+        _enter(count, rows, bounds)
+        for node in range(len(tree)):
+            if tree[node, LEFT]:
+                _descend(tree, node, tree_masks, codes, rows, spare, bounds)
+                continue
+            for row in rows[bounds[node, 0] : bounds[node, 1]]:
+                for lane in range(0, width, LANES):
+                    _add_lanes(sums, (root + node) * width + lane, loads, row * width + lane, 1)
+        for node in range(len(tree) - 1, -1, -1):
+            for side in range(2 if tree[node, LEFT] else 0):
+                child = root + tree[node, LEFT] + side
+                for lane in range(0, width, LANES):
+                    _add_lanes(sums, (root + node) * width + lane, sums, child * width + lane, 1)
+        for node in range(root, root + len(tree)):
+            if sums[node, 0] < FEWEST_ROWS or not nodes[node, READS]:
+                for lane in range(width):
+                    sums[node, lane] = 0
+    return sums
+
+
+@kernel
+def read(
+    nodes: Array,
+    masks: Array,
+    starts: Array,
+    sums: Array,
+    codes: Array,
+    loads: Array,
+    cluster: Array,
+) -> Array:
+    """(rows, DEPTHS, lanes): the mean load in each row's nodes, summed over the trees.
+
+    Rows that filled these trees come with their `loads`, and their own cluster's are left out.
+    """
+    count, width = codes.shape[1], sums.shape[1]
+    means = np.zeros((count, DEPTHS, width), np.float32)
+    rows, spare = np.empty(count + 1, np.uint32), np.empty(count + 1, np.uint32)
+    others = np.zeros(width, np.float32)
+    alone = len(loads) > 0 and cluster[count - 1] - cluster[0] == count - 1
+    for t in range(len(starts) - 1):
+        root = starts[t, 0]
+        tree, tree_masks = nodes[root : starts[t + 1, 0]], masks[starts[t, 1] :]
+        bounds = np.empty((len(tree), 2), np.int64)
+        _enter(count, rows, bounds)
+        for node in range(len(tree)):
+            first, end = bounds[node, 0], bounds[node, 1]
+            while tree[node, READS] and first < end:
+                # Each pass serves a run of rows that share what is left out.
+                last, size = end, sums[root + node, 0] - alone
+                for lane in range(width):
+                    others[lane] = sums[root + node, lane]
+                if len(loads) and not alone:
+                    last = first
+                    while last < end and cluster[rows[last]] == cluster[rows[first]]:
+                        for lane in range(0, width, LANES):
+                            _add_lanes(others, lane, loads, rows[last] * width + lane, -1)
+                        last += 1
+                    size = others[0]
+                for depth in range(DEPTHS):
+                    if size > 0 and tree[node, READS] >> depth & 1:
+                        share = 1 / size
+                        for row in rows[first:last]:
+                            for lane in range(0, width, LANES):
+                                at = (row * DEPTHS + depth) * width + lane
+                                _add_lanes(means, at, others, lane, share)
+                                if alone:
+                                    _add_lanes(means, at, loads, row * width + lane, -share)
+                first = last
+            if tree[node, LEFT]:
+                _descend(tree, node, tree_masks, codes, rows, spare, bounds)
+    return means
+
+
+@kernel
+def leaves(nodes: Array, masks: Array, codes: Array) -> Array:
+    """Each row's leaf in one tree."""
+    count = codes.shape[1]
+    rows, spare = np.empty(count + 1, np.uint32), np.empty(count + 1, np.uint32)
+    leaf, bounds = np.zeros(count, np.int64), np.empty((len(nodes), 2), np.int64)
+    _enter(count, rows, bounds)
+    for node in range(len(nodes)):
+        if nodes[node, LEFT]:
+            _descend(nodes, node, masks, codes, rows, spare, bounds)
+        else:
+            for row in rows[bounds[node, 0] : bounds[node, 1]]:
+                leaf[row] = node
+    return leaf
