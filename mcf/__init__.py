@@ -1,0 +1,23 @@
+"""The Modified Causal Forest: what a programme did, for whom, and who should get it."""
+
+from mcf.data.example import example_data
+from mcf.effects import Estimates
+from mcf.model import ModifiedCausalForest
+from mcf.problems import McfWarning, SearchWarning, SupportWarning, UnseenLevelWarning
+from mcf.results import Results
+from mcf.validation import HeterogeneityValidator, Rate, rate
+
+__version__ = "0.1.0"
+__all__ = [
+    "Estimates",
+    "HeterogeneityValidator",
+    "McfWarning",
+    "ModifiedCausalForest",
+    "Rate",
+    "Results",
+    "SearchWarning",
+    "SupportWarning",
+    "UnseenLevelWarning",
+    "example_data",
+    "rate",
+]

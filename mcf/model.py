@@ -1,0 +1,93 @@
+"""The model that users hold."""
+
+import os
+from dataclasses import replace
+from typing import Any, Self
+
+import pandas as pd
+
+from mcf import storage
+from mcf.config import Config
+from mcf.effects import Population
+from mcf.effects.summary import centering_table
+from mcf.estimator import Study
+from mcf.keywords import Configurable
+from mcf.results import Results
+from mcf.validation import HeterogeneityValidator
+
+RUN_TIME_KEYWORDS = ("gen_backend", "gen_mp_parallel", "gen_progress")
+
+
+class ModifiedCausalForest(Configurable):
+    """Estimates what each arm of a programme did: on average, by group and for each row.
+
+    Training (`mcf.estimator.fit`) takes five steps:
+
+    1. Centre the outcome and the arms, with models that never saw the row that they predict.
+    2. Fit the guide, a sparse additive model of the effects.
+    3. Grow honest trees on one half of the rows and fill them with the other.
+    4. Blend the guide and the trees' depths by their loss out of sample.
+    5. Form doubly robust scores, whose means are the aggregate effects.
+
+    All arguments are keywords; the manual's page "Keywords" explains each. Required are
+    `var_y_name` (outcomes), `var_d_name` (the treatment), and features in `var_x_name_ord`
+    (ordered) or `var_x_name_unord` (unordered).
+    """
+
+    _settings_class = Config
+    _study: Study | None = None
+
+    def train(self, data: pd.DataFrame) -> Self:
+        """Train on a frame, which is never changed. If this fails, an earlier fit is kept."""
+        self._study = Study.train(data, self._settings)
+        return self
+
+    def predict(self, data: pd.DataFrame | None = None) -> Results:
+        """Results for the training rows, out of bag, or for any frame that has the features.
+
+        Training rows are recognised in a frame by their index label and features. Pass the
+        training frame itself to group by columns that have no role in the model.
+        """
+        return Results(Population(self.study, data))
+
+    @property
+    def centering(self) -> pd.DataFrame:
+        """Each training row's predicted and centred outcomes and propensities; NaN if set aside."""
+        return centering_table(self.study)
+
+    @property
+    def validator(self) -> HeterogeneityValidator:
+        """Tests of whether the effects really vary."""
+        return HeterogeneityValidator(self)
+
+    def save(self, path: str | os.PathLike[str], include_data: bool = True) -> None:
+        """Write one file, without pickle. If this fails, an earlier file stays whole.
+
+        With `include_data=False` the file holds no row's outcome, features or index. It still
+        predicts individual effects, but not aggregates.
+        """
+        storage.save(self.study, path, include_data)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a saved model. Backend and workers return to their defaults, to suit this machine."""
+        study = storage.load(path)
+        keywords = study.config.changed() | {"gen_backend": "auto", "gen_mp_parallel": None}
+        model = cls(**keywords)
+        model._study = replace(study, config=model._settings)
+        return model
+
+    def set_params(self, **keywords: Any) -> Self:
+        """Change keywords for the next training. Backend, workers and progress apply at once."""
+        super().set_params(**keywords)
+        if self._study is not None:
+            changes = {name: getattr(self._settings, name) for name in RUN_TIME_KEYWORDS}
+            self._study = replace(self._study, config=replace(self._study.config, **changes))
+        return self
+
+    @property
+    def study(self) -> Study:
+        """The trained arrays. Their layout is internal, and may change."""
+        if self._study is None:
+            raise ValueError("The model is not trained yet. Call model.train(df) first.")
+        return self._study

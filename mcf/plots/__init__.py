@@ -1,0 +1,1 @@
+"""Tables in, axes out. matplotlib loads on first use."""

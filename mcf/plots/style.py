@@ -1,0 +1,73 @@
+"""One look for every plot, set on the axes themselves and never in matplotlib's global settings."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart; markers and dashes back them up.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+MARKERS = "osD^vP<X>*"
+DASHES = ("-", "--", ":")
+GREY = "#666666"
+
+
+def colour(series: int) -> str:
+    return COLOURS[series % len(COLOURS)]
+
+
+def line(series: int) -> dict[str, Any]:
+    return {"color": colour(series), "linestyle": DASHES[series // len(COLOURS) % len(DASHES)]}
+
+
+def marker(series: int) -> dict[str, Any]:
+    return {"color": colour(series), "marker": MARKERS[series % len(MARKERS)], "markersize": 5}
+
+
+def text(label: Any, width: int = 60) -> str:
+    """A caller's label as typed: wrapped, and never read as mathematics."""
+    return textwrap.fill(str(label), width).replace("$", r"\$")
+
+
+def axes(ax: Axes | None, title: str, x: Any = "", y: Any = "", height: float = 4.2) -> Axes:
+    if ax is None:
+        from matplotlib import pyplot
+
+        _, ax = pyplot.subplots(figsize=(8, min(height, 60)), layout="constrained")
+    ax.set_title(text(title), loc="left", fontsize=11, fontweight="bold")
+    ax.set_xlabel(text(x, 80))
+    ax.set_ylabel(text(y, 45))
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.grid(color="#e8e8e8", linewidth=0.6)
+    ax.set_axisbelow(True)
+    return ax
+
+
+def rows_height(rows: int, series: int = 1) -> float:
+    return max(2.6, 1.4 + rows * max(0.42, 0.14 * series + 0.12), 1 + 0.4 * series)
+
+
+def label_rows(ax: Axes, labels: Sequence[Any]) -> None:
+    """A labelled row for each, from the top down."""
+    ax.set_yticks(range(len(labels)), [text(label, 32) for label in labels])
+    ax.set_ylim(len(labels) - 0.5, -0.5)
+    ax.grid(axis="y", visible=False)
+
+
+def legend(ax: Axes, handles: dict[Any, Any], always: bool = False) -> None:
+    if len(handles) > 1 or always:
+        # Labels go in afterwards: matplotlib would hide those that start with an underscore.
+        box = ax.legend(
+            handles.values(),
+            ["-"] * len(handles),
+            frameon=False,
+            fontsize=9,
+            loc="upper left",
+            bbox_to_anchor=(1, 1),
+        )
+        for entry, label in zip(box.get_texts(), handles, strict=True):
+            entry.set_text(text(label, 26))

@@ -1,0 +1,156 @@
+"""Saved models: one zip file of NumPy arrays and JSON. Loading runs no code from the file.
+
+The JSON mirrors the dataclasses in `CLASSES`, field by field. To change any of their fields, raise
+`VERSION`, and have `load` upgrade the JSON of earlier versions.
+"""
+
+import dataclasses
+import json
+import os
+import uuid
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mcf.centering import Centering
+from mcf.centering.outcome import OutcomeModel
+from mcf.centering.own_learners import OwnLearner
+from mcf.centering.propensity import PropensityModel
+from mcf.centering.random_forest import RandomForest
+from mcf.config import Config
+from mcf.data.arms import Arms
+from mcf.data.features import Features, Reader
+from mcf.data.frames import StoredColumn, StoredFrame
+from mcf.data.grid import Grid, Index
+from mcf.data.sample import Frames, Sample
+from mcf.data.schema import Schema
+from mcf.estimator import Fit, Scores, Study
+from mcf.estimator.effect_model import EffectModel
+from mcf.estimator.fitting import Training
+from mcf.estimator.forests import Filled, Forests
+from mcf.estimator.guide import Guide
+from mcf.forest import Grove
+from mcf.smoothing.model import AdditiveModel, Basis
+
+FORMAT, VERSION = "modified-causal-forest", 1
+CLASSES: dict[str, type] = {
+    kind.__name__: kind
+    for kind in (
+        Study, Config, Schema, Features, Reader, Grid, Index, Arms, Sample, StoredFrame,
+        StoredColumn, Fit, Training, Scores, Centering, OutcomeModel, PropensityModel, RandomForest,
+        AdditiveModel, Basis, EffectModel, Guide, Forests, Filled, Grove,
+    )
+}  # fmt: skip
+
+
+def save(study: Study, path: str | os.PathLike[str], include_data: bool) -> None:
+    if not include_data:
+        study = dataclasses.replace(study, fit=study.portable, kept_frame=None, position=None)
+    arrays: dict[str, Any] = {}
+    content = {"format": FORMAT, "version": VERSION, "study": _encode(study, arrays)}
+    arrays["content"] = np.frombuffer(json.dumps(content).encode(), np.uint8)
+
+    target = Path(path).expanduser().resolve()
+    draft = target.with_name(f".{target.name}.{uuid.uuid4().hex}")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                draft.chmod(target.stat().st_mode)  # it may be restricted for a reason
+            np.savez(file, **arrays)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def load(path: str | os.PathLike[str]) -> Study:
+    with Path(path).expanduser().open("rb") as file:
+        try:
+            arrays = np.lib.npyio.NpzFile(file, allow_pickle=False)
+            content = json.loads(arrays["content"].tobytes())
+            if content["format"] != FORMAT:
+                raise KeyError(content["format"])
+            if content["version"] <= VERSION:
+                return _decode(content["study"], arrays)
+        except (
+            zipfile.BadZipFile,
+            EOFError,
+            OSError,
+            KeyError,
+            TypeError,
+            ValueError,
+            NotImplementedError,
+        ) as error:
+            raise ValueError(
+                f"{path} is not a model saved by mcf, or is damaged or cut short."
+            ) from error
+    raise ValueError(
+        f"{path} has format version {content['version']}, but this release reads up to {VERSION}. "
+        "Upgrade modified-causal-forest."
+    )
+
+
+def _encode(value: Any, arrays: dict[str, Any]) -> Any:
+    if isinstance(value, OwnLearner | Frames):
+        return None
+    if isinstance(value, pd.DataFrame):
+        value = StoredFrame.of(value)
+    if isinstance(value, np.ndarray):
+        name = f"a{len(arrays)}"
+        arrays[name] = value
+        return {"array": name}
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, list):
+        return [_encode(item, arrays) for item in value]
+    if isinstance(value, tuple):
+        return {"tuple": _encode(list(value), arrays)}
+    if type(value) in CLASSES.values():
+        fields = {
+            field.name: _encode(getattr(value, field.name), arrays)
+            for field in dataclasses.fields(value)
+        }
+        return {"class": type(value).__name__, "fields": fields}
+    if hasattr(value, "fit"):
+        return {"learner": repr(value)}
+    if value is None or isinstance(value, str | int | float):
+        return value
+    raise ValueError(
+        f"A saved model cannot hold {value!r}. Use text or numbers as names and labels."
+    )
+
+
+def _decode(value: Any, arrays: Any) -> Any:
+    if isinstance(value, list):
+        return [_decode(item, arrays) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if "array" in value:
+        return arrays[value["array"]]
+    if "tuple" in value:
+        return tuple(_decode(value["tuple"], arrays))
+    if "learner" in value:
+        return UnsavedLearner(value["learner"])
+    built = CLASSES[value["class"]](
+        **{name: _decode(field, arrays) for name, field in value["fields"].items()}
+    )
+    return built.restored() if isinstance(built, StoredFrame) else built
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class UnsavedLearner:
+    """Stands where the caller's learner was, so that retraining cannot quietly use another."""
+
+    description: str
+
+    def __repr__(self) -> str:
+        return self.description
+
+    def get_params(self, *_: Any, **__: Any) -> Any:
+        raise ValueError(f"The saved file does not hold {self}. Pass it again with set_params.")
+
+    fit = predict = predict_proba = get_params

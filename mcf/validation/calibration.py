@@ -1,0 +1,80 @@
+"""Whether predicted effects have the right size, judged on rows that their model never saw."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from mcf.data.grid import Array
+from mcf.effects import Estimates
+from mcf.effects.aggregates import target_labels
+from mcf.effects.estimates import p_values, t_ratio
+from mcf.effects.inference import gather
+from mcf.effects.means import score_means
+from mcf.effects.regression import Design, regress_scores
+from mcf.estimator import Study
+from mcf.estimator.scores import Target
+from mcf.plots.estimates import Layout
+from mcf.validation.refits import Refits
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Calibration(Estimates):
+    """Coefficients of the mean and of the centred predictions. `p_value_one` tests each against 1."""
+
+    def to_frame(self, level: float = 0.95, simultaneous: bool = False) -> pd.DataFrame:
+        frame = super().to_frame(level, simultaneous)
+        return frame.assign(p_value_one=p_values(t_ratio(self.estimate - 1, self.se), self.df))
+
+    @property
+    def conclusion(self) -> str:
+        return (
+            "A slope of 1 means that predicted differences have the right size; below 1 they "
+            "are exaggerated, above 1 understated. p_value tests against 0, p_value_one against 1."
+        )
+
+
+def calibrate(study: Study, refits: Refits, targets: list[Target]) -> Calibration:
+    scores, fold, parts = study.scores, refits.split.fold, []
+    for target in targets:
+        predicted, rows = (
+            target.of(refits.effects),
+            (fold >= refits.split.first) & scores.supported(target),
+        )
+        weight = scores.sample.weight * rows
+        mean = (np.bincount(fold, weight * predicted) / np.bincount(fold, weight).clip(1e-300))[
+            fold
+        ]
+        centred = np.where(np.abs(predicted - mean) > 1e-9 * np.abs(mean), predicted - mean, 0)
+        parts.append(regress_scores(scores, target, Design(rows, np.column_stack([mean, centred]))))
+    labels = target_labels(study, targets, pd.DataFrame({"term": ["mean", "slope"]}))
+    return Calibration(**vars(gather(parts, "Calibration", labels, Layout(value="Coefficient"))))
+
+
+def rank_groups(study: Study, refits: Refits, target: Target, groups: int) -> Array:
+    """Each scored row's group within its fold, from 0 for the lowest priority; -1 if not ranked."""
+    scores, priority = study.scores, target.of(refits.priorities)
+    member = np.full(len(priority), -1)
+    for k in refits.split.tested:
+        rows = np.flatnonzero((refits.split.fold == k) & scores.supported(target))
+        _, tie = np.unique(priority[rows], return_inverse=True)
+        mass = np.bincount(tie, scores.sample.weight[rows])
+        member[rows] = (groups * (mass.cumsum() - mass / 2) / mass.sum()).astype(int)[tie]
+    return member
+
+
+def rank_group_effects(
+    study: Study, refits: Refits, targets: list[Target], groups: int
+) -> Estimates:
+    arms = study.schema.arms.labels
+    parts = [
+        score_means(study.scores, t, rank_groups(study, refits, t, groups), groups, arms)
+        for t in targets
+    ]
+    labels = target_labels(study, targets, pd.DataFrame({"group": range(1, groups + 1)}))
+    return gather(
+        parts,
+        "Effects by rank of predicted effect, out of sample",
+        labels,
+        Layout("Rank group (1 is lowest)"),
+    )
