@@ -77,7 +77,9 @@ def _holds_times(column: pd.Series) -> bool:
     return any(hasattr(value, mark) for value in column.dropna().iloc[:1] for mark in marks)
 
 
-def read_features(readers: Sequence[Reader], frame: pd.DataFrame) -> Iterable[Array]:
+def read_features(
+    readers: Sequence[Reader], frame: pd.DataFrame, warns: bool = True
+) -> Iterable[Array]:
     """Each feature's values in turn, with one warning at the end for all unseen levels."""
     require_columns(frame, [reader.name for reader in readers])
     unseen = []
@@ -86,7 +88,7 @@ def read_features(readers: Sequence[Reader], frame: pd.DataFrame) -> Iterable[Ar
         if labels:
             unseen.append(f"{reader.name!r}: {listing(labels, 5)}")
         yield values
-    if unseen:
+    if unseen and warns:
         warn(
             f"Levels not seen in training count as missing ({'; '.join(unseen)}).",
             UnseenLevelWarning,

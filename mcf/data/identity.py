@@ -51,5 +51,14 @@ class KnownRows:
 
 
 def _numbered(keys: Array, further: pd.DataFrame) -> pd.Index:
-    keys = mix([keys, pd.util.hash_pandas_object(further).to_numpy()])
+    if len(further.columns):
+        keys = mix([keys, pd.util.hash_pandas_object(further, index=False).to_numpy()])
     return pd.Index(mix([keys, pd.Series(keys).groupby(keys).cumcount().to_numpy()]))
+
+
+def lottery(index: pd.Index, columns: int) -> Array:
+    """(rows, columns) of draws from [0, 1) that follow from each row's label alone."""
+    keys = _numbered(
+        pd.util.hash_pandas_object(index).to_numpy(), pd.DataFrame(index=index)
+    ).to_numpy()
+    return np.column_stack([mix([keys, np.array([c]), keys]) / 2.0**64 for c in range(columns)])

@@ -121,24 +121,29 @@ class Sample:
 
     def folds(self, count: int, rng: np.random.Generator) -> Array:
         """Each row's fold: even, stratified by arm, with clusters whole."""
-        order = self._shuffled_clusters(rng)
-        fold = np.empty(len(order), int)
-        fold[order] = np.arange(len(order)) % count
-        return fold[self.cluster]
+        return deal(self.arm, self.cluster, count, rng)
 
     def draw_share(self, share: float, rng: np.random.Generator) -> Array:
         """Whether each row is in a random share: stratified by arm, with clusters whole."""
-        order = self._shuffled_clusters(rng)
+        order = _shuffled_clusters(self.arm, self.cluster, rng)
         drawn = np.empty(len(order), bool)
         drawn[order] = np.diff(np.floor(0.5 + share * np.arange(len(order) + 1))) > 0
         return drawn[self.cluster]
 
-    def _shuffled_clusters(self, rng: np.random.Generator) -> Array:
-        """Clusters in random order within strata; a cluster's stratum is its rarest arm."""
-        rarity = np.bincount(self.arm, minlength=self.arms).argsort(kind="stable").argsort()
-        stratum = np.minimum.reduceat(rarity.astype(np.int8)[self.arm], starts(self.cluster))
-        shuffled = rng.permutation(len(stratum))
-        return shuffled[stratum[shuffled].argsort(kind="stable")]
+
+def deal(arm: Array, cluster: Array, folds: int, rng: np.random.Generator) -> Array:
+    order = _shuffled_clusters(arm, cluster, rng)
+    fold = np.empty(len(order), int)
+    fold[order] = np.arange(len(order)) % folds
+    return fold[cluster]
+
+
+def _shuffled_clusters(arm: Array, cluster: Array, rng: np.random.Generator) -> Array:
+    """Clusters in random order within strata; a cluster's stratum is its rarest arm."""
+    rarity = np.bincount(arm).argsort(kind="stable").argsort()
+    stratum = np.minimum.reduceat(rarity.astype(np.int16)[arm], starts(cluster))
+    shuffled = rng.permutation(len(stratum))
+    return shuffled[stratum[shuffled].argsort(kind="stable")]
 
 
 def renumber(cluster: Array) -> Array:

@@ -68,7 +68,7 @@ def read_training_frame(frame: pd.DataFrame, config: Config) -> tuple[Schema, Sa
     if config.var_cluster_name is not None:
         cluster, _ = complete_labels(frame[config.var_cluster_name], "cluster")
 
-    features = Features.learn(frame, _ordered(frame, config))
+    features = Features.learn(frame, {x: orderedness(frame[x], config) for x in config.confounders})
     schema = Schema(
         features, sum(name in config.features for name in features.names), arms, treatment
     )
@@ -107,17 +107,11 @@ def read_weights(frame: pd.DataFrame, name: Hashable) -> Array:
     return weight / weight.max()
 
 
-def _ordered(frame: pd.DataFrame, config: Config) -> dict[Hashable, bool]:
-    """Whether each feature is ordered. Of those that only adjust, the dtype decides."""
-
-    def by_dtype(column: pd.Series) -> bool:
-        return bool(column.cat.ordered) if is_categorical(column) else not holds_text(column)
-
-    return (
-        dict.fromkeys(config.var_x_name_ord, True)
-        | dict.fromkeys(config.var_x_name_unord, False)
-        | {name: by_dtype(frame[name]) for name in config.var_x_name_adjust}
-    )
+def orderedness(column: pd.Series, config: Config) -> bool:
+    """As the keywords say; for a column that they do not class, as its dtype suggests."""
+    if column.name in config.features:
+        return column.name in config.var_x_name_ord
+    return bool(column.cat.ordered) if is_categorical(column) else not holds_text(column)
 
 
 def _check_size(sample: Sample, arms: Arms, config: Config) -> None:

@@ -50,6 +50,13 @@ def make_groups(population: Population, by: Column | list[Column], bins: int) ->
     return groups
 
 
+def exogenous(population: Population, by: Column) -> pd.Series:
+    """The column, if groups cut from it would be allowed."""
+    if isinstance(by, pd.Series) or by not in population.study.config.confounders:
+        _by_one(population, by, 5)
+    return population.column(by)
+
+
 def _by_one(population: Population, by: Column, bins: int) -> Groups:
     column, study = population.column(by), population.study
     unordered = not isinstance(by, pd.Series) and by in study.config.var_x_name_unord

@@ -14,7 +14,7 @@ from mcf.data.expansion import expand
 from mcf.data.grid import Array
 from mcf.effects.aggregates import among_compliers, effect_labels, target_labels
 from mcf.effects.estimates import Estimates
-from mcf.effects.groups import Column, make_groups
+from mcf.effects.groups import Column, exogenous
 from mcf.effects.individual import individual_effects
 from mcf.effects.inference import gather
 from mcf.effects.population import Population
@@ -27,16 +27,10 @@ EDGE = 0.025  # the share of rows at either end that a curve is not drawn over
 MAX_TERMS = 500
 
 
-def _exogenous(population: Population, by: Column) -> pd.Series:
-    """The column, if groups cut from it would be allowed."""
-    make_groups(population, by, 5)
-    return population.column(by)
-
-
 def curve(population: Population, by: Column, targets: list[Target]) -> Estimates:
     """A cubic spline of the scores, with enough knots for its bias to be small beside its noise."""
     population.require_training("A smooth curve")
-    column, study = _exogenous(population, by), population.study
+    column, study = exogenous(population, by), population.study
     z = population.on_scores(as_numbers(column, ", or leave out smooth=True"), np.nan)
     rows = np.isfinite(z)
     if len(np.unique(z[rows])) < 10:
@@ -86,12 +80,12 @@ def projection(
     study.refuse_instrument("projection")
     terms = {"intercept": np.ones(len(population.frame))}
     for by in [columns] if isinstance(columns, pd.Series) else as_names(columns):
-        column = _exogenous(population, by)
+        column = exogenous(population, by)
         unordered = not isinstance(by, pd.Series) and by in study.config.var_x_name_unord
         terms |= expand(column, unordered, reference=True, most=MAX_TERMS)
     values = population.on_scores(np.column_stack(list(terms.values())), 0)
     # A missing value adds its own term, and nothing to the line. Centring keeps dates solvable.
-    inside = population.on_scores(population.scored, False)
+    inside = population.in_scores
     centre = np.append(0, np.nanmean(values[inside, 1:], axis=0))
     design = Design(inside, np.nan_to_num(values - centre))
     parts = [regress_scores(study.scores, target, design) for target in targets]
@@ -116,10 +110,9 @@ def quantiles(population: Population, shares: Sequence[float], targets: list[Tar
     estimate, se, n = [], [], []
     for target in targets:
         table = individual_effects(population, target).assign(weight=population.weight)
-        counted = population.scored if population.is_training else population.weight > 0
-        table = table[counted & table.on_support.fillna(True).to_numpy(bool)].sort_values(
-            "estimate"
-        )
+        table = table[
+            population.counted & table.on_support.fillna(True).to_numpy(bool)
+        ].sort_values("estimate")
         if table.empty:
             raise ValueError("No rows have common support, so there are no quantiles.")
         rank = ((table.weight.cumsum() - table.weight / 2) / table.weight.sum()).to_numpy()

@@ -12,7 +12,7 @@ from mcf.estimator.scores import Target
 LEAST_COMPLIANCE = 0.2  # of the average; a local effect divides by it
 
 
-def _contrast(population: Population, target: Target) -> tuple[Array, Array]:
+def contrast(population: Population, target: Target) -> tuple[Array, Array]:
     """Each row's estimate and variance."""
     found = population.effects_with_covariance(target.outcome)
     assert found.covariance is not None
@@ -22,10 +22,8 @@ def _contrast(population: Population, target: Target) -> tuple[Array, Array]:
 def _local(population: Population, target: Target) -> tuple[Array, Array]:
     """Effects among compliers: what the instrument does to the outcome over what it does to take-up."""
     fit = population.study.fit
-    excess, excess_variance = _contrast(population, target)
-    first_stage, first_variance = _contrast(
-        population, target._replace(outcome=len(fit.models) - 1)
-    )
+    excess, excess_variance = contrast(population, target)
+    first_stage, first_variance = contrast(population, target._replace(outcome=len(fit.models) - 1))
     average = fit.constant[-1, 1] + fit.shift[-1, 1]
     compliance = average * np.maximum(first_stage / average, LEAST_COMPLIANCE)
     deviation = excess / compliance
@@ -43,7 +41,7 @@ def point_effects(population: Population, target: Target) -> Array:
 def individual_effects(population: Population, target: Target, level: float = 0.95) -> pd.DataFrame:
     check_share("level", level)
     study = population.study
-    estimate, variance = (_contrast if study.config.var_iv_name is None else _local)(
+    estimate, variance = (contrast if study.config.var_iv_name is None else _local)(
         population, target
     )
     se, supported = np.sqrt(variance), population.supported(target)

@@ -5,6 +5,7 @@ from scipy import sparse
 
 from mcf.data.grid import Array
 from mcf.effects.groups import Groups
+from mcf.effects.individual import contrast
 from mcf.effects.inference import Influence, by_cluster, degrees_of_freedom
 from mcf.effects.population import Population
 from mcf.effects.transport import Transport
@@ -83,7 +84,7 @@ def _new_means(
     weight = weight * (1 if supported is None else supported)
     if target.treated:
         weight = weight * (population.arm == target.arm)
-    predicted, residual = _predictions(population, target)
+    predicted, se, residual = _predictions(population, target)
     plain = target._replace(treated=False)
     donors, leverage = scores.supported(target), np.abs(scores.representer(plain))
     clusters = scores.sample.cluster[-1] + 1
@@ -111,11 +112,16 @@ def _new_means(
             estimate[g] = np.average(predicted[members], weights=weight[members]) + correction
     df = degrees_of_freedom(sparse.hstack(leverages, format="csc"))
     n = np.bincount(groups.member[weight > 0], minlength=len(groups))
-    return Influence(estimate, sparse.hstack(influence, format="csc"), df, n, note)
+    # The correction removes the error of rows like these; each row's own remains, and averages out.
+    share = weight / np.bincount(groups.member, weight).clip(1e-300)[groups.member]
+    own = by_cluster(share * se, np.arange(len(se)), groups.member, (len(se), len(groups)))
+    return Influence(
+        estimate, sparse.vstack([sparse.hstack(influence), own], format="csc"), df, n, note
+    )
 
 
-def _predictions(population: Population, target: Target) -> tuple[Array, Array]:
-    """The target for each predicted row, and what each scored row's score leaves of its own."""
+def _predictions(population: Population, target: Target) -> tuple[Array, Array, Array]:
+    """The target for each predicted row, its error, and what each scored row's score leaves of its own."""
     study, j = population.study, target.outcome
     if target.control is None:
         new, own = population.potential_outcomes(j), Population(study, None)
@@ -126,4 +132,5 @@ def _predictions(population: Population, target: Target) -> tuple[Array, Array]:
             last = len(study.fit.models) - 1
             new = new + through * population.effects(last)
             fitted = fitted + through * study.fit.out_of_bag(last).estimate
-    return target.of(new), target.of(study.scores.by_arm(j) - fitted)
+    se = np.sqrt(contrast(population, target)[1])
+    return target.of(new), se, target.of(study.scores.by_arm(j) - fitted)

@@ -48,6 +48,16 @@ class Population:
         return self.score_row >= 0
 
     @cached_property
+    def in_scores(self) -> Array:
+        """Whether each row of the scores is among these rows."""
+        return self.on_scores(self.scored, False)
+
+    @cached_property
+    def counted(self) -> Array:
+        """Whether each row enters aggregates, given support."""
+        return self.scored if self.is_training else self.weight > 0
+
+    @cached_property
     def is_training(self) -> bool:
         """Whether aggregates are means of the rows' own scores."""
         return bool((self.score_row != NEW).all() and self.scored.any())

@@ -32,7 +32,7 @@ def centering_table(study: Study) -> pd.DataFrame:
 def support_table(population: Population) -> pd.DataFrame:
     """For each contrast, the rows that its average effect is for, and why others are not."""
     arms, rows = population.study.schema.arms, []
-    counted = population.scored if population.is_training else population.weight > 0
+    counted = population.counted
     for arm, control in arms.contrasts():
         targets = Target(0, arm, control), Target(0, arm, None), Target(0, control, None)
         supported = [population.supported(target) for target in targets]

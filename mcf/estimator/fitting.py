@@ -25,6 +25,11 @@ class Effects(NamedTuple):
     unpooled: Array  # (rows, arms)
     covariance: Array | None = None  # (rows, arms, arms)
 
+    @property
+    def se(self) -> Array:
+        assert self.covariance is not None
+        return np.sqrt(self.covariance.diagonal(axis1=1, axis2=2))
+
 
 @dataclass(frozen=True)
 class Training:

@@ -51,12 +51,14 @@ def calibrate(study: Study, refits: Refits, targets: list[Target]) -> Calibratio
     return Calibration(**vars(gather(parts, "Calibration", labels, Layout(value="Coefficient"))))
 
 
-def rank_groups(study: Study, refits: Refits, target: Target, groups: int) -> Array:
+def rank_groups(
+    study: Study, refits: Refits, target: Target, groups: int, among: Array | bool = True
+) -> Array:
     """Each scored row's group within its fold, from 0 for the lowest priority; -1 if not ranked."""
     scores, priority = study.scores, target.of(refits.priorities)
     member = np.full(len(priority), -1)
     for k in refits.split.tested:
-        rows = np.flatnonzero((refits.split.fold == k) & scores.supported(target))
+        rows = np.flatnonzero((refits.split.fold == k) & scores.supported(target) & among)
         _, tie = np.unique(priority[rows], return_inverse=True)
         mass = np.bincount(tie, scores.sample.weight[rows])
         member[rows] = (groups * (mass.cumsum() - mass / 2) / mass.sum()).astype(int)[tie]
@@ -64,11 +66,11 @@ def rank_groups(study: Study, refits: Refits, target: Target, groups: int) -> Ar
 
 
 def rank_group_effects(
-    study: Study, refits: Refits, targets: list[Target], groups: int
+    study: Study, refits: Refits, targets: list[Target], groups: int, among: Array | bool = True
 ) -> Estimates:
     arms = study.schema.arms.labels
     parts = [
-        score_means(study.scores, t, rank_groups(study, refits, t, groups), groups, arms)
+        score_means(study.scores, t, rank_groups(study, refits, t, groups, among), groups, arms)
         for t in targets
     ]
     labels = target_labels(study, targets, pd.DataFrame({"group": range(1, groups + 1)}))

@@ -56,12 +56,17 @@ class Refits:
     split: Split
     effects: Array
     priorities: Array
+    se: Array | None = None  # of the effects against the control, if asked for
 
 
-def folded_refits(study: Study, folds: int, outcome: int, sequential: bool) -> Refits:
-    key = ("refits", folds, outcome, sequential)
+def folded_refits(
+    study: Study, folds: int, outcome: int, sequential: bool, intervals: bool = False
+) -> Refits:
+    key = ("refits", folds, outcome, sequential, intervals)
     if key not in study.memo:
-        study.memo[key] = refit(study, split_into_folds(study, folds, sequential), outcome)
+        study.memo[key] = refit(
+            study, split_into_folds(study, folds, sequential), outcome, intervals
+        )
     return study.memo[key]
 
 
@@ -79,18 +84,18 @@ def out_of_bag(study: Study, outcome: int) -> Refits:
     return Refits(Split(0 * fold, 0, False), effects.estimate, priorities(effects, trend))
 
 
-def refit(study: Study, split: Split, outcome: int) -> Refits:
+def refit(study: Study, split: Split, outcome: int, intervals: bool = False) -> Refits:
     study.require_learners("This method")
     sample = study.scores.sample
     sample = replace(sample, outcome=sample.outcome[:, [outcome]])
     # The largest first, so that workers finish together.
     jobs = [(k, _settings(study.config, sample, split, k)) for k in reversed(split.tested)]
     with open_pool(study.config) as pool:
-        found = pool.map(_predict_fold, jobs, sample, split, label="Refits")
-    effects, priorities = np.zeros((2, len(sample), sample.arms))
+        found = pool.map(_predict_fold, jobs, sample, split, intervals, label="Refits")
+    predicted = np.zeros((2 + intervals, len(sample), sample.arms))
     for (k, _), predictions in zip(jobs, found, strict=True):
-        effects[split.fold == k], priorities[split.fold == k] = predictions
-    return Refits(split, effects, priorities)
+        predicted[:, split.fold == k] = predictions
+    return Refits(split, *predicted)
 
 
 def _settings(config: Config, sample: Sample, split: Split, k: int) -> Config:
@@ -116,13 +121,13 @@ def _too_few(sample: Sample, detail: str) -> ValueError:
     )
 
 
-def _predict_fold(job: tuple[int, Config], sample: Sample, split: Split) -> tuple[Array, Array]:
+def _predict_fold(
+    job: tuple[int, Config], sample: Sample, split: Split, intervals: bool
+) -> list[Array]:
     k, config = job
-    model = fit(sample.take(split.trains(k)), config, Pool(), intervals=False)
+    model = fit(sample.take(split.trains(k)), config, Pool(), intervals)
     assert model.training is not None
-    rows = sample.take(split.fold == k).rows
-    effects, scores = model.predict(rows, 0), model.training.scores
-    everyone = np.ones(len(scores.sample), bool)
-    return effects.estimate, priorities(
-        effects, faint_trend(scores, 0, everyone, model.features, rows.codes)
-    )
+    scores, test = model.training.scores, sample.take(split.fold == k)
+    effects = model.predict(test.rows, 0, np.zeros(len(test), bool) if intervals else None)
+    trend = faint_trend(scores, 0, np.ones(len(scores.sample), bool), model.features, test.codes)
+    return [effects.estimate, priorities(effects, trend), *([effects.se] if intervals else [])]

@@ -1,0 +1,69 @@
+"""Who the rows with low and high predicted effects are."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from mcf.config import check_count
+from mcf.diagnostics.shared import feature_terms, moments
+from mcf.effects import Estimates, Population
+from mcf.estimator.scores import Target
+from mcf.plots.diagnostics import plot_profiles
+from mcf.tables import Table, as_text
+from mcf.validation.calibration import rank_group_effects, rank_groups
+from mcf.validation.refits import folded_refits
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Profile(Table):
+    """Groups of rising predicted effect, formed by models that never saw their rows.
+
+    Attributes:
+        effects: Each group's doubly robust effect.
+        means: Each feature's mean (rows) in each group (columns).
+        standardised: Those means less the overall mean, in standard deviations.
+    """
+
+    effects: Estimates
+    means: pd.DataFrame
+    standardised: pd.DataFrame
+    title: str = "Who is in each group of predicted effect"
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each group: its effect, then the mean of each feature."""
+        return self.effects.to_frame().join(self.means.T, on="group", rsuffix=" (feature)")
+
+    def __repr__(self) -> str:
+        return (
+            f"{self.effects!r}\n\n{self.title}\n{as_text(self.means.reset_index(names='feature'))}"
+        )
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """The features that set the groups apart most, with each group's effect."""
+        return plot_profiles(self.means, self.standardised, self.effects.to_frame(), self.title, ax)
+
+
+def profile(population: Population, target: Target, groups: int, folds: int) -> Profile:
+    population.require_training("analyse")
+    study, weight = population.study, population.study.scores.sample.weight
+    study.refuse_instrument("analyse")
+    check_count("groups", groups, 2)
+    refits = folded_refits(study, folds, target.outcome, sequential=True)
+    member = rank_groups(study, refits, target, groups, population.in_scores)
+    means, standardised = {}, {}
+    for name, values in feature_terms(study).items():
+        mean, variance = moments(values, weight * (member >= 0))
+        means[name] = np.array([moments(values, weight * (member == g))[0] for g in range(groups)])
+        standardised[name] = (means[name] - mean) / (np.sqrt(variance) or 1)
+    effects = rank_group_effects(study, refits, [target], groups, population.in_scores)
+    return Profile(
+        effects,
+        *(pd.DataFrame(table, index=range(1, groups + 1)).T for table in (means, standardised)),
+    )
