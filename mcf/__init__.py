@@ -3,6 +3,7 @@
 from mcf.data.example import example_data
 from mcf.effects import Estimates
 from mcf.model import ModifiedCausalForest
+from mcf.policy import OptimalPolicy, Rule
 from mcf.problems import McfWarning, SearchWarning, SupportWarning, UnseenLevelWarning
 from mcf.results import Results
 from mcf.validation import HeterogeneityValidator, Rate, rate
@@ -13,8 +14,10 @@ __all__ = [
     "HeterogeneityValidator",
     "McfWarning",
     "ModifiedCausalForest",
+    "OptimalPolicy",
     "Rate",
     "Results",
+    "Rule",
     "SearchWarning",
     "SupportWarning",
     "UnseenLevelWarning",

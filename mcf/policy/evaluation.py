@@ -1,0 +1,198 @@
+"""What a rule, or a budget, is worth: always on rows that did not choose it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mcf.config import check_count
+from mcf.data.grid import Array
+from mcf.data.sample import Stream, deal, generator
+from mcf.effects import Estimates
+from mcf.effects.inference import dense_influence, gather
+from mcf.parallel import Pool
+from mcf.plots.estimates import Layout
+from mcf.policy.limits import lowest_price
+from mcf.policy.rules import Rule
+from mcf.policy.settings import PolicySettings
+from mcf.policy.solving import fingerprint, solve_scores, solve_tree
+from mcf.policy.task import Task
+from mcf.validation.refits import Refits, folded_refits
+
+SPENDING_LEVELS = 20
+TIE_BREAK = 0.01  # the share of the ranking's fainter signs that orders rows with equal predictions
+
+
+def value_of_learning(task: Task, settings: PolicySettings, folds: int, pool: Pool) -> Estimates:
+    """Each fold but the first is allocated by a rule that only the earlier folds' outcomes chose."""
+    check_count("folds", folds, 2)
+    if task.cluster[-1] + 1 < 2 * folds:
+        raise ValueError(
+            f"{task.cluster[-1] + 1} rows or clusters are too few for {folds} folds. Use fewer."
+        )
+    arm = np.zeros(len(task), int)
+    if settings.gen_method == "policy_tree":
+        strata = np.zeros(len(task), int) if task.observed is None else task.observed
+        fold = deal(strata, task.cluster, folds, generator(settings.gen_seed, Stream.VALIDATION))
+        for k in range(1, folds):
+            rule = solve_tree(task.take(np.flatnonzero(fold < k)), settings, pool)
+            arm[fold == k] = rule.choose(task.frame[fold == k], warns=False)
+    else:
+        fold, refits = _refits(
+            task, folds, "best_policy_score", intervals=settings.bps_alpha is not None
+        )
+        for k in np.unique(fold[fold > 0]):
+            rows = np.flatnonzero(fold == k)
+            part, inputs = (
+                task.take(rows),
+                (refits.effects[rows], None if refits.se is None else refits.se[rows]),
+            )
+            arm[rows] = solve_scores(part, settings, *inputs).best(part.frame, *inputs)
+    return _gains(task, arm, fold, "Gain from learning the rule, out of sample")
+
+
+def value_of_rule(task: Task, rule: Rule | pd.Series | Callable[[pd.DataFrame], Any]) -> Estimates:
+    if isinstance(rule, Rule) and rule.learnt_on == fingerprint(task):
+        raise ValueError(
+            "This rule was chosen on these very rows, so its value here is too high. Call evaluate without it."
+        )
+    frame = task.frame if task.population is None else task.population.frame
+    labels = (
+        rule.allocate(frame)
+        if isinstance(rule, Rule)
+        else rule(frame.copy())
+        if callable(rule)
+        else rule
+    )
+    if not isinstance(labels, pd.Series):
+        if np.shape(labels) != (len(frame),) or not (callable(rule) or task.population):
+            raise ValueError(
+                "A rule must give a Series of arm labels on the rows' index, or be a function of the frame that does."
+            )
+        labels = pd.Series(labels, frame.index)
+    if task.population is None:
+        arm = task.arms.read(
+            labels if labels.index.equals(frame.index) else labels.reindex(frame.index)
+        )
+    else:
+        population = task.population
+        arm = population.on_scores(task.arms.read(population.column(labels)), 0)[
+            population.in_scores
+        ]
+    return _gains(task, arm, np.ones(len(task), int), "Gain from the given rule")
+
+
+def _gains(task: Task, arm: Array, fold: Array, title: str) -> Estimates:
+    """The rule's mean outcome less that of other allocations, on the folds from 1."""
+    rows, labels, sign = (
+        np.arange(len(task)),
+        task.arms.labels,
+        1 if task.objective.maximize else -1,
+    )
+    value = sign * task.objective.reward(task.scores, task.costs)
+    weight = task.weight * task.evidence * (fold > 0)
+    others = {f"nobody treated ({labels[0]})": value[:, 0]}
+    if task.observed is not None and task.observed_outcome is not None:
+        others["observed allocation"] = sign * task.objective.reward(
+            task.observed_outcome, task.costs[rows, task.observed]
+        )
+    others |= {f"everyone in {labels[k]}": value[:, k] for k in task.arms.shown if k}
+    shares = np.zeros((fold.max() + 1, len(labels)))
+    np.add.at(shares, (fold, arm), weight)
+    shares /= shares.sum(axis=1, keepdims=True).clip(1e-300)
+    others["random, same shares"] = (shares[fold] * value).sum(axis=1)
+
+    differences = value[rows, arm][:, None] - np.column_stack(list(others.values()))
+    title += ", costs included" * bool(
+        task.objective.deduct_costs and task.costs.any()
+    ) + " (lower is better)" * (sign < 0)
+    layout = Layout("Compared with", value=f"Change in mean {_outcome_name(task)}")
+    return _means(task, differences, weight, title, pd.DataFrame({"against": list(others)}), layout)
+
+
+def qini_curve(task: Task, folds: int) -> Estimates:
+    """The mean gain over treating nobody when each budget goes where it is predicted to do most."""
+    fold, refits = _refits(task, folds, "A Qini curve", intervals=False)
+    sign, rows = 1 if task.objective.maximize else -1, np.arange(len(task))
+    costs = (
+        task.costs - task.costs[:, :1]
+        if task.costs.any()
+        else np.ones(task.costs.shape) * (np.arange(task.costs.shape[1]) > 0)
+    )
+    predicted = sign * (refits.effects + TIE_BREAK * (refits.priorities - refits.effects))
+    weight = task.weight * task.evidence * (fold > 0)
+    everyone = np.average(costs[rows, 1 + predicted[:, 1:].argmax(axis=1)], weights=weight)
+    if everyone <= 0:
+        raise ValueError("A Qini curve needs arms that cost more than the control.")
+    budgets = everyone * np.arange(SPENDING_LEVELS + 1) / SPENDING_LEVELS
+
+    gains = np.zeros((len(task), len(budgets)))
+    for k in np.unique(fold[weight > 0]):
+        mine = np.flatnonzero((fold == k) & (weight > 0))
+        for b, budget in enumerate(budgets):
+            arm = _within_budget(predicted[mine], costs[mine], weight[mine], budget)
+            gains[mine, b] = task.scores[mine, arm] - task.scores[mine, 0]
+    layout = Layout(
+        "Budget per row" if task.costs.any() else "Largest share treated",
+        curve=True,
+        value=f"Change in mean {_outcome_name(task)}",
+    )
+    return _means(
+        task,
+        gains,
+        weight,
+        "Qini curve: gain over treating nobody, out of sample",
+        pd.DataFrame({"group": budgets}),
+        layout,
+    )
+
+
+def _within_budget(predicted: Array, costs: Array, weight: Array, budget: float) -> Array:
+    rows, room = np.arange(len(weight)), budget * weight.sum() * (1 + 1e-9)
+
+    def exceeds(price: float) -> bool:
+        return weight @ costs[rows, (predicted - price * costs).argmax(axis=1)] > room
+
+    price = (
+        lowest_price(exceeds, 0, np.abs(predicted).mean() / costs.max(), 16) if exceeds(0) else 0
+    )
+    return (predicted - price * costs).argmax(axis=1)
+
+
+def _refits(task: Task, folds: int, method: str, intervals: bool) -> tuple[Array, Refits]:
+    if task.population is None:
+        raise ValueError(
+            f"{method} cannot be judged on a frame of scores: the same numbers would choose each "
+            "row's arm and value it. Pass model.predict(), or evaluate a rule that other numbers chose."
+        )
+    refits, rows = (
+        folded_refits(task.population.study, folds, task.outcome, True, intervals),
+        task.population.in_scores,
+    )
+    se = None if refits.se is None else refits.se[rows]
+    return refits.split.fold[rows], replace(
+        refits, effects=refits.effects[rows], priorities=refits.priorities[rows], se=se
+    )
+
+
+def _outcome_name(task: Task) -> Any:
+    return (
+        "score"
+        if task.population is None
+        else task.population.study.config.var_y_name[task.outcome]
+    )
+
+
+def _means(
+    task: Task, values: Array, weight: Array, title: str, labels: pd.DataFrame, layout: Layout
+) -> Estimates:
+    weight = weight / weight.sum()
+    mean = weight @ values
+    return gather(
+        [dense_influence(mean, weight[:, None] * (values - mean), weight, task.cluster)],
+        title,
+        labels,
+        layout,
+    )

@@ -1,0 +1,88 @@
+"""The nodes of a policy tree. Applying, printing and drawing all read these same fields."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mcf.data.features import Reader
+from mcf.data.grid import Array
+
+
+@dataclass(frozen=True)
+class Leaf:
+    arm: int
+    share: float  # of the training rows
+
+
+@dataclass(frozen=True)
+class Split:
+    feature: int
+    goes_left: float | list[int] | None  # values up to a threshold, these levels, or any value
+    missing_left: bool
+    left: Node
+    right: Node
+
+    def sends_left(self, values: Array) -> Array:
+        if isinstance(self.goes_left, list):
+            left = np.isin(values, self.goes_left)
+        else:
+            left = values <= (np.inf if self.goes_left is None else self.goes_left)
+        return np.where(np.isnan(values), self.missing_left, left)
+
+    def conditions(self, reader: Reader, time_kind: str) -> list[str]:
+        """Each side's condition, in the caller's names and units."""
+        levels = reader.levels or []
+        if isinstance(self.goes_left, list) or (levels and self.goes_left is not None):
+            left = self.sends_left(np.arange(len(levels), dtype=float))
+            sides = [
+                " or ".join(
+                    str(level) for level, here in zip(levels, left == side, strict=True) if here
+                )
+                for side in (True, False)
+            ]
+            texts = [f"is {side}" if side else "" for side in sides]
+        elif self.goes_left is None:
+            texts = ["is present", ""]
+        else:
+            texts = [f"{sign} {_threshold(self.goes_left, time_kind)}" for sign in ("<=", ">")]
+        gaps = int(not self.missing_left)
+        texts[gaps] = f"{texts[gaps]} (or missing)" if texts[gaps] else "is missing"
+        return [f"{reader.name} {text}" for text in texts]
+
+
+Node = Leaf | Split
+
+
+def _threshold(value: float, time_kind: str) -> str:
+    if time_kind == "date":
+        return str(pd.Timestamp(round(value, 6), unit="s")).removesuffix(" 00:00:00")
+    if time_kind == "duration":
+        return str(pd.Timedelta(seconds=value)).removesuffix(" 00:00:00")
+    return f"{int(value):,}" if value.is_integer() and abs(value) < 1e15 else f"{value:,}"
+
+
+def allocate(node: Node, values: dict[int, Array], rows: Array, arm: Array) -> None:
+    if isinstance(node, Leaf):
+        arm[rows] = node.arm
+        return
+    left = node.sends_left(values[node.feature][rows])
+    allocate(node.left, values, rows[left], arm)
+    allocate(node.right, values, rows[~left], arm)
+
+
+def features_of(node: Node) -> set[int]:
+    return (
+        set()
+        if isinstance(node, Leaf)
+        else {node.feature} | features_of(node.left) | features_of(node.right)
+    )
+
+
+def from_dict(fields: dict[str, Any]) -> Node:
+    if "arm" in fields:
+        return Leaf(**fields)
+    return Split(**(fields | {side: from_dict(fields[side]) for side in ("left", "right")}))

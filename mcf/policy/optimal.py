@@ -1,0 +1,64 @@
+"""The policy learner that users hold."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from mcf.effects import Estimates
+from mcf.keywords import Configurable
+from mcf.parallel import open_pool
+from mcf.policy import evaluation
+from mcf.policy.rules import Rule
+from mcf.policy.settings import PolicySettings
+from mcf.policy.solving import solve
+from mcf.policy.task import read_task
+
+if TYPE_CHECKING:
+    from mcf.results import Results
+
+
+class OptimalPolicy(Configurable):
+    """Learns who should get which arm, within costs and limits, and says what that is worth.
+
+    All arguments are keywords; the manual's page "Keywords" explains each. Every method takes
+    either the results of a model's training rows, or a frame with a score for each arm.
+    """
+
+    _settings_class = PolicySettings
+
+    def solve(self, data: Results | pd.DataFrame) -> Rule:
+        """The best rule on these rows. For its value use `evaluate`: here it would look too good."""
+        task = read_task(data, self._settings)
+        with open_pool(self._settings) as pool:
+            return solve(task, self._settings, pool)
+
+    def evaluate(
+        self,
+        data: Results | pd.DataFrame,
+        rule: Rule | pd.Series | Callable[[pd.DataFrame], Any] | None = None,
+        folds: int = 5,
+    ) -> Estimates:
+        """The change in mean outcome against other allocations, with paired standard errors.
+
+        Args:
+            data: As for `solve`.
+            rule: Leave it out for the value of learning such a rule, on sequential folds. Or give
+                one that these rows' outcomes did not shape: a `Rule`, a Series of arm labels, or
+                a function from the frame to one.
+            folds: The number of sequential folds.
+        """
+        task = read_task(data, self._settings)
+        if rule is not None:
+            return evaluation.value_of_rule(task, rule)
+        with open_pool(self._settings) as pool:
+            return evaluation.value_of_learning(task, self._settings, folds, pool)
+
+    def qini(self, data: Results, folds: int = 5) -> Estimates:
+        """The gain at each budget per row, spent by predicted effect per unit of cost.
+
+        Costs are not deducted. Without costs, every arm but the control costs 1.
+        """
+        return evaluation.qini_curve(read_task(data, self._settings), folds)

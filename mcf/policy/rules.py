@@ -1,0 +1,219 @@
+"""Rules that allocate rows to arms: a tree, or each row's best score at given prices."""
+
+from __future__ import annotations
+
+import html
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterator
+from dataclasses import asdict, dataclass, field, fields
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from mcf.data.columns import complete_numbers, require_columns
+from mcf.data.features import Reader, read_features
+from mcf.data.grid import Array
+from mcf.data.identity import lottery
+from mcf.effects import Population
+from mcf.estimator import Study
+from mcf.plots.policies import Outline, plot_shares, plot_tree
+from mcf.policy import nodes
+from mcf.policy.task import Objective
+from mcf.tables import number
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from mcf.model import ModifiedCausalForest
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Rule(ABC):
+    """An allocation rule, as `OptimalPolicy.solve` returns it.
+
+    Attributes:
+        arms: The arms' labels, the control first.
+        reached: Each arm's share of the training rows, in that order; see also `shares`.
+        spending: The total cost on the training rows.
+        remarks: What to know in reading the rule, such as why it is not proven optimal.
+    """
+
+    arms: list[Any]
+    reached: list[float]
+    spending: float
+    remarks: list[str]
+    learnt_on: int = 0  # a hash of the training scores, to refuse an evaluation on them
+
+    @property
+    def shares(self) -> pd.Series:
+        """Each arm's share of the training rows."""
+        return pd.Series(self.reached, self.arms, name="share")
+
+    def allocate(self, data: pd.DataFrame) -> pd.Series:
+        """Each row's arm, on the caller's index."""
+        require_columns(data, [])
+        return pd.Series(self.arms, name="allocation").take(self.choose(data)).set_axis(data.index)
+
+    @abstractmethod
+    def choose(self, data: pd.DataFrame) -> Array:
+        """Each row's position in `arms`."""
+
+    @abstractmethod
+    def _lines(self) -> Iterator[str]: ...
+
+    @abstractmethod
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the tree; or, for a rule by best score, the arms' shares."""
+
+    def to_json(self) -> str:
+        """The rule as text that `Rule.from_json` reads."""
+        content = {part.name: getattr(self, part.name) for part in fields(self) if part.compare}
+        return json.dumps(
+            {"rule": type(self).__name__, "version": FORMAT_VERSION} | content,
+            default=asdict,
+            indent=1,
+        )
+
+    @staticmethod
+    def from_json(text: str, model: ModifiedCausalForest | None = None) -> Rule:
+        """Read a rule. One that goes by a model's predictions needs that `model` again."""
+        try:
+            content = json.loads(text)
+            kind, version = content.pop("rule"), content.pop("version")
+            if version > FORMAT_VERSION:
+                raise ValueError(
+                    f"The rule has format version {version}. Upgrade modified-causal-forest."
+                )
+            if kind == TreeRule.__name__:
+                features = [Reader(**reader) for reader in content["features"]]
+                return TreeRule(
+                    **(content | {"features": features, "tree": nodes.from_dict(content["tree"])})
+                )
+            return ScoreRule(
+                **(content | {"objective": Objective(**content["objective"])}),
+                study=model and model.study,
+            )
+        except (json.JSONDecodeError, AttributeError, KeyError, TypeError) as error:
+            raise ValueError(
+                "This is not the JSON of a rule, as rule.to_json() writes it."
+            ) from error
+
+    def __repr__(self) -> str:
+        shares = ", ".join(
+            f"{arm} {share:.1%}" for arm, share in zip(self.arms, self.reached, strict=True)
+        )
+        spending = f"; spending {number(self.spending)}" * bool(self.spending)
+        return "\n".join(
+            [*self._lines(), f"On the training rows: {shares}{spending}.", *self.remarks]
+        )
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(repr(self))}</pre>"
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class TreeRule(Rule):
+    tree: nodes.Node
+    features: list[Reader]
+    time_kinds: list[str]  # by feature: "date", "duration" or nothing
+
+    def choose(self, data: pd.DataFrame, warns: bool = True) -> Array:
+        used, arm = sorted(nodes.features_of(self.tree)), np.zeros(len(data), int)
+        values = list(read_features([self.features[f] for f in used], data, warns))
+        nodes.allocate(self.tree, dict(zip(used, values, strict=True)), np.arange(len(data)), arm)
+        return arm
+
+    def _outline(self, node: nodes.Node, condition: str = "everyone") -> Outline:
+        if isinstance(node, nodes.Leaf):
+            return Outline(condition, [], node.arm, f"{self.arms[node.arm]} ({node.share:.1%})")
+        left, right = node.conditions(self.features[node.feature], self.time_kinds[node.feature])
+        return Outline(
+            condition, [self._outline(node.left, left), self._outline(node.right, right)]
+        )
+
+    def _lines(self) -> Iterator[str]:
+        def lines(outline: Outline, indent: str) -> Iterator[str]:
+            yield f"{indent}if {outline.condition}: {outline.verdict}".rstrip()
+            for branch in outline.branches:
+                yield from lines(branch, indent + "    ")
+
+        root = self._outline(self.tree)
+        if not root.branches:
+            yield f"everyone: {root.verdict}"
+        for branch in root.branches:
+            yield from lines(branch, "")
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        return plot_tree(self._outline(self.tree), ax)
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class ScoreRule(Rule):
+    objective: Objective
+    outcome: Hashable  # the model's outcome that is predicted; None if `arms` are score columns
+    alpha: float | None
+    scale: float  # of the gains between arms
+    place_prices: list[float]
+    cost_price: float
+    lottery: bool  # a limit may have to part rows that tie; a draw by index label then does
+    study: Study | None = field(default=None, compare=False)
+
+    def choose(self, data: pd.DataFrame) -> Array:
+        return self.best(
+            data, *predictions(data, self.arms, self.study, self.outcome, self.alpha is not None)
+        )
+
+    def best(self, data: pd.DataFrame, predicted: Array, se: Array | None) -> Array:
+        costs = self.objective.row_costs(data)
+        return (
+            self.merit(data, predicted, se) - self.place_prices - self.cost_price * costs
+        ).argmax(axis=1)
+
+    def merit(self, data: pd.DataFrame, predicted: Array, se: Array | None) -> Array:
+        """Each arm's gain over the control; far below zero where that is not significant."""
+        reward = self.objective.reward(predicted, self.objective.row_costs(data))
+        gain = reward - reward[:, :1]
+        if self.alpha is not None and se is not None:
+            gain = np.where(gain >= ndtri(1 - self.alpha) * se, gain, -1000 * self.scale)
+        if self.lottery:
+            gain[:, 1:] += 1e-6 * self.scale * (lottery(data.index, len(self.arms) - 1) - 1)
+        return gain
+
+    def _lines(self) -> Iterator[str]:
+        best = "highest" if self.objective.maximize else "lowest"
+        what = "score" if self.outcome is None else f"predicted {self.outcome}"
+        costs = ", costs included" * (self.objective.deduct_costs and any(self.objective.costs))
+        yield f"Each row gets the arm with the {best} {what}{costs}."
+        if self.alpha is not None:
+            yield f"An arm must beat {self.arms[0]} at the one-sided {self.alpha:.0%} level."
+        charges = [
+            f"{number(price)} for a place in {arm}"
+            for arm, price in zip(self.arms, self.place_prices, strict=True)
+            if price
+        ]
+        charges += [f"{number(self.cost_price)} for each unit spent"] * bool(self.cost_price)
+        if charges:
+            yield f"To keep to the limits, it is charged {', and '.join(charges)}."
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        return plot_shares(self.shares, ax)
+
+
+def predictions(
+    data: pd.DataFrame, arms: list[Any], study: Study | None, outcome: Hashable, with_se: bool
+) -> tuple[Array, Array | None]:
+    """(rows, arms): a model's effects, or the frame's score columns; and their standard errors."""
+    if outcome is None:
+        require_columns(data, arms)
+        return np.column_stack([complete_numbers(data[name], "score") for name in arms]), None
+    if study is None or study.schema.arms.labels != arms:
+        raise ValueError(
+            "This rule goes by its model's predictions. Load it with Rule.from_json(text, model)."
+        )
+    population, j = Population(study, data), study.outcome(outcome)
+    return population.effects(j), population.effects_with_covariance(j).se if with_se else None

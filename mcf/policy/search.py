@@ -1,0 +1,149 @@
+"""The exactly optimal tree over the candidate splits, to depth 3; beyond, by look-ahead."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from mcf.data.grid import Array
+from mcf.parallel import Pool, checkpoint
+from mcf.policy.candidates import Candidates
+from mcf.policy.kernels import BIN, NOT_ALLOWED, pair_sums, split_values, two_level_values
+
+EXACT_DEPTH = 3
+ROOTS_A_TASK = 32
+SECONDS_A_STEP = 1.2e-9  # for one lane of one combination of splits, on one core
+
+
+class Branch(NamedTuple):
+    """A subtree: its training rows and, unless it is a leaf, its split and two sides."""
+
+    rows: Array
+    split: int = -1
+    sides: tuple["Branch", ...] = ()
+
+    def leaves(self) -> list[Array]:
+        return [rows for side in self.sides for rows in side.leaves()] or [self.rows]
+
+
+@dataclass(frozen=True)
+class Search:
+    candidates: Candidates
+    loads: Array  # (rows, 1 + arms): ones, then rewards
+    min_leaf: int
+
+    def tree(self, depth: int, pool: Pool, rows: Array | None = None) -> Branch:
+        rows = np.arange(len(self.loads)) if rows is None else rows
+        rewards = self.loads[rows, 1:]
+        best, split, needed = rewards.sum(axis=0).max(), -1, 0
+        # No tree beats giving each row its own best arm, so reaching that ends the search.
+        bound, tolerance = rewards.max(axis=1).sum(), 1e-11 * np.abs(rewards).sum()
+        # A deeper tree must be truly better, which keeps idle splits out.
+        for levels in range(1, min(depth, EXACT_DEPTH) + 1):
+            if (
+                best >= bound - tolerance
+                or len(rows) < (levels + 1) * self.min_leaf
+                or not len(self.candidates.walk)
+            ):
+                break
+            values = self._values(levels, rows, pool)
+            if values.max() > best + tolerance:
+                best, split, needed = (
+                    values.max(),
+                    int((values >= values.max() - tolerance / 2).argmax()),
+                    levels,
+                )
+        if split < 0:
+            return Branch(rows)
+        left, rest = (
+            self.candidates.goes_left(split, rows),
+            depth - 1 if depth > EXACT_DEPTH else needed - 1,
+        )
+        return Branch(
+            rows, split, (self.tree(rest, pool, rows[left]), self.tree(rest, pool, rows[~left]))
+        )
+
+    def _values(self, levels: int, rows: Array, pool: Pool) -> Array:
+        """The best value of a tree of so many levels under each root split."""
+        if levels == 1:
+            return split_values(self.whole(rows), self.min_leaf)
+        feature = self.candidates.feature
+        by_feature = [np.flatnonzero(feature == f) for f in range(len(self.candidates.features))]
+        if levels == 2:
+            return np.concatenate(
+                pool.map(_two_levels, by_feature, self, rows, label="Policy tree")
+            )
+        blocks = [
+            part
+            for roots in by_feature
+            for part in np.array_split(roots, -(-len(roots) // ROOTS_A_TASK))
+        ]
+        return np.concatenate(
+            pool.map(_three_levels, blocks, self, rows, self.pairs(rows), label="Policy tree")
+        )
+
+    def sums(self, rows: Array, firsts: Array, count: int) -> Array:
+        candidates = self.candidates
+        return pair_sums(
+            firsts,
+            int(count),
+            candidates.bins[rows],
+            self.loads[rows],
+            candidates.walk,
+            candidates.sizes,
+        )
+
+    def whole(self, rows: Array) -> Array:
+        return self.sums(rows, np.zeros((len(rows), 1), np.uint32), 1)[0]
+
+    def pairs(self, rows: Array) -> Array:
+        return self.sums(rows, self.candidates.bins[rows], self.candidates.offsets[-1])
+
+    def best_two_levels(self, pairs: Array) -> float:
+        whole = pairs[: self.candidates.offsets[1]].sum(axis=0)
+        deeper = two_level_values(pairs, whole, self.candidates.walk, self.min_leaf)
+        return max(deeper.max(), whole[1:, -1].max())
+
+
+def _two_levels(roots: Array, search: Search, rows: Array) -> Array:
+    candidates = search.candidates
+    f = candidates.feature[roots[0]]
+    first, moves = candidates.offsets[f], candidates.walk[roots]
+    moves[:, BIN] -= first
+    pairs = search.sums(
+        rows, candidates.bins[rows, f : f + 1] - np.uint32(first), candidates.features[f].size
+    )
+    return two_level_values(pairs, pairs.sum(axis=0), moves, search.min_leaf)
+
+
+def _three_levels(roots: Array, search: Search, rows: Array, everything: Array) -> Array:
+    """From one root split to the next few rows change sides, so the tables are only updated."""
+    values, pairs, left = (
+        np.full(len(roots), NOT_ALLOWED),
+        np.zeros_like(everything),
+        np.zeros(len(rows), bool),
+    )
+    for j, split in enumerate(roots):
+        checkpoint()
+        now = search.candidates.goes_left(split, rows)
+        if min(now.sum(), (~now).sum()) < search.min_leaf or (now == left).all():
+            continue
+        for moved, update in ((now & ~left, np.add), (left & ~now, np.subtract)):
+            if moved.any():
+                update(pairs, search.pairs(rows[moved]), out=pairs)
+        values[j], left = (
+            search.best_two_levels(pairs) + search.best_two_levels(everything - pairs),
+            now,
+        )
+    return values
+
+
+def expected_seconds(candidates: Candidates, depth: int, arms: int) -> float:
+    """On one core, roughly."""
+    exact = min(depth, EXACT_DEPTH)
+    return (
+        SECONDS_A_STEP
+        * (arms + 1)
+        * float(len(candidates.walk)) ** exact
+        * (2 ** (depth - exact + 1) - 1)
+    )
