@@ -14,7 +14,7 @@ from benchmarks.designs import draw
 from benchmarks.simulation import covers, main, train
 from mcf import OptimalPolicy
 
-RUNS = dict.fromkeys(["toolbox", "instrument", "weak instrument", "no effects"], 500)
+RUNS = dict.fromkeys(["toolbox", "instrument", "no effects"], 500) | {"weak instrument": 200}
 ROWS = 2000
 QUANTILES = [0.1, 0.5, 0.9]
 

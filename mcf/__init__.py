@@ -7,8 +7,8 @@ from mcf.policy import OptimalPolicy, Rule
 from mcf.problems import McfWarning, SearchWarning, SupportWarning, UnseenLevelWarning
 from mcf.results import Results
 from mcf.validation import HeterogeneityValidator, Rate, rate
+from mcf.version import __version__
 
-__version__ = "0.1.0"
 __all__ = [
     "Estimates",
     "HeterogeneityValidator",
@@ -21,6 +21,7 @@ __all__ = [
     "SearchWarning",
     "SupportWarning",
     "UnseenLevelWarning",
+    "__version__",
     "example_data",
     "rate",
 ]

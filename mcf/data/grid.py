@@ -44,10 +44,10 @@ class Index:
     scale: Array
 
     @classmethod
-    def of(cls, predictions: Array) -> Self:
+    def of(cls, predictions: Array, noise: float = 1) -> Self:
+        """Predictions that vary by mere rounding, beside the outcome's `noise`, count as constant."""
         spread = predictions.std(axis=0)
-        varies = spread > 1e-6 * np.abs(predictions).max(axis=0)
-        return cls(predictions.mean(axis=0), np.where(varies, spread, np.inf))
+        return cls(predictions.mean(axis=0), np.where(spread > 1e-6 * noise, spread, np.inf))
 
     def append(self, codes: Array, predictions: Array) -> Array:
         standard = ((predictions - self.centre) / (self.scale * INDEX_RANGE)).clip(-1, 1)

@@ -74,7 +74,8 @@ def read_training_frame(frame: pd.DataFrame, config: Config) -> tuple[Schema, Sa
     )
     rows = schema.rows(frame, config)
     # An order that follows from the features: sorting the frame then changes no result.
-    order = np.lexsort([mix([*rows.codes, arm]), cluster])
+    exact = [reader.read(frame[reader.name])[0] for reader in features.readers[:2]]
+    order = np.lexsort([*exact, mix([*rows.codes, arm]), cluster])
     sample = Sample(
         codes=rows.codes.take(order, axis=1),
         grid=features.grid,

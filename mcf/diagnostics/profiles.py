@@ -38,7 +38,9 @@ class Profile(Table):
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each group: its effect, then the mean of each feature."""
-        return self.effects.to_frame().join(self.means.T, on="group", rsuffix=" (feature)")
+        effects = self.effects.to_frame()
+        means = self.means.T.rename(columns={name: f"{name} (feature)" for name in effects})
+        return effects.join(means, on="group")
 
     def __repr__(self) -> str:
         return (

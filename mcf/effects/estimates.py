@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -114,6 +114,17 @@ class Estimates(Table):
         varies = self.se > 0
         se = self.se[varies]
         return varies, self.covariance[np.ix_(varies, varies)] / np.outer(se, se)
+
+    def select(self, rows: Any) -> Self:
+        """Some of the estimates, by position or by a mask, for a joint test or a plot of their own."""
+        rows = np.arange(len(self))[np.atleast_1d(np.asarray(rows))]
+        arrays = {
+            name: value[..., rows]
+            for name, value in vars(self).items()
+            if isinstance(value, np.ndarray)
+        }
+        arrays["covariance"] = arrays["covariance"][rows]
+        return replace(self, labels=self.labels.iloc[rows].reset_index(drop=True), **arrays)  # type: ignore[arg-type]
 
     def combine(self, weights: Any, labels: pd.DataFrame | None = None) -> Estimates:
         """Linear combinations: a row of `weights` for each, with a column for each estimate."""

@@ -54,7 +54,7 @@ class EffectModel:
         scale = float(np.sqrt(np.mean(centred.weight * centred.outcome**2)))
         centred = replace(centred, outcome=centred.outcome / (scale or 1))
         codes, grid = sample.codes, sample.grid
-        level_index = Index.of(prognosis[:, :1]) if use_level else None
+        level_index = Index.of(prognosis[:, :1], scale or 1) if use_level else None
         if level_index:
             codes, grid = level_index.append(codes, prognosis[:, :1]), grid.with_indices(1)
 
@@ -72,7 +72,7 @@ class EffectModel:
             outcomes.append(centred.residual(guess))
             features.append(len(grid))
 
-        arm_means = prognosis[:, :1] + np.insert(prognosis[:, 1:], 0, 0, axis=1)
+        arm_means = (prognosis[:, :1] + np.insert(prognosis[:, 1:], 0, 0, axis=1)) / (scale or 1)
         targets = Targets(
             codes, grid, np.column_stack(outcomes), tuple(features), arm_means,
             centred, sample.arm, sample.cluster, draw_sides(sample, config),

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -14,6 +17,17 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 MARKERS = "osD^vP<X>*"
 DASHES = ("-", "--", ":")
 GREY = "#666666"
+_detached = ContextVar("detached", default=False)
+
+
+@contextmanager
+def fresh_figures() -> Iterator[None]:
+    """New figures are unknown to pyplot meanwhile, so no window or notebook shows them."""
+    token = _detached.set(True)
+    try:
+        yield
+    finally:
+        _detached.reset(token)
 
 
 def colour(series: int) -> str:
@@ -35,9 +49,12 @@ def text(label: Any, width: int = 60) -> str:
 
 def axes(ax: Axes | None, title: str, x: Any = "", y: Any = "", height: float = 4.2) -> Axes:
     if ax is None:
-        from matplotlib import pyplot
-
-        _, ax = pyplot.subplots(figsize=(8, min(height, 60)), layout="constrained")
+        maker = (
+            import_module("matplotlib.figure").Figure
+            if _detached.get()
+            else import_module("matplotlib.pyplot").figure
+        )
+        ax = maker(figsize=(8, min(height, 60)), layout="constrained").subplots()
     ax.set_title(text(title), loc="left", fontsize=11, fontweight="bold")
     ax.set_xlabel(text(x, 80))
     ax.set_ylabel(text(y, 45))

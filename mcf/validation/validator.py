@@ -12,7 +12,7 @@ from scipy.special import ndtri, stdtr
 from mcf.config import check_count, check_share
 from mcf.data.grid import Array
 from mcf.data.sample import renumber
-from mcf.effects import Estimates
+from mcf.effects import Estimates, Population
 from mcf.effects.aggregates import effect_targets, target_labels
 from mcf.effects.estimates import p_values, t_ratio
 from mcf.estimator import Study
@@ -44,7 +44,7 @@ class HeterogeneityValidator:
     `outcome` if the model has several.
     """
 
-    def __init__(self, model: ModifiedCausalForest) -> None:
+    def __init__(self, model: ModifiedCausalForest | Population) -> None:
         self._model = model
         self._study.scores  # noqa: B018 - fails now if the model is untrained or has no rows
 

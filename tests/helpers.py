@@ -1,0 +1,41 @@
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from mcf import ModifiedCausalForest
+
+QUICK = {"cf_boot": 40, "lc_cs_cv_k": 3, "gen_mp_parallel": 1, "gen_progress": False}
+ROLES = {"var_y_name": "y", "var_d_name": "d", "var_x_name_ord": ["x1", "x2"]}
+EXAMPLE_ROLES = {
+    "var_y_name": "earnings",
+    "var_d_name": "programme",
+    "var_x_name_ord": ["age", "past_earnings", "months_unemployed", "education", "female"],
+    "var_x_name_unord": ["region"],
+}
+
+
+def simple(rows=400, seed=0):
+    """x1 confounds; the effect `tau` is 1 + x2."""
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(rng.normal(size=(rows, 2)), columns=["x1", "x2"])
+    frame = frame.assign(g=rng.choice(list("abc"), rows), tau=1 + frame.x2)
+    frame["d"] = 1 * (rng.random(rows) < expit(0.7 * frame.x1))
+    return frame.assign(y=2 * frame.x1 + frame.d * frame.tau + rng.normal(size=rows))
+
+
+def quick(**keywords):
+    return ModifiedCausalForest(**(ROLES | QUICK | keywords))
+
+
+def trained(frame, **keywords):
+    return quick(**keywords).train(frame)
+
+
+def effects(frame, **keywords):
+    return trained(frame, **keywords).predict().iate()[["estimate", "se"]].to_numpy()
+
+
+def assert_near(estimates, truth, largest_se=np.inf):
+    """Within 3.5 standard errors, which must be small enough for that to mean something."""
+    assert (np.abs(estimates.estimate - truth) <= 3.5 * estimates.se).all(), (estimates, truth)
+    assert (estimates.se < largest_se).all(), estimates

@@ -1,0 +1,97 @@
+"""Every backend gives the same numbers. Ray runs for real, in processes of its own."""
+
+import threading
+import time
+
+import numpy as np
+import pytest
+
+from mcf import OptimalPolicy
+from mcf.parallel import Pool, checkpoint, pool
+from tests.helpers import quick, simple, trained
+
+
+def numbers(**keywords):
+    model = trained(simple(600), var_x_name_unord="g", cf_boot=80, **keywords)
+    new, policy = (
+        model.predict(simple(5000, seed=1)),
+        OptimalPolicy(var_x_name_ord=["x1", "x2"], pt_depth=3, **keywords),
+    )
+    found = [
+        model.predict().iate(),
+        new.iate(),
+        new.ate().to_frame(),
+        model.validator.sequential(3).by_fold,
+    ]
+    return "".join(table.to_csv() for table in found) + policy.solve(model.predict()).to_json()
+
+
+def test_any_number_of_threads_gives_the_same_numbers():
+    assert numbers(gen_mp_parallel=1) == numbers(gen_mp_parallel=2) == numbers(gen_mp_parallel=5)
+
+
+def test_a_ray_that_we_start_is_private_and_gives_the_same_numbers(python):
+    python("-c", """
+import os, sys
+from tests.test_parallel import numbers
+del os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"]
+expected = numbers()
+assert "ray" not in sys.modules and "matplotlib" not in sys.modules
+assert numbers(gen_backend="ray", gen_mp_parallel=None) == expected
+assert numbers(gen_backend="ray", gen_mp_parallel=1) == expected
+import ray
+assert [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"]
+assert "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER" not in os.environ
+""")  # fmt: skip
+
+
+def test_an_open_session_is_used_left_open_and_sent_the_sample_once(python):
+    python("-c", """
+import ray
+from mcf.data.sample import Sample
+from tests.helpers import simple, trained
+ray.init("local", num_cpus=2, include_dashboard=False)
+stored, put = [], ray.put
+ray.put = lambda value: stored.append(value) or put(value)
+trained(simple(), gen_mp_parallel=2)
+assert sum(isinstance(value, Sample) for value in stored) == 1
+assert len({id(value) for value in stored}) == len(stored) and ray.is_initialized()
+""")  # fmt: skip
+
+
+def test_an_interrupt_ends_running_tasks_and_drops_waiting_ones():
+    started = []
+
+    def task(item):
+        started.append(item)
+        if item == 0:
+            time.sleep(0.05)
+            raise KeyboardInterrupt
+        for _ in range(1000):
+            time.sleep(0.01)
+            checkpoint()
+
+    threads, start = threading.active_count(), time.perf_counter()
+    with pytest.raises(KeyboardInterrupt):
+        Pool(2).map(task, range(50), label="")
+    assert time.perf_counter() - start < 2 and len(started) <= 3
+    assert threading.active_count() == threads
+
+
+def test_failed_training_keeps_the_earlier_fit(frame):
+    model = quick().train(frame)
+    before = model.predict().iate()
+    with pytest.raises(ValueError):
+        model.train(frame.assign(y=np.nan))
+    assert model.predict().iate().equals(before)
+
+
+def test_only_long_work_prints_and_no_global_state_changes(frame, capsys, monkeypatch):
+    state = np.random.get_state()[1].copy()
+    monkeypatch.setattr(pool, "QUIET_SECONDS", 600)
+    trained(frame, gen_progress=True).predict().ate()
+    assert capsys.readouterr() == ("", "")
+    assert (np.random.get_state()[1] == state).all()
+    monkeypatch.setattr(pool, "QUIET_SECONDS", 0)
+    trained(frame, gen_progress=True)
+    assert "Trees" in capsys.readouterr().err
