@@ -39,7 +39,7 @@ def run(design, seed):
     for measure, test in tests.items():
         yield {"measure": measure, "hit": test.p_value < 0.05, "z": test.statistic}
     if "median" in tests and name in NULLS:
-        # Not offered by the library: ordinary folds' statistics are correlated, so this is too large.
+        # Not offered by the library: ordinary folds' statistics are correlated.
         z = tests["median"].by_fold.z
         yield {
             "measure": "summed K-fold (invalid)",

@@ -73,7 +73,7 @@ def simulate(name: str, run: Run, runs: dict[str, int]) -> pd.DataFrame:
 
 
 def shares(records: pd.DataFrame) -> pd.DataFrame:
-    """The percentage of hits by design and measure; its error comes from the spread between runs."""
+    """The percentage of hits by design and measure; its error is from the spread of runs."""
     keys = ["design", "measure"]
     by_run = records.groupby([*keys, "seed"], sort=False).hit.mean().groupby(keys, sort=False)
     table = pd.DataFrame(

@@ -8,7 +8,8 @@ import numba
 import numpy as np
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-_OPTIONS = {"nogil": True, "error_model": "numpy"}
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+_INTERNAL: dict[str, Any] = {"no_cpython_wrapper": True, "forceinline": True}
 
 
 def helper(function: Function) -> Function:
@@ -16,7 +17,7 @@ def helper(function: Function) -> Function:
 
     Keep it in their file: numba's cache notices changes to a kernel's own file only.
     """
-    return cast(Function, numba.njit(function, no_cpython_wrapper=True, **_OPTIONS))
+    return cast(Function, numba.njit(function, **_OPTIONS, **_INTERNAL))
 
 
 def kernel(function: Function) -> Function:

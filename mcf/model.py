@@ -70,7 +70,7 @@ class ModifiedCausalForest(Configurable):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Read a saved model. Backend and workers return to their defaults, to suit this machine."""
+        """Read a saved model. Backend and workers are reset, to suit this machine."""
         study = storage.load(path)
         keywords = study.config.changed() | {"gen_backend": "auto", "gen_mp_parallel": None}
         model = cls(**keywords)

@@ -128,7 +128,7 @@ class Results:
         control: Any = None,
         outcome: Hashable = None,
     ) -> Estimates:
-        """Group effects if every group had the whole sample's distribution of the `balance` columns."""
+        """Group effects if each group had the whole sample's distribution of `balance` columns."""
         targets = effect_targets(self._study, treatment, control, outcome)
         return diagnostics.balanced_effects(self.population, z, balance, bins, targets)
 
@@ -156,7 +156,7 @@ class Results:
         control: Any = None,
         outcome: Hashable = None,
     ) -> Estimates:
-        """The best linear projection of the effects on some columns, with robust standard errors."""
+        """The best linear projection of the effects on some columns, with robust errors."""
         targets = effect_targets(self._study, treatment, control, outcome)
         return heterogeneity.projection(self.population, columns, targets)
 
@@ -167,7 +167,7 @@ class Results:
         outcome: Hashable = None,
         level: float = 0.95,
     ) -> pd.DataFrame:
-        """Each row's effect, on the caller's index: `estimate`, `se`, `lower`, `upper`, `on_support`.
+        """Each row's effect, on your index: `estimate`, `se`, `lower`, `upper`, `on_support`.
 
         With an instrument, it is the effect among compliers with that row's features.
         """
@@ -176,7 +176,7 @@ class Results:
         )
 
     def potential_outcomes(self, outcome: Hashable = None, se: bool = False) -> pd.DataFrame:
-        """Each row's expected outcome in every arm, a column per arm; with `se`, its standard error."""
+        """Each row's expected outcome in each arm (columns); with `se`, its standard error."""
         self._study.refuse_instrument("potential_outcomes")
         return views.potential_outcomes(self.population, self._study.outcome(outcome), se)
 
@@ -273,7 +273,7 @@ class Results:
 
         Args:
             outcome_share: The share of the outcome's residual variance that it explains.
-            treatment_share: The share of the variance of the inverse-propensity weights that it adds.
+            treatment_share: The share of the inverse-propensity weights' variance that it adds.
             rho: How well its two effects line up; 1 is the worst case.
             benchmark: Observed features, or named groups of them, whose strength to report.
             level: Of the one-sided confidence limit on each bound.

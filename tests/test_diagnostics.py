@@ -185,3 +185,21 @@ def test_a_useless_instrument_gets_an_unbounded_interval_and_a_constant_one_an_e
         trained(frame.assign(offer=1), var_iv_name="offer")
     with pytest.raises(ValueError, match="limit is 2 arms with an instrument"):
         trained(frame.assign(offer=pd.qcut(frame.x2, 3, labels=False)), var_iv_name="offer")
+
+
+def test_regressions_refuse_what_averages_refuse(frame, model):
+    results, only_controls = model.predict(frame), (frame.d == 0) & (frame.index < 20)
+    found = results.projection(["x2", frame.g.mask(only_controls, "z")])
+    assert found.note.astype(bool).tolist() == [False] * 4 + [True]
+    with pytest.raises(ValueError, match="Two terms are named 'x2'"):
+        results.projection(["x2", frame.x2**2])
+    treated = model.predict(frame[frame.d == 1])
+    assert np.isnan(treated.projection("x2").estimate).all()
+    with pytest.raises(ValueError, match="no effect to bound"):
+        treated.sensitivity()
+
+
+def test_local_effects_on_a_binary_outcome_stay_in_range():
+    frame = encouraged(0.15, rows=1500)
+    found = trained(frame.assign(y=frame.y > 1), var_iv_name="offer").predict().iate()
+    assert found[["estimate", "lower", "upper"]].abs().max(axis=None) <= 1

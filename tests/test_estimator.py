@@ -98,11 +98,9 @@ def test_the_penalty_changes_the_trees(frame):
 def test_group_and_individual_effects_average_to_the_ate(example_model):
     results = example_model.predict()
     for arm in ("course", "subsidy"):
-        ate, groups, rows = (
-            results.ate(arm).estimate[0],
-            results.gate("age", treatment=arm),
-            results.iate(arm),
-        )
+        ate = results.ate(arm).estimate[0]
+        groups = results.gate("age", treatment=arm)
+        rows = results.iate(arm)
         assert np.average(groups.estimate, weights=groups.n) == pytest.approx(ate, rel=1e-10)
         assert rows.estimate[rows.on_support].mean() == pytest.approx(ate, rel=1e-10)
 
@@ -161,3 +159,23 @@ def test_a_shifted_population_gets_its_own_average():
     assert_near(results.atet(), new.tau[new.d == 1].mean(), 0.15)
     assert_near(results.gate("g"), new.groupby("g").tau.mean().to_numpy(), 0.3)
     assert_near(results.gate(new.x2 > 1), new.groupby(new.x2 > 1).tau.mean().to_numpy(), 0.3)
+
+
+def test_training_rows_that_are_reweighted_repeated_or_reassigned_are_a_new_population():
+    frame = simple(2000).assign(w=1.0)
+    model, high = trained(frame, var_w_name="w"), frame.x2 > 0.5
+    truth = np.average(frame.tau, weights=1 + 9 * high)
+    assert_near(model.predict(frame.assign(w=1 + 9 * high)).ate(), truth, 0.15)
+    assert_near(model.predict(frame.loc[frame.index.repeat(1 + 9 * high)]).ate(), truth, 0.15)
+    assert_near(model.predict(frame.assign(d=1 * high)).atet(), frame.tau[high].mean(), 0.15)
+    for same in (frame.assign(w=5), frame.drop(columns=["w", "d", "y"])):
+        assert str(model.predict(same)) == str(model.predict())
+
+
+def test_a_changed_adjuster_makes_a_row_new(frame):
+    model = trained(frame, var_x_name_ord="x2", var_x_name_adjust="x1")
+    moved = (
+        model.predict(frame.assign(x1=frame.x1 + 1)).potential_outcomes()
+        - model.predict().potential_outcomes()
+    )
+    assert moved[0].median() == pytest.approx(2, abs=0.4)

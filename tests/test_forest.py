@@ -107,17 +107,19 @@ def plain_weights(grove, fillers, asked, cluster=None):
     weights = np.zeros((asked.shape[1], 3, fillers.shape[1]))
     for tree in range(len(grove)):
         for i, row in enumerate(asked.T):
-            node, shares = 0, np.ones(fillers.shape[1], bool)
+            node, shares, blank = 0, np.ones(fillers.shape[1], bool), False
             while True:
                 fields = grove.nodes[grove.starts[tree, 0] + node]
                 others = shares if cluster is None else shares & (cluster != cluster[i])
                 for depth in range(3):
-                    if fields[READS] >> depth & 1 and shares.sum() >= 3 and others.any():
+                    if fields[READS] >> depth & 1 and not blank and others.any():
                         weights[i, depth] += others / others.sum()
                 if not fields[LEFT]:
                     break
                 side = goes_left(grove, tree, node, row[fields[FEATURE]])
-                shares &= goes_left(grove, tree, node, fillers[fields[FEATURE]]) == side
+                same = goes_left(grove, tree, node, fillers[fields[FEATURE]]) == side
+                blank |= 0 < min((shares & same).sum(), (shares & ~same).sum()) < 3
+                shares &= same
                 node = fields[LEFT] + (not side)
     return weights
 

@@ -311,7 +311,6 @@ def test_rows_picked_by_their_arm_get_no_average():
         (lambda f, r: "y", "outcome"),
         (lambda f, r: f.y > 1, "outcome"),
         (lambda f, r: r.iate().estimate, "validator"),
-        (lambda f, r: r.iate().estimate > 1, "validator"),
         (lambda f, r: "g", "keeps only columns with a role"),
         (lambda f, r: f.g.iloc[5:], "lacks 5"),
     ],
@@ -373,3 +372,20 @@ def test_csv_stata_and_parquet_give_the_same_results(frame, tmp_path):
         pd.read_parquet(tmp_path / "s.parquet", dtype_backend="pyarrow"),
     ):
         np.testing.assert_array_equal(effects(read, **keywords), effects(study, **keywords))
+
+
+def test_a_sparse_dummy_does_not_excuse_groups_cut_from_effects(frame):
+    frame = frame.assign(top=frame.x2 > 1.5, y=frame.y + frame.d * frame.x1)
+    results = trained(frame, var_x_name_ord=["x1", "x2", "top"]).predict()
+    with pytest.raises(ValueError, match="validator"):
+        results.gate(results.iate().estimate > 1)
+
+
+def test_bands_from_cut_are_ordered_and_cluster_ids_may_differ_in_case(frame):
+    bands = pd.qcut(frame.x2, 6)
+    ids = (frame.index // 8).astype(str) + np.where(frame.index % 2, "a", "A")
+    model = trained(frame.assign(x2=bands, c=ids), var_cluster_name="c")
+    assert "100 clusters" in str(model.predict())
+    assert model.predict().gate("x2").labels.group.tolist() == [
+        str(band) for band in bands.cat.categories
+    ]

@@ -13,10 +13,8 @@ from tests.helpers import quick, simple, trained
 
 def numbers(**keywords):
     model = trained(simple(600), var_x_name_unord="g", cf_boot=80, **keywords)
-    new, policy = (
-        model.predict(simple(5000, seed=1)),
-        OptimalPolicy(var_x_name_ord=["x1", "x2"], pt_depth=3, **keywords),
-    )
+    new = model.predict(simple(5000, seed=1))
+    policy = OptimalPolicy(var_x_name_ord=["x1", "x2"], pt_depth=3, **keywords)
     found = [
         model.predict().iate(),
         new.iate(),

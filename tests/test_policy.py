@@ -82,17 +82,18 @@ def test_limited_best_scores_are_within_a_row_of_the_linear_programme(seed):
     frame[ARMS] = (frame[ARMS] + [0, 1, 1]).round(0 if seed % 2 else 6)
     shares, budget = rng.uniform(0.05, 0.4, 2), rng.uniform(15, 60)
     rule = policy(
-        gen_method="best_policy_score", var_w_name="w", other_costs_of_treat={"s1": 0.3, "s2": "cost"},
-        other_max_shares=[1, *shares], other_budget=budget,
-    ).solve(frame)  # fmt: skip
+        gen_method="best_policy_score",
+        var_w_name="w",
+        other_costs_of_treat={"s1": 0.3, "s2": "cost"},
+        other_max_shares=[1, *shares],
+        other_budget=budget,
+    ).solve(frame)
 
     weight = (frame.w / frame.w.mean()).to_numpy()[:, None]
     costs = weight * np.column_stack([np.zeros(rows), np.full(rows, 0.3), frame.cost])
     reward = weight * frame[ARMS].to_numpy() - costs
-    use, room = (
-        [(weight * np.eye(3)[k]).ravel() for k in (1, 2)] + [costs.ravel()],
-        [*(shares * rows), budget],
-    )
+    use = [(weight * np.eye(3)[k]).ravel() for k in (1, 2)] + [costs.ravel()]
+    room = [*(shares * rows), budget]
     best = -linprog(
         -reward.ravel(), use, room, sparse.kron(sparse.eye(rows), np.ones((1, 3))), np.ones(rows)
     ).fun
@@ -158,10 +159,8 @@ def test_dates_and_ordered_categories_print_and_round_trip():
 
 @pytest.mark.parametrize("method", ["policy_tree", "best_policy_score"])
 def test_harm_is_minimised(method):
-    frame, keywords = (
-        planted(),
-        {"gen_method": method, "var_x_name_ord": "x", "other_costs_of_treat": [0, 0.5, 1]},
-    )
+    frame = planted()
+    keywords = {"gen_method": method, "var_x_name_ord": "x", "other_costs_of_treat": [0, 0.5, 1]}
     flipped = policy(maximize=False, **keywords).solve(
         frame.assign(**{arm: -frame[arm] for arm in ARMS})
     )
@@ -282,3 +281,28 @@ def test_a_rule_by_predictions_can_demand_significance_and_round_trips(example_m
     )
     with pytest.raises(ValueError, match=r"from_json\(text, model\)"):
         Rule.from_json(careful.to_json()).allocate(new)
+
+
+@pytest.mark.parametrize("method", ["policy_tree", "best_policy_score"])
+def test_the_budget_covers_rows_that_training_set_aside(method):
+    frame = simple(1200)
+    results = trained(frame, lc_cs_cv=False).predict()
+    learner = OptimalPolicy(
+        gen_method=method, var_x_name_ord="x2", other_costs_of_treat=[0, 0.1], other_budget=20
+    )
+    rule = learner.solve(results)
+    assert 180 < rule.allocate(frame).sum() == round(10 * rule.spending) <= 200
+    assert learner.evaluate(results, folds=3).estimate[0] > 0.2
+
+
+def test_dropping_rows_does_not_make_an_evaluation_out_of_sample(frame, model):
+    learner = OptimalPolicy(var_x_name_ord="x2")
+    rule = Rule.from_json(learner.solve(model.predict()).to_json())
+    with pytest.raises(ValueError, match="these very rows"):
+        learner.evaluate(model.predict(frame.iloc[200:]), rule)
+    assert learner.evaluate(trained(simple(seed=1)).predict(), rule).estimate[0] > 0.5
+
+
+def test_many_levels_are_no_id_in_a_small_fold():
+    frame = scored(1000, job=np.arange(1000) % 300)
+    assert_near(policy(var_x_name_unord="job", pt_depth=1).evaluate(frame), 0, 0.06)

@@ -1,5 +1,7 @@
 import json
 import pickle
+from decimal import Decimal
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
@@ -47,7 +49,8 @@ def test_a_new_process_gives_identical_results(frame, python, tmp_path):
         var_cluster_name="c",
     )
     model.save(tmp_path / "model")
-    code = "from tests.test_storage import *; print(everything(ModifiedCausalForest.load('model')), end='')"
+    code = "from tests.test_storage import *\n"
+    code += "print(everything(ModifiedCausalForest.load('model')), end='')"
     assert python("-c", code) == everything(model)
 
 
@@ -153,3 +156,21 @@ def test_pickle_and_clone(model, frame):
     assert clone(model).train(frame).predict().iate().equals(model.predict().iate())
     assert clone(model).set_params(cf_boot=8).get_params()["cf_boot"] == 8
     assert clone(OptimalPolicy(var_x_name_ord=["a"])).get_params()["var_x_name_ord"] == ["a"]
+
+
+def test_amounts_that_few_rows_have_cannot_be_read_from_the_bins(frame):
+    amount = (frame.x1.abs() * 1000).round(2).where(frame.index % 10 == 0, 0)
+    edges = trained(frame.assign(x1=amount)).study.schema.features.edges[0]
+    centres = list(accumulate(edges, lambda centre, edge: 2 * edge - centre, initial=0))
+    assert not np.isin(np.round(centres, 2), amount[amount > 0]).any()
+
+
+def test_decimal_codes_survive(frame, tmp_path):
+    coded = frame.assign(g=[Decimal(k % 3) for k in range(400)]).set_axis(
+        [*map(Decimal, range(400))]
+    )
+    model = trained(coded, var_x_name_unord="g")
+    model.save(tmp_path / "model")
+    assert str(ModifiedCausalForest.load(tmp_path / "model").predict(coded).gate("g")) == str(
+        model.predict().gate("g")
+    )

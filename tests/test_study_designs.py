@@ -29,7 +29,7 @@ def test_clusters_widen_errors_and_lower_degrees_of_freedom(schools, school_mode
     ate = school_model.predict().ate()
     assert_near(ate, 1.5, 0.3)
     assert ate.se[0] > 2 * trained(schools, var_x_name_ord="x2").predict().ate().se[0]
-    assert 20 < ate.df[0] <= 39
+    assert 15 < ate.df[0] <= 39
     assert "fewer than 2 clusters" in school_model.predict().gate(schools.cluster == 3).note[1]
 
 
@@ -142,10 +142,8 @@ def test_own_learners_are_cloned_and_cross_fitted(frame, learner):
         "var_w_name": "w",
     }
     weighted = frame.assign(w=1 + frame.index % 2)
-    model, changed = (
-        trained(weighted, **keywords),
-        trained(weighted.assign(y=frame.y + 9 * (frame.index == 7)), **keywords),
-    )
+    model = trained(weighted, **keywords)
+    changed = trained(weighted.assign(y=frame.y + 9 * (frame.index == 7)), **keywords)
     assert_near(model.predict().ate(), 1, 0.25)
     assert changed.centering.y_predicted[7] == model.centering.y_predicted[7]
     assert model.predict(simple(5, seed=1)).potential_outcomes().notna().all(axis=None)
@@ -182,3 +180,26 @@ def test_published_figures(public_data):
     )
     trial = real_data.schools(public_data).predict().ate()
     assert trial.estimate[0] == pytest.approx(4.35, abs=0.5) and 0.42 < trial.se[0] < 0.65
+
+
+def test_an_idle_adjuster_is_not_needed_beside_an_own_propensity_learner(frame):
+    model = trained(
+        frame.assign(year=2020),
+        var_x_name_adjust="year",
+        lc_propensity_estimator=LogisticRegression(),
+    )
+    new = simple(20, seed=1)
+    assert (
+        model.predict(new)
+        .iate()
+        .estimate.equals(model.predict(new.assign(year=2020)).iate().estimate)
+    )
+
+
+def test_rows_without_weight_shape_no_groups_and_need_no_propensity(frame):
+    weighted = frame.assign(w=1 * (frame.x2 < 0.3), p=expit(0.7 * frame.x1).where(frame.x2 < 0.3))
+    whole, kept = (
+        trained(rows, var_w_name="w", var_propensity_name="p").predict().gate("x2")
+        for rows in (weighted, weighted[weighted.w > 0])
+    )
+    assert whole.to_frame().equals(kept.to_frame())

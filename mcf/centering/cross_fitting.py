@@ -1,5 +1,6 @@
 """Gives each row predictions from models that never saw it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,7 @@ from mcf.centering.own_learners import OwnLearner
 from mcf.centering.propensity import PropensityModel, proper
 from mcf.config import Config
 from mcf.data.grid import Array
-from mcf.data.sample import Rows, Sample, Stream, generator
+from mcf.data.sample import Rows, Sample, Stream, generator, mean_of
 from mcf.parallel import Pool
 
 
@@ -35,19 +36,19 @@ class Centering:
         if not self.propensity_models:
             known = rows.known_propensity
             return None if known is None else proper(known, self.shares)
-        if not rows.complete or any(model is None for model in self.propensity_models):
+        if not _can_predict(self.propensity_models, rows):
             return None
         found = [_propensity(model, rows, self.shares) for model in self.propensity_models]
-        return sum(found) / len(found)
+        return mean_of(found)
 
     def prognosis(self, rows: Rows, outcome: int) -> Prognosis | None:
         models = self.outcome_models[outcome]
-        if not rows.complete or any(model is None for model in models):
+        if not _can_predict(models, rows):
             return None
         by_model = zip(
             *(_prognosis(model, rows, len(self.shares)) for model in models), strict=True
         )
-        return Prognosis(*(sum(parts) / len(models) for parts in by_model))
+        return Prognosis(*map(mean_of, by_model))
 
     def level_variance(self, rows: Rows, outcome: int) -> Array | None:
         """The additive models' posterior variance, and the folds' disagreement on top."""
@@ -67,7 +68,8 @@ class Centering:
 def centre(sample: Sample, fold: Array, config: Config, pool: Pool) -> tuple[Centering, Nuisances]:
     """Fit a model without each fold, and predict the fold. Rows in fold -1 only train."""
     folds = range(fold.max() + 1)
-    propensity_models, propensity = [], np.empty((len(sample), sample.arms))
+    propensity_models: list[PropensityModel | OwnLearner | None] = []
+    propensity = np.empty((len(sample), sample.arms))
     if sample.known_propensity is not None:
         propensity = proper(sample.known_propensity, sample.shares)
     else:
@@ -78,16 +80,21 @@ def centre(sample: Sample, fold: Array, config: Config, pool: Pool) -> tuple[Cen
 
     outcomes = sample.outcome.shape[1]
     jobs = [(j, k) for j in range(outcomes) for k in folds]
-    fitted = pool.map(_fit_outcome, jobs, sample, fold, propensity, config, label="Centering")
+    centred = pool.map(_fit_outcome, jobs, sample, fold, propensity, config, label="Centering")
     outcome_models: list[list[OutcomeModel | OwnLearner | None]] = [[] for _ in range(outcomes)]
     mean, scores = np.zeros(sample.outcome.shape), np.zeros((*sample.outcome.shape, sample.arms))
-    for (j, k), (outcome_model, prognosis) in zip(jobs, fitted, strict=True):
+    for (j, k), (outcome_model, prognosis) in zip(jobs, centred, strict=True):
         outcome_models[j].append(outcome_model)
         mean[fold == k, j] = prognosis.mean(propensity[fold == k])
         scores[fold == k, j] = np.column_stack([prognosis.level, prognosis.effects])
     used = fold >= 0
     centering = Centering(sample.shares, propensity_models, outcome_models)
     return centering, Nuisances(propensity[used], mean[used], scores[used])
+
+
+def _can_predict(models: Sequence[object], rows: Rows) -> bool:
+    lacks_frames = isinstance(models[0], OwnLearner) and rows.frames is None
+    return rows.complete and models[0] is not None and not lacks_frames
 
 
 def _served(fold: Array, k: int) -> Array:
@@ -98,7 +105,8 @@ def _served(fold: Array, k: int) -> Array:
 def _fit_propensity(
     k: int, sample: Sample, fold: Array, config: Config
 ) -> tuple[PropensityModel | OwnLearner, Array]:
-    train, model = sample.take(fold != k), None
+    train = sample.take(fold != k)
+    model: PropensityModel | OwnLearner
     if config.lc_propensity_estimator is None:
         model = PropensityModel.fit(train)
     else:

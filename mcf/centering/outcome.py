@@ -1,4 +1,4 @@
-"""The default model of m(x) = E[Y | x]: an additive model, and a random forest on what it leaves."""
+"""The default model of m(x) = E[Y | x]: an additive model, then a random forest on the rest."""
 
 from dataclasses import dataclass
 from typing import NamedTuple, Self

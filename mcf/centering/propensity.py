@@ -20,10 +20,16 @@ class PropensityModel:
     @classmethod
     def fit(cls, sample: Sample) -> Self:
         targets = sample.indicators.T.astype(float)[int(sample.arms == 2) :]
-        return cls([
-            fit_additive(Problem(sample.codes, sample.grid, target, sample.weight, sample.cluster, LOGISTIC))
-            for target in targets
-        ])  # fmt: skip
+        return cls(
+            [
+                fit_additive(
+                    Problem(
+                        sample.codes, sample.grid, target, sample.weight, sample.cluster, LOGISTIC
+                    )
+                )
+                for target in targets
+            ]
+        )
 
     def predict(self, codes: Array) -> Array:
         logits = np.hstack([model.predict(codes) for model in self.against_rest])

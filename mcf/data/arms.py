@@ -42,7 +42,8 @@ class Arms:
         control = shown[0] if control is None else control
         if control not in labels:
             raise ValueError(
-                f"gen_control={control!r} is not an arm of {column.name!r}. {suggestion(control, labels)}"
+                f"gen_control={control!r} is not an arm of {column.name!r}. "
+                f"{suggestion(control, labels)}"
             )
         numbered = sorted(labels, key=lambda label: label != control)
         arms = cls(column.name, numbered, [numbered.index(label) for label in shown])
@@ -66,7 +67,8 @@ class Arms:
             return [(k, against) for k in self.shown if k != against]
         if self.number(treatment) == against:
             raise ValueError(
-                f"Arm {treatment!r} is the control here. Pass control=... to compare it with another."
+                f"Arm {treatment!r} is the control here. Pass control=... to compare it with "
+                "another."
             )
         return [(self.number(treatment), against)]
 

@@ -1,6 +1,7 @@
 """Reading single columns, whatever their dtype, with errors that name the cause."""
 
 from collections.abc import Hashable, Iterable
+from decimal import Decimal
 from numbers import Real
 from typing import Any
 
@@ -32,7 +33,7 @@ def is_categorical(column: pd.Series) -> bool:
 
 def holds_text(column: pd.Series) -> bool:
     return column.dtype.kind not in "biufmM" and any(
-        isinstance(value, str | bytes) for value in column.dropna().unique()
+        isinstance(value, str | bytes | pd.Interval) for value in column.dropna().unique()
     )
 
 
@@ -89,12 +90,17 @@ def as_labels(column: pd.Series) -> tuple[Array, list[Any]]:
     return np.array([position.get(label, -1) for label in plain] + [-1])[codes], labels
 
 
-def complete_labels(column: pd.Series, role: str) -> tuple[Array, list[Any]]:
+def complete_labels(column: pd.Series, role: str, cased: bool = False) -> tuple[Array, list[Any]]:
     codes, labels = as_labels(column)
     infinite = [k for k, label in enumerate(labels) if label in (np.inf, -np.inf)]
     _refuse_gaps(np.isin(codes, [-1, *infinite]), column, role)
-    refuse_lookalikes(labels, column.name)
+    refuse_lookalikes(labels, column.name, cased)
     return codes, labels
+
+
+def cluster_codes(column: pd.Series) -> Array:
+    """Generated ids may well differ in case alone."""
+    return complete_labels(column, "cluster", cased=True)[0]
 
 
 def labels_in_order(column: pd.Series, codes: Array, labels: list[Any]) -> list[Any]:
@@ -104,10 +110,11 @@ def labels_in_order(column: pd.Series, codes: Array, labels: list[Any]) -> list[
     return [labels[k] for k in rank[:-1].argsort()]
 
 
-def refuse_lookalikes(labels: Iterable[Any], name: Hashable) -> None:
+def refuse_lookalikes(labels: Iterable[Any], name: Hashable, cased: bool = False) -> None:
     seen: dict[str, Any] = {}
     for label in labels:
-        twin = seen.setdefault(str(label).strip().casefold(), label)
+        text = str(label).strip()
+        twin = seen.setdefault(text if cased else text.casefold(), label)
         if twin is not label:
             raise ValueError(
                 f"Column {name!r} has the labels {twin!r} and {label!r}, which differ only in "
@@ -118,6 +125,8 @@ def refuse_lookalikes(labels: Iterable[Any], name: Hashable) -> None:
 def _plain(label: Any) -> Any:
     if isinstance(label, np.number | np.bool_ | np.str_):
         label = label.item()
+    if isinstance(label, Decimal):
+        label = int(label) if label == label.to_integral_value() else float(label)
     if isinstance(label, float) and label.is_integer():
         return int(label)
     if isinstance(label, Real):

@@ -20,6 +20,7 @@ from mcf.data.grid import BINS, CODE, MISSING, Array, Grid
 from mcf.problems import UnseenLevelWarning, listing, warn
 
 MAX_LEVELS = 5000
+FEW_VALUES = 12
 TAIL_ROWS = 5  # rows that share each outer bin, so that no outlier has a bin to itself
 ELSE_UNORDERED = ", or name it in var_x_name_unord if its values are categories"
 
@@ -46,12 +47,8 @@ class Reader:
         refuse_lookalikes(levels, column.name)
         if ordered:
             levels = labels_in_order(column, codes, levels)
-        elif len(levels) > min(MAX_LEVELS, max(20, len(column) // 2)):
-            raise ValueError(
-                f"Unordered feature {column.name!r} has {len(levels):,} levels (such as "
-                f"{levels[0]!r}) in {len(column):,} rows; the limit is {MAX_LEVELS:,}, and half "
-                "the rows. Leave it out if it is an id; else merge levels or treat it as ordered."
-            )
+        elif len(levels) > MAX_LEVELS:
+            raise _too_many_levels(column, f"the limit is {MAX_LEVELS:,}")
         return cls(column.name, ordered, levels, False)
 
     def read(self, column: pd.Series) -> tuple[Array, list[Any]]:
@@ -60,7 +57,7 @@ class Reader:
             values = as_numbers(column, ELSE_UNORDERED)
             if self.holds_times != _holds_times(column) and not np.isnan(values).all():
                 raise ValueError(
-                    f"Feature {self.name!r} held {'dates or durations' if self.holds_times else 'numbers'} "
+                    f"Feature {self.name!r} held {'times' if self.holds_times else 'numbers'} "
                     f"in training, but now has dtype {column.dtype}. Convert it."
                 )
             return values, []
@@ -68,6 +65,20 @@ class Reader:
         known = {level: float(k) for k, level in enumerate(self.levels)}
         values = np.array([known.get(label, np.nan) for label in labels] + [np.nan])[codes]
         return values, [label for label in labels if label not in known]
+
+
+def refuse_ids(frame: pd.DataFrame, names: Iterable[Hashable]) -> None:
+    for name in names:
+        if frame[name].nunique() > max(20, len(frame) // 2):
+            raise _too_many_levels(frame[name], "the limit is half the rows")
+
+
+def _too_many_levels(column: pd.Series, limit: str) -> ValueError:
+    return ValueError(
+        f"Unordered feature {column.name!r} has {column.nunique():,} levels (such as "
+        f"{column.dropna().tolist()[0]!r}) in {len(column):,} rows; {limit}. Leave it out if it "
+        "is an id; else merge levels or treat it as ordered."
+    )
 
 
 def _holds_times(column: pd.Series) -> bool:
@@ -155,13 +166,14 @@ def _bin_centres(present: Array) -> Array:
     finite = present[np.isfinite(present)]
     if not len(finite):
         return np.zeros(1)
-    distinct = finite[np.append(True, finite[1:] > finite[:-1])]
-    if len(distinct) <= min(BINS, len(finite) // TAIL_ROWS + 2):
-        return distinct
+    firsts = np.flatnonzero(np.append(True, finite[1:] > finite[:-1]))
+    shared = np.median(np.diff(firsts, append=len(finite))) >= 3  # codes and counts, not amounts
+    if len(firsts) <= (BINS if shared else FEW_VALUES):
+        return finite[firsts]
     tail = min(TAIL_ROWS + len(finite) // 2000, len(finite) // 4)
     inner = finite[tail : len(finite) - tail]
-    # Halfway between neighbours: a saved model then holds no one's exact value.
-    at = np.linspace(0, len(inner) - 2, BINS * 3 // 4).astype(int)
+    # Between neighbours, and far fewer than the rows: a saved model then holds no one's value.
+    at = np.linspace(0, len(inner) - 2, min(BINS * 3 // 4, 2 + len(inner) // 4)).astype(int)
     quantiles = inner[at] * 0.61 + inner[at + 1] * 0.39
     even = np.linspace(quantiles[0], quantiles[-1], BINS // 4)
     return np.unique(np.concatenate([quantiles, even]))

@@ -3,6 +3,7 @@
 import datetime
 from collections.abc import Hashable
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any, Self
 
 import numpy as np
@@ -18,7 +19,7 @@ PARSERS: dict[str, Any] = {
     "datetime": pd.Timestamp,
     "Timedelta": pd.Timedelta,
     "timedelta": pd.Timedelta,
-    "Decimal": float,
+    "Decimal": Decimal,
 }
 
 
@@ -62,7 +63,7 @@ class StoredColumn:
             column.infer_objects()
             if "pyarrow" in self.dtype or self.dtype == "str"
             else column.astype(self.dtype)
-        )  # type: ignore[call-overload]
+        )
 
 
 def _written(value: Any) -> Any:

@@ -45,7 +45,7 @@ class Index:
 
     @classmethod
     def of(cls, predictions: Array, noise: float = 1) -> Self:
-        """Predictions that vary by mere rounding, beside the outcome's `noise`, count as constant."""
+        """Predictions that hardly vary beside the outcome's `noise` count as constant."""
         spread = predictions.std(axis=0)
         return cls(predictions.mean(axis=0), np.where(spread > 1e-6 * noise, spread, np.inf))
 

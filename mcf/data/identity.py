@@ -1,10 +1,11 @@
 """Recognises training rows in a frame to predict, by their index label and features."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 
+from mcf.data.columns import as_labels, as_numbers
 from mcf.data.features import Reader
 from mcf.data.grid import Array
 
@@ -48,6 +49,20 @@ class KnownRows:
         return _numbered(self.keys.to_numpy(), self.frame[names]).get_indexer(
             _numbered(keys, frame[names])
         )
+
+    def differs(self, frame: pd.DataFrame, position: Array, names: Iterable[Hashable]) -> Array:
+        """Whether each recognised row has changed in any of these columns."""
+        found, changed = position != NEW, np.zeros(len(frame), bool)
+        for name in (name for name in names if name in frame.columns):
+            now, then = frame[name][found], self.frame[name].iloc[position[found]]
+            if now.dtype.kind in "biuf" and then.dtype.kind in "biuf":
+                changed[found] |= ~np.isclose(
+                    as_numbers(now), as_numbers(then), 1e-6, 0, equal_nan=True
+                )
+            else:
+                both, _ = as_labels(pd.concat([now.astype(object), then.astype(object)]))
+                changed[found] |= both[: len(now)] != both[len(now) :]
+        return changed
 
 
 def _numbered(keys: Array, further: pd.DataFrame) -> pd.Index:

@@ -5,7 +5,7 @@ import pandas as pd
 
 from mcf.config import Names
 from mcf.data.arms import Arms
-from mcf.data.columns import complete_numbers, require_columns
+from mcf.data.columns import as_numbers, require_columns
 from mcf.data.grid import Array
 from mcf.data.sample import Sample
 from mcf.problems import listing
@@ -16,14 +16,15 @@ IMPLAUSIBLE = 5  # standard errors
 def _order(arms: Arms) -> str:
     return (
         f"var_propensity_name takes a column for each arm, in the order "
-        f"{listing(arms.labels[k] for k in arms.shown)}; with two arms, that of {arms.labels[1]!r} will do."
+        f"{listing(arms.labels[k] for k in arms.shown)}; with two arms, that of "
+        f"{arms.labels[1]!r} will do."
     )
 
 
 def read_propensities(frame: pd.DataFrame, names: Names, arms: Arms) -> Array:
-    """(rows, arms)"""
+    """(rows, arms). A row to predict may have gaps, and then lacks support."""
     require_columns(frame, names)
-    given = np.column_stack([complete_numbers(frame[name], "propensity") for name in names])
+    given = np.column_stack([as_numbers(frame[name]) for name in names])
     if len(names) == 1 and len(arms.labels) == 2:
         propensity = np.column_stack([1 - given, given])
     elif len(names) == len(arms.labels):
@@ -52,5 +53,6 @@ def check_propensities(sample: Sample, arms: Arms, names: Names) -> None:
             if impossible or abs(sums.sum()) > IMPLAUSIBLE * np.sqrt(sums @ sums):
                 raise ValueError(
                     f"The propensities in {listing(names)} do not fit who is in arm {label!r} "
-                    f"({assigned.mean():.1%} of rows; they average {known.mean():.1%}). {_order(arms)}"
+                    f"({assigned.mean():.1%} of rows; they average {known.mean():.1%}). "
+                    f"{_order(arms)}"
                 )

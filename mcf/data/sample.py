@@ -1,7 +1,9 @@
 """The validated arrays that every stage works on, and how their rows are dealt out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from functools import reduce
 from typing import Self
 
 import numpy as np
@@ -160,3 +162,8 @@ def standardise(values: Array, weight: Array) -> tuple[float, float]:
     """The weighted mean and standard deviation; a constant gets exactly itself, and 1."""
     centre = values[0] + np.average(values - values[0], weights=weight)
     return float(centre), float(np.sqrt(np.average((values - centre) ** 2, weights=weight))) or 1.0
+
+
+def mean_of(arrays: Sequence[Array] | Array) -> Array:
+    """Adds them in order, so that a row's mean is rounded alike among any other rows."""
+    return reduce(np.add, arrays) / len(arrays)

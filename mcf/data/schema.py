@@ -9,7 +9,7 @@ import pandas as pd
 from mcf.config import Config
 from mcf.data.arms import Arms
 from mcf.data.columns import (
-    complete_labels,
+    cluster_codes,
     complete_numbers,
     holds_text,
     is_categorical,
@@ -42,7 +42,7 @@ class Schema:
         frames = None
         if learners and all(name in frame.columns for name in config.confounders):
             frames = Frames(frame[list(config.confounders)], self.features.as_numbers(frame))
-        return Rows(codes, complete and (frames is not None or not learners), known, frames)
+        return Rows(codes, complete, known, frames)
 
 
 def read_training_frame(frame: pd.DataFrame, config: Config) -> tuple[Schema, Sample, Array]:
@@ -66,8 +66,10 @@ def read_training_frame(frame: pd.DataFrame, config: Config) -> tuple[Schema, Sa
         outcome = np.column_stack([outcome, taken])
     cluster = np.zeros(len(frame), int)
     if config.var_cluster_name is not None:
-        cluster, _ = complete_labels(frame[config.var_cluster_name], "cluster")
+        cluster = cluster_codes(frame[config.var_cluster_name])
 
+    for name in config.var_propensity_name:
+        complete_numbers(frame[name], "propensity")
     features = Features.learn(frame, {x: orderedness(frame[x], config) for x in config.confounders})
     schema = Schema(
         features, sum(name in config.features for name in features.names), arms, treatment

@@ -20,6 +20,7 @@ from mcf.diagnostics.shared import centering_scores, feature_sets
 from mcf.effects import Estimates, Population
 from mcf.effects.aggregates import target_labels
 from mcf.effects.inference import dense_influence, gather
+from mcf.effects.means import obstacle
 from mcf.estimator import Scores
 from mcf.estimator.scores import Target
 from mcf.plots.diagnostics import plot_bounds
@@ -73,7 +74,8 @@ class Sensitivity(Table):
     def title(self) -> str:  # type: ignore[override]
         return (
             f"Bounds if a confounder explained {self.strength.outcome_share:.1%} of the outcome's "
-            f"residual variance and {self.strength.treatment_share:.1%} of the weights' (rho = {self.strength.rho:g})"
+            f"residual variance and {self.strength.treatment_share:.1%} of the weights' (rho = "
+            f"{self.strength.rho:g})"
         )
 
     def _limits(self, pair: Estimates, factor: float) -> Array:
@@ -89,7 +91,7 @@ class Sensitivity(Table):
         return self._limits(pair, Strength(share, share, self.strength.rho).factor)
 
     def _robustness(self, pair: Estimates, of_limit: bool) -> float:
-        """The equal shares at which the bound nearer to zero, or its confidence limit, reaches it."""
+        """The equal shares at which the nearer bound, or its confidence limit, reaches zero."""
         side = 1 - of_limit if pair.estimate[0] > 0 else 2 + of_limit
 
         def distance(share: float) -> float:
@@ -100,7 +102,7 @@ class Sensitivity(Table):
         return 1.0 if distance(STRONGEST) > 0 else brentq(distance, 0, STRONGEST)
 
     def to_frame(self) -> pd.DataFrame:
-        """Each `estimate`, its bounds, their confidence limits `lower` and `upper`, and robustness values.
+        """Each `estimate`, its bounds, their limits `lower` and `upper`, and robustness values.
 
         `robustness` is the strength, equal on both scales, that would bring a bound to zero;
         `robustness_limit` the one that would bring its confidence limit there.
@@ -129,7 +131,8 @@ class Sensitivity(Table):
         """How to read the robustness values."""
         return (
             "A confounder would have to explain the share `robustness`, of both outcome and "
-            "treatment, to account for the whole effect; and `robustness_limit` to make it insignificant."
+            "treatment, to account for the whole effect; and `robustness_limit` to make it "
+            "insignificant."
         )
 
     def __repr__(self) -> str:
@@ -165,6 +168,9 @@ def sensitivity(
     study.refuse_instrument("sensitivity")
     check_share("level", level)
     sets = feature_sets(study, benchmark, study.config.confounders)
+    for target in targets:
+        if reason := obstacle(study, target, population.in_scores):
+            raise ValueError(f"There is no effect to bound: it {reason}.")
     pairs = [effect_and_scale(study.scores, target, population.in_scores) for target in targets]
 
     sample, rows = study.scores.sample, []
@@ -201,7 +207,7 @@ def sensitivity(
 
 
 def _spreads(scores: Scores, target: Target, weight: Array) -> Array:
-    """(rows, 2): values whose means are σ² and ν². The latter is debiased where that stays positive."""
+    """(rows, 2): values whose means are σ² and ν². The latter is debiased if still positive."""
     plain = scores.representer(target) ** 2
     debiased = 2 * (1 / scores.propensity[:, target.arms]).sum(axis=1) - plain
     return np.column_stack(
@@ -211,8 +217,6 @@ def _spreads(scores: Scores, target: Target, weight: Array) -> Array:
 
 def effect_and_scale(scores: Scores, target: Target, rows: Array) -> Estimates:
     weight = scores.sample.weight * rows * scores.supported(target)
-    if not weight.any():
-        raise ValueError("No rows have common support, so there is no effect to bound.")
     weight = weight / weight.sum()
     values = np.column_stack(
         [target.of(scores.by_arm(target.outcome)), _spreads(scores, target, weight)]

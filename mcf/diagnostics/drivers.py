@@ -13,6 +13,7 @@ from mcf.diagnostics.shared import feature_sets
 from mcf.effects import Estimates, Population
 from mcf.effects.aggregates import target_labels
 from mcf.effects.inference import dense_influence, gather
+from mcf.effects.means import obstacle
 from mcf.effects.ratios import ratios
 from mcf.estimator.scores import Target
 from mcf.parallel import open_pool
@@ -37,12 +38,10 @@ def importance(population: Population, features: Any, targets: list[Target]) -> 
 
     parts, labels, total = [], [], len(sets)
     for target in targets:
-        rows, effect = (
-            population.in_scores & scores.supported(target),
-            target.of(scores.by_arm(target.outcome)),
-        )
-        if len(np.unique(fold[rows])) < 2:
-            raise ValueError("Too few rows have common support to judge importance out of sample.")
+        rows = population.in_scores & scores.supported(target)
+        effect = target.of(scores.by_arm(target.outcome))
+        if len(np.unique(fold[rows])) < 2 or obstacle(study, target, rows):
+            raise ValueError("Too few rows in each arm have common support to judge importance.")
         centre, scale = standardise(effect[rows], sample.weight[rows])
         effect = (effect - centre) / scale
         problem = replace(sample, outcome=effect[:, None]).take(rows)
@@ -77,7 +76,7 @@ def importance(population: Population, features: Any, targets: list[Target]) -> 
 
 
 def _losses(k: int, sample: Sample, fold: Array, sets: dict[Hashable, Array]) -> Array:
-    """(rows of fold k, sets + 1): the extra squared error without each set, then without any feature."""
+    """(rows of fold k, sets + 1): the extra squared error without each set, then without all."""
     train, test, every = sample.take(fold != k), fold == k, np.arange(len(sample.grid))
 
     def squared_errors(features: Array) -> tuple[Array, Array]:

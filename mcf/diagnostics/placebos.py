@@ -23,7 +23,7 @@ def placebo(population: Population, column: Column) -> Estimates:
         _among_controls(population) if column is None else _on_outcome(population, column)
     )
     retrained = Population(
-        Study.train(frame, replace(config, cf_boot=min(config.cf_boot, TREES))), None
+        Study.retrain(frame, replace(config, cf_boot=min(config.cf_boot, TREES))), None
     )
     found = group_effects(retrained, everyone(retrained), effect_targets(retrained.study))
     kind = (
@@ -45,7 +45,8 @@ def _on_outcome(population: Population, by: Column) -> tuple[pd.DataFrame, Confi
     name = "placebo" if column.name is None else column.name
     if name in (*config.var_y_name, config.var_d_name, config.var_iv_name):
         raise ValueError(
-            f"{name!r} is an outcome or the treatment. A placebo outcome is fixed before treatment, such as past earnings."
+            f"{name!r} is an outcome or the treatment. A placebo outcome is fixed before "
+            "treatment, such as past earnings."
         )
     frame = _training_frame(population, population.score_row[population.scored])
     frame[name] = column[population.scored].array

@@ -187,8 +187,9 @@ def _warn_of_lost_rows(population: Population, targets: list[Target]) -> None:
     for target in targets:
         supported = population.supported(target)
         if supported is not None and target.outcome == targets[0].outcome:
-            if target.treated:
-                supported = supported[population.arm == target.arm]
+            supported = supported[
+                population.counted & (not target.treated or population.arm == target.arm)
+            ]
             worst = max(worst, 1 - supported.mean() if len(supported) else 0)
     if worst > NOTABLE_LOSS:
         warn(

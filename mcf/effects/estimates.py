@@ -116,7 +116,7 @@ class Estimates(Table):
         return varies, self.covariance[np.ix_(varies, varies)] / np.outer(se, se)
 
     def select(self, rows: Any) -> Self:
-        """Some of the estimates, by position or by a mask, for a joint test or a plot of their own."""
+        """Some of the estimates, by position or by a mask, to test or plot on their own."""
         rows = np.arange(len(self))[np.atleast_1d(np.asarray(rows))]
         arrays = {
             name: value[..., rows]
@@ -147,7 +147,7 @@ class Estimates(Table):
     def differences(self, reference: Any = None, by: str | None = None) -> Estimates:
         """Each row minus the one that is alike, except that its `by` label is `reference`.
 
-        `by` defaults to the last label that varies, such as `group`; `reference` to its first value.
+        `by` defaults to the last label that varies, such as `group`; `reference` to its first.
         """
         varying = [name for name in self.labels if self.labels[name].nunique(dropna=False) > 1]
         if not varying:

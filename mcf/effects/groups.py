@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from mcf.tables import number
 MISSING_GROUP = "(missing)"
 MAX_DISCRETE = 20  # numbers with more values than this are cut at quantiles
 MAX_GROUPS = 2000
-Column = Hashable | pd.Series
+Column: TypeAlias = Hashable | pd.Series
 
 
 @dataclass(frozen=True)
@@ -60,12 +60,12 @@ def exogenous(population: Population, by: Column) -> pd.Series:
 def _by_one(population: Population, by: Column, bins: int) -> Groups:
     column, study = population.column(by), population.study
     unordered = not isinstance(by, pd.Series) and by in study.config.var_x_name_unord
-    labels, assign = (
-        _discrete(column) if unordered or _is_discrete(column) else _quantiles(column, bins)
-    )
-    if (assign(column) == len(labels)).any():
+    counted = column[population.counted]
+    discrete = unordered or _is_discrete(counted)
+    labels, assign = _discrete(counted) if discrete else _quantiles(counted, bins)
+    member, training = np.where(population.counted, assign(column), 0), None
+    if (member == len(labels)).any():
         labels = [*labels, MISSING_GROUP]
-    member, training = assign(column), None
     if (
         not isinstance(by, pd.Series)
         and by in study.config.confounders
@@ -148,12 +148,14 @@ def refuse_endogenous(population: Population, by: Column, member: Array) -> None
         kind = _source(population, population.on_scores(member, -1))
     if kind == "treatment":
         raise ValueError(
-            "These groups follow from the treatment. For effects among the treated use atet(), or gate(z, treated=True)."
+            "These groups follow from the treatment. For effects among the treated use atet(), "
+            "or gate(z, treated=True)."
         )
     if kind:
         raise ValueError(
             f"These groups follow from the {kind} of the same rows, which biases their effects. To "
-            "group by predicted effect use model.validator.quantile_groups(); for the treated, atet()."
+            "group by predicted effect use model.validator.quantile_groups(); for the treated, "
+            "atet()."
         )
 
 
@@ -174,9 +176,13 @@ def _source(population: Population, member: Array) -> str | None:
         )
         return bool((ranges["min"].to_numpy()[1:] > ranges["max"].to_numpy()[:-1]).all())
 
-    def overlaps_little(codes: Array) -> bool:
-        ranges = pd.Series(codes[inside]).groupby(member).agg(["min", "max"])
-        return bool((ranges["max"] - ranges["min"]).sum() <= np.ptp(codes[inside]) > 0)
+    def cuts_feature(codes: Array) -> bool:
+        """Whether groups are ranges of these codes, but for the few rows in a bin that is cut."""
+        codes = codes[inside]
+        ranges = pd.Series(codes).groupby(member).agg(["min", "max"]).sort_values(["min", "max"])
+        lows, highs = ranges["min"].to_numpy()[1:], ranges["max"].to_numpy()[:-1]
+        shared = np.isin(codes, lows[lows == highs]).mean()
+        return bool((lows >= highs).all() and shared <= 0.03 * len(lows))
 
     suspects = [("treatment", arm) for arm in (sample.arm, *sample.indicators.T.astype(int))]
     for j, outcome in enumerate(sample.outcome.T):
@@ -189,4 +195,4 @@ def _source(population: Population, member: Array) -> str | None:
         ]
     kind = next((kind for kind, values in suspects if cut_from(values)), None)
     # A cut of one feature is legitimate, however well it separates something else.
-    return None if kind is None or any(map(overlaps_little, sample.codes)) else kind
+    return None if kind is None or any(map(cuts_feature, sample.codes)) else kind

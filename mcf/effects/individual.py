@@ -20,7 +20,7 @@ def contrast(population: Population, target: Target) -> tuple[Array, Array]:
 
 
 def _local(population: Population, target: Target) -> tuple[Array, Array]:
-    """Effects among compliers: what the instrument does to the outcome over what it does to take-up."""
+    """Effects among compliers: the instrument's effect on the outcome over that on take-up."""
     fit = population.study.fit
     excess, excess_variance = contrast(population, target)
     first_stage, first_variance = contrast(population, target._replace(outcome=len(fit.models) - 1))
@@ -28,7 +28,8 @@ def _local(population: Population, target: Target) -> tuple[Array, Array]:
     compliance = average * np.maximum(first_stage / average, LEAST_COMPLIANCE)
     deviation = excess / compliance
     variance = (excess_variance + deviation**2 * first_variance) / compliance**2
-    return fit.pass_through[target.outcome] + deviation, variance
+    room = np.ptp(fit.limits[target.outcome])
+    return (fit.pass_through[target.outcome] + deviation).clip(-room, room), variance
 
 
 def point_effects(population: Population, target: Target) -> Array:

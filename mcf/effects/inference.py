@@ -53,11 +53,9 @@ def gather(
 ) -> Estimates:  # noqa: B008
     """Join estimates that rest on the same clusters."""
     estimate, columns, df, n, note = (list(field) for field in zip(*parts, strict=True))
-    influence, freedom, notes = (
-        sparse.hstack(columns, format="csc"),
-        np.concatenate(df),
-        np.concatenate(note),
-    )
+    influence = sparse.hstack(columns, format="csc")
+    freedom = np.concatenate(df)
+    notes = np.concatenate(note)
     if influence.nnz > 0.1 * np.prod(influence.shape):
         influence = influence.toarray()
     product = influence.T @ influence

@@ -9,7 +9,7 @@ from mcf.effects.individual import contrast
 from mcf.effects.inference import Influence, by_cluster, degrees_of_freedom
 from mcf.effects.population import Population
 from mcf.effects.transport import Transport
-from mcf.estimator import Scores
+from mcf.estimator import Scores, Study
 from mcf.estimator.scores import Target
 
 CANNOT = "cannot be estimated: "
@@ -33,6 +33,11 @@ def score_means(
     return Influence(
         estimate, influence, df, n, _obstacles(scores, target, rows, group, groups, labels)
     )
+
+
+def obstacle(study: Study, target: Target, rows: Array) -> str:
+    """Why these scored rows have no average, or an empty string."""
+    return score_means(study.scores, target, rows - 1, 1, study.schema.arms.labels).note[0]
 
 
 def _obstacles(
@@ -79,7 +84,7 @@ def _new_means(
     population: Population, groups: Groups, target: Target, transport: Transport
 ) -> Influence:
     """The rows' mean prediction, plus the score residuals of training rows that are like them."""
-    study, scores = population.study, population.study.scores
+    scores = population.study.scores
     weight, supported = population.weight, population.supported(target)
     weight = weight * (1 if supported is None else supported)
     if target.treated:
@@ -121,7 +126,7 @@ def _new_means(
 
 
 def _predictions(population: Population, target: Target) -> tuple[Array, Array, Array]:
-    """The target for each predicted row, its error, and what each scored row's score leaves of its own."""
+    """Each row's prediction and its error; and each scored row's score less its prediction."""
     study, j = population.study, target.outcome
     if target.control is None:
         new, own = population.potential_outcomes(j), Population(study, None)

@@ -27,6 +27,7 @@ class Population:
     def __init__(self, study: Study, frame: pd.DataFrame | None) -> None:
         self.study = study
         self._effects: dict[int, Effects] = {}
+        self.obstacle = ""  # why the rows' own scores cannot stand for them
         if frame is None:
             self.frame, self.score_row = study.frame, study.score_row
             return
@@ -34,9 +35,32 @@ class Population:
         self.frame = frame.copy()
         self.rows = study.schema.rows(self.frame, study.config)
         self.score_row = np.full(len(frame), NEW)
-        if study.kept_frame is not None:
-            position = study.known_rows.find(self.frame)
-            self.score_row = np.where(position == NEW, NEW, study.score_row[position])
+        if study.kept_frame is None:
+            self.obstacle = "the model has none"
+        else:
+            self._recognise()
+
+    def _recognise(self) -> None:
+        known, config = self.study.known_rows, self.study.config
+        position = known.find(self.frame)
+        if (position != NEW).any():
+            further = (*config.var_x_name_adjust, *config.var_propensity_name)
+            position[known.differs(self.frame, position, further)] = NEW
+        self.score_row = np.where(position == NEW, NEW, self.study.score_row[position])
+        if new := np.count_nonzero(position == NEW):
+            self.obstacle = f"{new:,} of these rows are new"
+        elif not self.scored.any():
+            self.obstacle = "all of these rows were set aside"
+        elif np.bincount(position).max() > 1:
+            self.obstacle = "some of these rows are repeated"
+        elif known.differs(self.frame, position, [self.study.schema.arms.name]).any():
+            self.obstacle = "these rows' arms have changed"
+        elif config.var_w_name is not None:
+            then = read_weights(self.study.frame, config.var_w_name)[position]
+            if config.var_w_name not in self.frame.columns:
+                self.weight = then / then.max()
+            elif not np.allclose(self.weight, then / then.max(), 1e-6, 0):
+                self.obstacle = "these rows' weights have changed"
 
     @cached_property
     def rows(self) -> Rows:
@@ -57,10 +81,10 @@ class Population:
         """Whether each row enters aggregates, given support."""
         return self.scored if self.is_training else self.weight > 0
 
-    @cached_property
+    @property
     def is_training(self) -> bool:
         """Whether aggregates are means of the rows' own scores."""
-        return bool((self.score_row != NEW).all() and self.scored.any())
+        return not self.obstacle
 
     @cached_property
     def weight(self) -> Array:
@@ -85,7 +109,7 @@ class Population:
             self.study.scores  # noqa: B018 - a model without its rows has a better error
             raise ValueError(
                 f"{method} works on the scores of training rows, but "
-                f"{(self.score_row == NEW).sum():,} of these rows are new. Use model.predict()."
+                f"{self.obstacle}. Use model.predict()."
             )
 
     def column(self, column: Hashable | pd.Series) -> pd.Series:
@@ -114,7 +138,8 @@ class Population:
             if self.frame is not self.study.kept_frame:
                 raise
             raise ValueError(
-                f"{error} The model keeps only columns with a role; for others, use model.predict(df)."
+                f"{error} The model keeps only columns with a role; for others, use "
+                "model.predict(df)."
             ) from None
         return self.frame[column]
 
@@ -155,7 +180,7 @@ class Population:
         if self.propensity is None:
             return None
         arms = target.needs_support
-        return (self.propensity[:, arms] >= self.study.fit.floors[arms]).all(axis=1)
+        return np.asarray((self.propensity[:, arms] >= self.study.fit.floors[arms]).all(axis=1))
 
     def effects(self, outcome: int) -> Array:
         """(rows, arms) against the control; out of bag for training rows."""

@@ -11,7 +11,7 @@ from mcf.effects.estimates import Estimates, p_values, t_ratio
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Ratios(Estimates):
-    """`se` is the delta method's. Intervals and p-values invert the test of top - ratio × bottom = 0.
+    """`se` is the delta method's, but intervals invert the test of top - ratio × bottom = 0.
 
     That is Fieller's method; with an instrument it is Anderson and Rubin's.
     """

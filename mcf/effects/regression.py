@@ -6,8 +6,11 @@ import numpy as np
 
 from mcf.data.grid import Array
 from mcf.effects.inference import Influence, dense_influence
-from mcf.estimator import Scores
+from mcf.effects.means import CANNOT, obstacle
+from mcf.estimator import Study
 from mcf.estimator.scores import Target
+
+LEAST_INFORMED = 0.1  # a term's weight on an arm's rows, where 1 is what their propensity promises
 
 
 class Design(NamedTuple):
@@ -15,9 +18,9 @@ class Design(NamedTuple):
     columns: Array  # (scored rows, terms)
 
 
-def regress_scores(scores: Scores, target: Target, design: Design) -> Influence:
-    """The coefficients, with sandwich errors. A column that adds nothing to earlier ones gets a note."""
-    sample = scores.sample
+def regress_scores(study: Study, target: Target, design: Design) -> Influence:
+    """The coefficients, with sandwich errors. Those that the rows cannot tell get a note."""
+    scores, sample, arms = study.scores, study.scores.sample, study.schema.arms.labels
     weight = sample.weight * design.rows * scores.supported(target)
     scale = np.sqrt(weight @ design.columns**2)
     columns = design.columns / np.where(scale > 0, scale, 1)
@@ -36,9 +39,14 @@ def regress_scores(scores: Scores, target: Target, design: Design) -> Influence:
     found = dense_influence(
         placed.T @ response, placed * residual[:, None], leverage, sample.cluster
     )
-    note = np.where(
-        independent, "", "cannot be estimated: constant, or a combination of other terms"
-    )
+    note = np.full(len(scale), obstacle(study, target, design.rows), object)
+    for arm in target.arms:
+        inside = sample.arm == arm
+        informed = (placed[inside] ** 2).T @ (1 / scores.propensity[inside, arm])
+        note[informed < LEAST_INFORMED * (placed**2).sum(axis=0)] = (
+            f"{CANNOT}too few rows in arm {arms[arm]!r}"
+        )
+    note[~independent] = f"{CANNOT}constant, or a combination of other terms"
     return found._replace(n=np.full(len(scale), np.count_nonzero(weight)), note=note)
 
 

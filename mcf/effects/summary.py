@@ -60,8 +60,8 @@ def sample_sentences(population: Population) -> Iterator[str]:
         "new": new,
     }
     yield f"Rows: {'; '.join(f'{count:,} {kind}' for kind, count in kinds.items() if count)}."
-    if not population.is_training:
-        yield "They are aggregated as a new population, taken as fixed."
+    if not population.is_training and study.fit.training is not None:
+        yield f"They are aggregated as a new population, taken as fixed: {population.obstacle}."
     if study.fit.training is None:
         yield "The model was saved without its training rows: it gives individual effects only."
         return
@@ -70,12 +70,22 @@ def sample_sentences(population: Population) -> Iterator[str]:
     role = "Arms" if study.schema.treatment is None else f"Instrument {arms.name!r}"
     yield f"{role} in training: {', '.join(f'{arms.labels[k]} {counts[k]:,}' for k in arms.shown)}."
     if sample.clustered:
-        yield f"Standard errors allow for {sample.cluster[-1] + 1:,} clusters of {config.var_cluster_name!r}."
+        yield (
+            f"Standard errors allow for {sample.cluster[-1] + 1:,} clusters of "
+            f"{config.var_cluster_name!r}."
+        )
     if config.var_w_name is not None:
-        absent = config.var_w_name not in population.frame.columns
-        yield f"Training rows are weighted by {config.var_w_name!r}{'; these rows lack that column, and count alike' * absent}."
+        absent = not population.is_training and config.var_w_name not in population.frame.columns
+        remark = "; these rows lack that column, and count alike" * absent
+        yield f"Training rows are weighted by {config.var_w_name!r}{remark}."
+    known_of = arms.shown if len(config.var_propensity_name) > 1 else [1]
+    for name, k in zip(config.var_propensity_name, known_of, strict=False):
+        yield f"{name!r} is taken as the known propensity of arm {arms.labels[k]}."
     if config.fs_yes:
-        yield f"Features selected for the effects: {listing(study.schema.features.names[f] for f in study.fit.features) or 'none'}."
+        yield (
+            "Features selected for the effects: "
+            f"{listing(study.schema.features.names[f] for f in study.fit.features) or 'none'}."
+        )
     deviation = sample.outcome - np.average(sample.outcome, axis=0, weights=sample.weight)
     unexplained = sample.weight @ (sample.outcome - scores.mean) ** 2
     varies = np.ptp(sample.outcome, axis=0) > 0
@@ -91,7 +101,10 @@ def support_sentences(population: Population) -> Iterator[str]:
     if study.config.cs_type == "off":
         yield "Common support is not checked (cs_type='off'): estimates are for all rows."
     elif population.propensity is None:
-        yield "Common support is unknown, as these rows' propensities cannot be had: estimates are for all rows."
+        yield (
+            "Common support is unknown, as these rows' propensities cannot be had: estimates are "
+            "for all rows."
+        )
     else:
         table = support_table(population)
         lost = table[(table.off_in_treatment > 0) | (table.off_in_control > 0)]
@@ -99,11 +112,15 @@ def support_sentences(population: Population) -> Iterator[str]:
             yield "All rows have common support in every arm, so the estimates are for all of them."
         for treatment, control, kept, *off in lost.itertuples(index=False):
             reasons = [
-                f"{count:,} lack support in {arm} (propensity below {number(study.fit.floors[arms.number(arm)])})"
+                f"{count:,} lack support in {arm} (propensity below "
+                f"{number(study.fit.floors[arms.number(arm)])})"
                 for arm, count in zip((treatment, control), off, strict=True)
                 if count
             ]
-            yield f"{treatment} vs {control} is for the {kept:,} rows on common support; {' and '.join(reasons)}."
+            yield (
+                f"{treatment} vs {control} is for the {kept:,} rows on common support; "
+                f"{' and '.join(reasons)}."
+            )
     if study.fit.training is not None:
         yield from _empty_strata(study)
 
@@ -126,4 +143,7 @@ def _empty_strata(study: Study) -> Iterator[str]:
             found.setdefault(arm, []).append(f"{name} is {value}")
     for arm, strata in found.items():
         more = f" (and in {len(strata) - STRATA_SHOWN} more strata)" * (len(strata) > STRATA_SHOWN)
-        yield f"Arm {study.schema.arms.labels[arm]} has no rows where {' or '.join(strata[:STRATA_SHOWN])}{more}."
+        yield (
+            f"Arm {study.schema.arms.labels[arm]} has no rows where "
+            f"{' or '.join(strata[:STRATA_SHOWN])}{more}."
+        )

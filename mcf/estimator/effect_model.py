@@ -7,7 +7,7 @@ import numpy as np
 
 from mcf.config import Config
 from mcf.data.grid import Array, Index
-from mcf.data.sample import Sample
+from mcf.data.sample import Sample, mean_of
 from mcf.estimator.blend import blend
 from mcf.estimator.forests import SIGNS, Forests, Targets, draw_sides
 from mcf.estimator.guide import Guide
@@ -58,13 +58,11 @@ class EffectModel:
         if level_index:
             codes, grid = level_index.append(codes, prognosis[:, :1]), grid.with_indices(1)
 
-        outcomes, features, guide, guide_index, guided = (
-            [centred.residual()],
-            [len(grid)],
-            None,
-            None,
-            [],
-        )
+        outcomes = [centred.residual()]
+        features = [len(grid)]
+        guide = None
+        guide_index = None
+        guided = []
         if config.cf_guide:
             guide, guess = Guide.fit(codes, grid, centred, sample.cluster, fold, pool)
             guide_index, guided = Index.of(guess), [guess[:, None]]
@@ -94,7 +92,7 @@ class EffectModel:
         tree_codes, guided = codes, []
         if self.guide and self.guide_index:
             by_fold = self.guide.by_fold(codes)
-            guess = sum(by_fold) / len(by_fold)
+            guess = mean_of(by_fold)
             tree_codes, guided = self.guide_index.append(codes, guess), [guess[:, None]]
         parts = np.concatenate([self.forests.predict(tree_codes), *guided], axis=1)
         point = self.scale * _combine(self.weights, parts), self.scale * parts[:, MIDDLE]

@@ -81,7 +81,7 @@ class Fit:
 
     def _bounded(self, effects: Array, outcome: int) -> Array:
         """No two arms of a binary outcome can be further apart than its values."""
-        room = self.limits[outcome, 1] - self.limits[outcome, 0]
+        room = np.inf if self.pass_through[outcome] else np.ptp(self.limits[outcome])
         return effects / np.maximum(np.ptp(effects, axis=1, keepdims=True) / room, 1)
 
 
@@ -113,7 +113,7 @@ def fit(sample: Sample, config: Config, pool: Pool, intervals: bool = True) -> F
     scores = Scores(sample, nuisances.propensity, support, nuisances.mean, effects)
     shift, covariance = _anchor(scores, pass_through)
     training = Training(used, scores, unpooled)
-    limits = _limits(sample.outcome, pass_through)
+    limits = _limits(sample.outcome)
     return Fit(
         centering,
         floors,
@@ -189,30 +189,24 @@ def _pass_through(sample: Sample, nuisances: Nuisances, config: Config) -> Array
 def _anchor(scores: Scores, pass_through: Array) -> tuple[Array, Array]:
     """The mean residual score of each arm's supported rows, and its covariance between arms."""
     sample, outcomes = scores.sample, len(pass_through)
-    shift, covariance = (
-        np.zeros((outcomes, sample.arms)),
-        np.zeros((outcomes, sample.arms, sample.arms)),
-    )
+    shift = np.zeros((outcomes, sample.arms))
+    covariance = np.zeros((outcomes, sample.arms, sample.arms))
     for j in range(outcomes):
         residual = scores.residual(j) - pass_through[j] * scores.residual(-1)
         influence = np.zeros((sample.arms, sample.cluster[-1] + 1))
         for k in range(1, sample.arms):
             weight = sample.weight * scores.supported(Target(j, k))
-            weight, correction = (
-                weight / (weight.sum() or 1),
-                scores.representer(Target(j, k)) * residual,
-            )
+            weight = weight / (weight.sum() or 1)
+            correction = scores.representer(Target(j, k)) * residual
             shift[j, k] = weight @ correction
             influence[k] = np.bincount(sample.cluster, weight * (correction - shift[j, k]))
         covariance[j] = influence @ influence.T
     return shift, covariance
 
 
-def _limits(outcomes: Array, pass_through: Array) -> Array:
+def _limits(outcomes: Array) -> Array:
     low, high = outcomes.min(axis=0), outcomes.max(axis=0)
-    binary = (
-        ((outcomes == low) | (outcomes == high)).all(axis=0) & (low < high) & (pass_through == 0)
-    )
+    binary = ((outcomes == low) | (outcomes == high)).all(axis=0) & (low < high)
     return np.column_stack([np.where(binary, low, -np.inf), np.where(binary, high, np.inf)])
 
 

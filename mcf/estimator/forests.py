@@ -119,10 +119,8 @@ def _grow_half(half: int, targets: Targets, config: Config) -> list[Filled]:
         growers = np.sort(rng.choice(growers, most, replace=False))
     arm = targets.arm[growers]
     neighbours = match(targets.prognosis[growers], arm, arms, rng)
-    grow_codes, fill_codes = (
-        targets.codes.take(growers, axis=1),
-        targets.codes.take(fillers, axis=1),
-    )
+    grow_codes = targets.codes.take(growers, axis=1)
+    fill_codes = targets.codes.take(fillers, axis=1)
 
     kinds, groves, filled = len(targets.features), 2 * len(targets.sides), []
     for kind, features in enumerate(targets.features):

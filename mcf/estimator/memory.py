@@ -22,10 +22,8 @@ def check_memory(frame: pd.DataFrame, config: Config) -> None:
         )
     require_columns(frame, config.columns)
     arms = frame[config.var_d_name].nunique()
-    needed, available = (
-        bytes_needed(len(frame), arms if arms <= MAX_ARMS else 2, config),
-        bytes_available(),
-    )
+    needed = bytes_needed(len(frame), arms if arms <= MAX_ARMS else 2, config)
+    available = bytes_available()
     if needed > available:
         raise ValueError(
             f"Training on {len(frame):,} rows needs about {needed / 1e9:.1f} GB of memory, but "

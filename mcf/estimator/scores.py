@@ -58,7 +58,7 @@ class Scores:
         return self.fitted(outcome) + inverse * self.residual(outcome)[:, None]
 
     def supported(self, target: Target) -> Array:
-        return self.support[:, target.needs_support].all(axis=1)
+        return np.logical_and.reduce(self.support[:, target.needs_support], axis=1)
 
     def representer(self, target: Target) -> Array:
         """The inverse-propensity weight on each row's residual."""

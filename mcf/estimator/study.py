@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from mcf.config import Config
+from mcf.data.features import refuse_ids
 from mcf.data.grid import Array
 from mcf.data.identity import KnownRows
-from mcf.data.schema import Schema, read_training_frame
+from mcf.data.schema import Schema, orderedness, read_training_frame
 from mcf.estimator.fitting import Fit, fit
 from mcf.estimator.memory import check_memory
 from mcf.estimator.scores import Scores
@@ -32,6 +33,13 @@ class Study:
     @classmethod
     def train(cls, frame: pd.DataFrame, config: Config) -> Self:
         check_memory(frame, config)
+        unordered = [x for x in config.confounders if not orderedness(frame[x], config)]
+        refuse_ids(frame, unordered)
+        return cls.retrain(frame, config)
+
+    @classmethod
+    def retrain(cls, frame: pd.DataFrame, config: Config) -> Self:
+        """On part of a frame that has passed `train`, where many levels to a row prove nothing."""
         schema, sample, position = read_training_frame(frame, config)
         with open_pool(config) as pool:
             fitted = fit(sample, config, pool)

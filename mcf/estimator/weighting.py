@@ -17,7 +17,7 @@ def _thinned(sample: Sample) -> Array:
 
 
 def precision(sample: Sample, residual: Array) -> Array:
-    """Weights that fall where the noise is large. They depend on x alone, so τ(x) keeps its meaning."""
+    """Weights that fall where the noise is large. They depend on x alone, so τ(x) is unchanged."""
     size = np.abs(residual)
     size = np.minimum(size, np.quantile(size, 0.995))
     if not size.any():

@@ -38,8 +38,19 @@ class Growth(NamedTuple):
     middle: int
 
 
-@intrinsic
-def _add_lanes(_: Any, target: Any, at: Any, source: Any, start: Any, factor: Any) -> Any:
+class Scratch(NamedTuple):
+    """What the search for splits writes in, made once for a tree."""
+
+    state: Array  # of the random numbers
+    cells: Array  # (buckets, lanes) a histogram
+    order: Array  # of its buckets
+    keys: Array
+    left: Array
+    total: Array
+    mask: Array  # the levels that the last unordered feature would send left
+
+
+def _emit_add_lanes(_: Any, target: Any, at: Any, source: Any, start: Any, factor: Any) -> Any:
     """target.flat[at : at + LANES] += factor * source.flat[start : start + LANES].
 
     numba does not vectorise so short a loop, and this one is most of the work.
@@ -64,13 +75,16 @@ def _add_lanes(_: Any, target: Any, at: Any, source: Any, start: Any, factor: An
     return None
 
 
+_add_lanes: Any = intrinsic(_emit_add_lanes)
+
+
 @helper
 def _random(state: Array, below: int) -> int:
     """A whole number from 0 up to `below`, by SplitMix64."""
     state[0] += np.uint64(0x9E3779B97F4A7C15)
     z = (state[0] ^ (state[0] >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return np.int64(((z >> np.uint64(32)) * np.uint64(below)) >> np.uint64(32))
+    return int(np.int64(((z >> np.uint64(32)) * np.uint64(below)) >> np.uint64(32)))
 
 
 @helper
@@ -98,7 +112,7 @@ def _partition(
         right += one - goes_left
     for i in range(right):
         rows[left + i] = spare[i]
-    return np.int64(left)
+    return int(np.int64(left))
 
 
 @helper
@@ -164,10 +178,14 @@ def _clear(cells: Array, count: int) -> None:
 
 
 @helper
-def _best_cut(
-    cells: Array, order: Array, count: int, growth: Growth, rule: int, left: Array, total: Array
-) -> tuple[float, int, bool]:
-    """The best gain from sending the first buckets of `order` left; how many; if that is most rows."""
+def _beats(gain: float, best: float) -> bool:
+    return gain >= 0 and gain > best * (1 + 1e-4)  # rounding must not decide ties
+
+
+@helper
+def _best_cut(scratch: Scratch, count: int, growth: Growth, rule: int) -> tuple[float, int, bool]:
+    """The best gain from sending the first buckets left; how many; whether that is most rows."""
+    cells, order, left, total = scratch.cells, scratch.order, scratch.left, scratch.total
     width = cells.shape[1]
     for lane in range(width):
         left[lane], total[lane] = 0, 0
@@ -185,16 +203,15 @@ def _best_cut(
             break
         if left[0] >= least:
             gain = _gain(left, total, growth.arms, rule, growth.penalty)
-            if gain > best * (1 + 1e-4) and gain >= 0:  # rounding must not decide ties
+            if _beats(gain, best):
                 best, cut, most_left = gain, j + 1, 2 * left[0] > total[0]
     return best, cut, most_left
 
 
 @helper
-def _rank_levels(
-    cells: Array, levels: int, arms: int, state: Array, keys: Array, order: Array
-) -> int:
+def _rank_levels(scratch: Scratch, levels: int, arms: int) -> int:
     """Order the levels that have rows by their shrunken effect for a random pair of arms."""
+    cells, order, keys, state = scratch.cells, scratch.order, scratch.keys, scratch.state
     a = _random(state, arms)
     b = (a + 1 + _random(state, arms - 1)) % arms
     count = 0
@@ -214,13 +231,80 @@ def _rank_levels(
     return count
 
 
+@helper
+def _codes_left(nodes: Array, parent: Array, node: int, feature: int, last: int) -> tuple[int, int]:
+    """The range of an ordered feature's codes that the splits above a node let through."""
+    first = 1
+    while node:
+        above = nodes[parent[node]]
+        if above[FEATURE] == feature and above[LEFT] == node:
+            last = min(last, above[HIGH])
+        elif above[FEATURE] == feature:
+            first = max(first, above[HIGH] + 1)
+        node = parent[node]
+    return first, last
+
+
+@helper
+def _split_ordered(
+    column: Array,
+    span: tuple[int, int],
+    stats: Array,
+    rows: Array,
+    growth: Growth,
+    rule: int,
+    scratch: Scratch,
+) -> tuple[float, int, int]:
+    """The gain, LOW and HIGH of the best cut among a few buckets at a random offset."""
+    (first, last), order, shift = span, scratch.order, 0
+    while (last - first) >> shift >= min(MAX_BUCKETS, 8 + len(rows) // 16):
+        shift += 1
+    offset = (1 << shift) + _random(scratch.state, 1 << shift) - first
+    buckets = max(0, (last + offset) >> shift)
+    _clear(scratch.cells, buckets + 1)
+    _histogram(column, stats, rows, offset, shift, scratch.cells)
+
+    best, low, high, gaps = -1.0, 0, 0, int(scratch.cells[MISSING, 0] > 0)
+    for gaps_left in range(1 + gaps):
+        for j in range(buckets + 1):
+            order[j] = j if gaps_left else (j + 1) % (buckets + 1)
+        gain, cut, most_left = _best_cut(scratch, buckets + gaps, growth, rule)
+        if _beats(gain, best):
+            top = order[cut - 1]
+            high = 0 if top == MISSING else min(((top + 1) << shift) - offset - 1, last)
+            # Missing values that were not seen here follow the majority.
+            best, low = gain, 0 if (gaps_left if gaps else most_left) else 1
+    return best, low, high
+
+
+@helper
+def _split_unordered(
+    column: Array, size: int, stats: Array, rows: Array, growth: Growth, rule: int, scratch: Scratch
+) -> float:
+    """The gain of the best cut through the ranked levels, which is left in `scratch.mask`."""
+    # Many levels would win by chance, so they are ranked on half the rows and judged on the rest.
+    halved = size - 1 > FEW_LEVELS
+    _clear(scratch.cells, size)
+    _histogram(column, stats, rows[: len(rows) // 2] if halved else rows, 0, 0, scratch.cells)
+    levels = _rank_levels(scratch, size, growth.arms)
+    if halved:
+        _clear(scratch.cells, size)
+        _histogram(column, stats, rows[len(rows) // 2 :], 0, 0, scratch.cells)
+    gain, cut, most_left = _best_cut(scratch, levels, growth, rule)
+    for byte in range(size // 8 + 1):  # levels not seen here follow the majority
+        scratch.mask[byte] = 255 * most_left
+    for j in range(levels):
+        if (j < cut) != most_left:
+            scratch.mask[scratch.order[j] >> 3] ^= 1 << (scratch.order[j] & 7)
+    return gain / 2 if halved else gain
+
+
 @kernel
 def grow_tree(
     codes: Array, ordered: Array, size: Array, stats: Array, growth: Growth, seed: int
 ) -> tuple[Array, Array]:
     """One tree's nodes and bit masks, grown on a random subset of the rows."""
-    state = np.full(1, seed, np.uint64)
-    features, available = codes.shape
+    state, (features, available) = np.full(1, seed, np.uint64), codes.shape
     rows, spare = np.empty(growth.rows + 1, np.uint32), np.empty(growth.rows + 1, np.uint32)
     drawn = 0
     for row in range(available):
@@ -231,21 +315,25 @@ def grow_tree(
     candidates = np.empty(features, np.int64)
     for f in range(features):
         candidates[f], most_levels = f, max(most_levels, 0 if ordered[f] else size[f])
+    buckets, lanes = max(most_levels, 2 * MAX_BUCKETS), stats.shape[1]
+    scratch = Scratch(
+        state,
+        np.zeros((buckets, lanes), np.float32),
+        np.empty(buckets, np.int64),
+        np.empty(buckets),
+        np.zeros(lanes, np.float32),
+        np.zeros(lanes, np.float32),
+        np.zeros(buckets, np.uint8),
+    )
     nodes = np.zeros((most_nodes, 5), np.int32)
     masks = np.zeros((most_nodes // 2 + 1) * (most_levels // 8 + 1), np.uint8)
-    start, end, parent = (
-        np.zeros(most_nodes, np.int64),
-        np.zeros(most_nodes, np.int64),
-        np.zeros(most_nodes, np.int64),
-    )
-    cells = np.zeros((max(most_levels, 300), stats.shape[1]), np.float32)
-    keys, order = np.empty(len(cells)), np.empty(len(cells), np.int64)
-    left, total = np.zeros(stats.shape[1], np.float32), np.zeros(stats.shape[1], np.float32)
+    start = np.zeros(most_nodes, np.int64)
+    end = np.zeros(most_nodes, np.int64)
+    parent = np.zeros(most_nodes, np.int64)
 
     end[0], node, count, mask_end = drawn, 0, 1, 0
     while node < count:
-        here = rows[start[node] : end[node]]
-        rule = growth.rule
+        here, rule = rows[start[node] : end[node]], growth.rule
         if rule == SWITCHING:
             rule = PENALTY_ONLY if growth.penalty > 0 and _random(state, 2) else MSE_MCE
         best, feature, low, high = -1.0, 0, 0, 0
@@ -257,52 +345,18 @@ def grow_tree(
             candidates[attempt], candidates[pick] = candidates[pick], candidates[attempt]
             f = candidates[attempt]
             if ordered[f]:
-                # Few buckets, of a width that suits the codes left here, at a random offset.
-                first, last, child = 1, size[f] - 1, node
-                while child:
-                    above = nodes[parent[child]]
-                    if above[FEATURE] == f and above[LEFT] == child:
-                        last = min(last, above[HIGH])
-                    elif above[FEATURE] == f:
-                        first = max(first, above[HIGH] + 1)
-                    child = parent[child]
-                shift, buckets = 0, min(MAX_BUCKETS, 8 + len(here) // 16)
-                while (last - first) >> shift >= buckets:
-                    shift += 1
-                offset = (1 << shift) + _random(state, 1 << shift) - first
-                buckets = max(0, (last + offset) >> shift)
-                _clear(cells, buckets + 1)
-                _histogram(codes[f], stats, here, offset, shift, cells)
-                gaps = int(cells[MISSING, 0] > 0)
-                for gaps_left in range(1 + gaps):
-                    for j in range(buckets + 1):
-                        order[j] = j if gaps_left else (j + 1) % (buckets + 1)
-                    gain, cut, most_left = _best_cut(
-                        cells, order, buckets + gaps, growth, rule, left, total
-                    )
-                    if gain > best * (1 + 1e-4) and gain >= 0:
-                        best, feature = gain, f
-                        high = min(max(((order[cut - 1] + 1) << shift) - offset - 1, 0), last)
-                        high *= order[cut - 1] != MISSING
-                        low = 0 if (gaps_left if gaps else most_left) else 1
+                span = _codes_left(nodes, parent, node, f, size[f] - 1)
+                gain, lowest, highest = _split_ordered(
+                    codes[f], span, stats, here, growth, rule, scratch
+                )
+                if _beats(gain, best):
+                    best, feature, low, high = gain, f, lowest, highest
             else:
-                # Many levels would win by chance: rank them on half the rows, judge on the rest.
-                honest = size[f] - 1 > FEW_LEVELS
-                _clear(cells, size[f])
-                _histogram(codes[f], stats, here[: len(here) // 2] if honest else here, 0, 0, cells)
-                levels = _rank_levels(cells, size[f], growth.arms, state, keys, order)
-                if honest:
-                    _clear(cells, size[f])
-                    _histogram(codes[f], stats, here[len(here) // 2 :], 0, 0, cells)
-                gain, cut, most_left = _best_cut(cells, order, levels, growth, rule, left, total)
-                gain *= 0.5 if honest else 1.0
-                if gain > best * (1 + 1e-4) and gain >= 0:
+                gain = _split_unordered(codes[f], size[f], stats, here, growth, rule, scratch)
+                if _beats(gain, best):
                     best, feature, low, high = gain, f, -1, mask_end
-                    for byte in range(size[f] // 8 + 1):  # levels not seen here follow the majority
-                        masks[mask_end + byte] = 255 * most_left
-                    for j in range(levels):
-                        if (j < cut) != most_left:
-                            masks[mask_end + (order[j] >> 3)] ^= 1 << (order[j] & 7)
+                    for byte in range(size[f] // 8 + 1):
+                        masks[mask_end + byte] = scratch.mask[byte]
 
         if best >= 0:
             middle = _partition(
@@ -369,13 +423,20 @@ def fill(nodes: Array, masks: Array, starts: Array, codes: Array, loads: Array) 
                     _add_lanes(sums, (root + node) * width + lane, loads, row * width + lane, 1)
         for node in range(len(tree) - 1, -1, -1):
             for side in range(2 if tree[node, LEFT] else 0):
-                child = root + tree[node, LEFT] + side
+                below = root + tree[node, LEFT] + side
                 for lane in range(0, width, LANES):
-                    _add_lanes(sums, (root + node) * width + lane, sums, child * width + lane, 1)
-        for node in range(root, root + len(tree)):
-            if sums[node, 0] < FEWEST_ROWS or not nodes[node, READS]:
+                    _add_lanes(sums, (root + node) * width + lane, sums, below * width + lane, 1)
+        # A tiny node's sibling is blanked too, or their parent less the sibling would give it away.
+        blank = np.zeros(len(tree), np.bool_)
+        for node in range(len(tree)):
+            child = tree[node, LEFT]
+            if child:
+                fewest = min(sums[root + child, 0], sums[root + child + 1, 0])
+                blank[child] = blank[node] | ((fewest > 0) & (fewest < FEWEST_ROWS))
+                blank[child + 1] = blank[child]
+            if blank[node] or not tree[node, READS]:
                 for lane in range(width):
-                    sums[node, lane] = 0
+                    sums[root + node, lane] = 0
     return sums
 
 

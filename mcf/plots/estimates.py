@@ -45,7 +45,7 @@ def plot_estimates(
     ax: Axes | None,
 ) -> Axes:
     varying = [name for name in labels if name == "minus" or table[name].nunique(dropna=False) > 1]
-    contrast = [name for name in ("treatment", "control") if name in labels]
+    contrast: list[str] = [name for name in ("treatment", "control") if name in labels]
     inner = [name for name in varying if name not in ("outcome", "arm", "subgroup", *contrast)]
     value = layout.value
     if "outcome" in labels and "outcome" not in varying:
@@ -118,7 +118,8 @@ def _bands(
     faint = min(1, 2 / series.nunique())
     for k, name in enumerate(series.unique()):
         mine = (series == name).to_numpy()
-        part, fill = table[mine], {"color": style.colour(k), "linewidth": 0}
+        part = table[mine]
+        fill: dict[str, Any] = {"color": style.colour(k), "linewidth": 0}
         ax.fill_between(x[mine], part.joint_lower, part.joint_upper, alpha=0.12 * faint, **fill)
         ax.fill_between(x[mine], part.lower, part.upper, alpha=0.2 * faint, **fill)
         (handles[name],) = ax.plot(

@@ -33,10 +33,8 @@ class Binned:
         after = np.arange(len(distinct) - 1)
         if ordered and len(after) > points:
             # Each quantile cuts on the nearer side of its value, so even a rare dummy keeps a cut.
-            below, wanted = (
-                counts.cumsum()[:-1],
-                counts.sum() * np.arange(1, points + 1) / (points + 1),
-            )
+            below = counts.cumsum()[:-1]
+            wanted = counts.sum() * np.arange(1, points + 1) / (points + 1)
             after = np.unique(((below[:-1] + below[1:]) / 2).searchsorted(wanted))
         cuts = distinct[after]
         if reader.levels is None and not reader.holds_times:
@@ -54,14 +52,14 @@ class Binned:
         return not self.reader.ordered and self.size > FULL_SEARCH_LEVELS
 
     def walk(self, reward: Array) -> list[tuple[int, int, bool]]:
-        """(bin, +1 to the left or -1 back, whether the left side is emptied first) for each split."""
+        """For each split: a bin, +1 if it moves left or -1, and whether the left starts empty."""
         if self.reader.ordered:
             orders = [list(range(self.size - 1))]
             orders += [[self.size - 1, *range(self.size - 2)]] * self.has_gaps
         elif self.is_thinned:
-            # Cuts of the levels ranked by each arm's gain over the best other: exact for one split of two arms.
+            # Cuts of the levels, ranked by each arm's gain over the best other.
             means = np.column_stack([np.bincount(self.bins, arm, self.size) for arm in reward.T])
-            means /= np.bincount(self.bins, minlength=self.size).clip(1)[:, None]
+            means = means / np.bincount(self.bins, minlength=self.size).clip(1)[:, None]
             arms = range(1 if reward.shape[1] == 2 else reward.shape[1])
             orders = [
                 np.argsort(np.delete(means, k, 1).max(axis=1) - means[:, k], kind="stable")[

@@ -1,7 +1,6 @@
 """What a rule, or a budget, is worth: always on rows that did not choose it."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from mcf.plots.estimates import Layout
 from mcf.policy.limits import lowest_price
 from mcf.policy.rules import Rule
 from mcf.policy.settings import PolicySettings
-from mcf.policy.solving import fingerprint, solve_scores, solve_tree
+from mcf.policy.solving import solve_scores, solve_tree
 from mcf.policy.task import Task
 from mcf.validation.refits import Refits, folded_refits
 
@@ -26,7 +25,7 @@ TIE_BREAK = 0.01  # the share of the ranking's fainter signs that orders rows wi
 
 
 def value_of_learning(task: Task, settings: PolicySettings, folds: int, pool: Pool) -> Estimates:
-    """Each fold but the first is allocated by a rule that only the earlier folds' outcomes chose."""
+    """Each fold but the first gets a rule that only the earlier folds' outcomes chose."""
     check_count("folds", folds, 2)
     if task.cluster[-1] + 1 < 2 * folds:
         raise ValueError(
@@ -45,52 +44,42 @@ def value_of_learning(task: Task, settings: PolicySettings, folds: int, pool: Po
         )
         for k in np.unique(fold[fold > 0]):
             rows = np.flatnonzero(fold == k)
-            part, inputs = (
-                task.take(rows),
-                (refits.effects[rows], None if refits.se is None else refits.se[rows]),
-            )
+            part = task.take(rows)
+            inputs = (refits.effects[rows], None if refits.se is None else refits.se[rows])
             arm[rows] = solve_scores(part, settings, *inputs).best(part.frame, *inputs)
     return _gains(task, arm, fold, "Gain from learning the rule, out of sample")
 
 
 def value_of_rule(task: Task, rule: Rule | pd.Series | Callable[[pd.DataFrame], Any]) -> Estimates:
-    if isinstance(rule, Rule) and rule.learnt_on == fingerprint(task):
-        raise ValueError(
-            "This rule was chosen on these very rows, so its value here is too high. Call evaluate without it."
-        )
-    frame = task.frame if task.population is None else task.population.frame
-    labels = (
-        rule.allocate(frame)
-        if isinstance(rule, Rule)
-        else rule(frame.copy())
-        if callable(rule)
-        else rule
-    )
-    if not isinstance(labels, pd.Series):
-        if np.shape(labels) != (len(frame),) or not (callable(rule) or task.population):
+    population = task.population
+    frame = task.frame if population is None else population.frame
+    if isinstance(rule, Rule):
+        if np.isin(np.array(rule.learnt_on, np.uint64), task.keys).any():
             raise ValueError(
-                "A rule must give a Series of arm labels on the rows' index, or be a function of the frame that does."
+                "This rule was chosen on these very rows, or some of them, so its value here "
+                "would be too high. Call evaluate without it."
             )
+        rule = rule.allocate
+    labels = rule if isinstance(rule, pd.Series) or not callable(rule) else rule(frame.copy())
+    if callable(rule) and not isinstance(labels, pd.Series) and np.shape(labels) == (len(frame),):
         labels = pd.Series(labels, frame.index)
-    if task.population is None:
-        arm = task.arms.read(
-            labels if labels.index.equals(frame.index) else labels.reindex(frame.index)
+    if not isinstance(labels, pd.Series):
+        raise ValueError(
+            "A rule is a Series of arm labels, or a function of the frame that gives one."
         )
-    else:
-        population = task.population
-        arm = population.on_scores(task.arms.read(population.column(labels)), 0)[
-            population.in_scores
-        ]
+    if population is not None:
+        labels = population.column(labels).iloc[task.source]
+    arm = task.arms.read(
+        labels if labels.index.equals(task.frame.index) else labels.reindex(frame.index)
+    )
     return _gains(task, arm, np.ones(len(task), int), "Gain from the given rule")
 
 
 def _gains(task: Task, arm: Array, fold: Array, title: str) -> Estimates:
     """The rule's mean outcome less that of other allocations, on the folds from 1."""
-    rows, labels, sign = (
-        np.arange(len(task)),
-        task.arms.labels,
-        1 if task.objective.maximize else -1,
-    )
+    rows = np.arange(len(task))
+    labels = task.arms.labels
+    sign = 1 if task.objective.maximize else -1
     value = sign * task.objective.reward(task.scores, task.costs)
     weight = task.weight * task.evidence * (fold > 0)
     others = {f"nobody treated ({labels[0]})": value[:, 0]}
@@ -165,16 +154,14 @@ def _refits(task: Task, folds: int, method: str, intervals: bool) -> tuple[Array
     if task.population is None:
         raise ValueError(
             f"{method} cannot be judged on a frame of scores: the same numbers would choose each "
-            "row's arm and value it. Pass model.predict(), or evaluate a rule that other numbers chose."
+            "row's arm and value it. Pass model.predict(), or evaluate a rule that other numbers "
+            "chose."
         )
-    refits, rows = (
-        folded_refits(task.population.study, folds, task.outcome, True, intervals),
-        task.population.in_scores,
-    )
-    se = None if refits.se is None else refits.se[rows]
-    return refits.split.fold[rows], replace(
-        refits, effects=refits.effects[rows], priorities=refits.priorities[rows], se=se
-    )
+    refits = folded_refits(task.population.study, folds, task.outcome, True, intervals)
+    row = task.population.score_row[task.source]
+    se = None if refits.se is None else refits.se[row]
+    fold = np.where(row >= 0, refits.split.fold[row], 0)
+    return fold, Refits(refits.split, refits.effects[row], refits.priorities[row], se)
 
 
 def _outcome_name(task: Task) -> Any:

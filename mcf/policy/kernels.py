@@ -80,7 +80,7 @@ def split_values(sums: Array, min_leaf: int) -> Array:
 
 @kernel
 def two_level_values(pairs: Array, whole: Array, moves: Array, min_leaf: int) -> Array:
-    """The value of each of `moves` as a split, followed by the best further split on either side."""
+    """The value of each of `moves` as a split, with the best further split on either side."""
     lanes, width = whole.shape
     left, right = np.zeros((lanes, width)), np.zeros((lanes, width))
     found, scratch = np.full(len(moves), NOT_ALLOWED), np.empty((2, width - 1))

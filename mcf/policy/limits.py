@@ -56,7 +56,7 @@ class Limits:
 def price_search(
     reward: Array, limits: Limits, choose: Callable[[Array], Array], rounds: int
 ) -> Iterator[Array]:
-    """Kelley's cutting planes on the dual: yields ever better prices, and lets `choose` answer each.
+    """Kelley's cutting planes on the dual: yields ever better prices, which `choose` answers.
 
     Every allocation gives a plane, value - prices × excess, below the dual function.
     """

@@ -85,4 +85,5 @@ def features_of(node: Node) -> set[int]:
 def from_dict(fields: dict[str, Any]) -> Node:
     if "arm" in fields:
         return Leaf(**fields)
-    return Split(**(fields | {side: from_dict(fields[side]) for side in ("left", "right")}))
+    sides: dict[str, Any] = {side: from_dict(fields[side]) for side in ("left", "right")}
+    return Split(**(fields | sides))

@@ -30,7 +30,7 @@ class OptimalPolicy(Configurable):
     _settings_class = PolicySettings
 
     def solve(self, data: Results | pd.DataFrame) -> Rule:
-        """The best rule on these rows. For its value use `evaluate`: here it would look too good."""
+        """The best rule on these rows. For its value use `evaluate`: here it looks too good."""
         task = read_task(data, self._settings)
         with open_pool(self._settings) as pool:
             return solve(task, self._settings, pool)

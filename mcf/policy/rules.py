@@ -47,7 +47,7 @@ class Rule(ABC):
     reached: list[float]
     spending: float
     remarks: list[str]
-    learnt_on: int = 0  # a hash of the training scores, to refuse an evaluation on them
+    learnt_on: list[int] = field(default_factory=list)  # to refuse an evaluation on the same rows
 
     @property
     def shares(self) -> pd.Series:
@@ -96,7 +96,7 @@ class Rule(ABC):
                 )
             return ScoreRule(
                 **(content | {"objective": Objective(**content["objective"])}),
-                study=model and model.study,
+                study=None if model is None else model.study,
             )
         except (json.JSONDecodeError, AttributeError, KeyError, TypeError) as error:
             raise ValueError(

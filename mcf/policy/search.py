@@ -48,17 +48,13 @@ class Search:
                 break
             values = self._values(levels, rows, pool)
             if values.max() > best + tolerance:
-                best, split, needed = (
-                    values.max(),
-                    int((values >= values.max() - tolerance / 2).argmax()),
-                    levels,
-                )
+                best = values.max()
+                split = int((values >= values.max() - tolerance / 2).argmax())
+                needed = levels
         if split < 0:
             return Branch(rows)
-        left, rest = (
-            self.candidates.goes_left(split, rows),
-            depth - 1 if depth > EXACT_DEPTH else needed - 1,
-        )
+        left = self.candidates.goes_left(split, rows)
+        rest = depth - 1 if depth > EXACT_DEPTH else needed - 1
         return Branch(
             rows, split, (self.tree(rest, pool, rows[left]), self.tree(rest, pool, rows[~left]))
         )
@@ -118,11 +114,9 @@ def _two_levels(roots: Array, search: Search, rows: Array) -> Array:
 
 def _three_levels(roots: Array, search: Search, rows: Array, everything: Array) -> Array:
     """From one root split to the next few rows change sides, so the tables are only updated."""
-    values, pairs, left = (
-        np.full(len(roots), NOT_ALLOWED),
-        np.zeros_like(everything),
-        np.zeros(len(rows), bool),
-    )
+    values = np.full(len(roots), NOT_ALLOWED)
+    pairs = np.zeros_like(everything)
+    left = np.zeros(len(rows), bool)
     for j, split in enumerate(roots):
         checkpoint()
         now = search.candidates.goes_left(split, rows)

@@ -1,6 +1,5 @@
 """From an allocation problem to a rule."""
 
-import zlib
 from dataclasses import replace
 from typing import Any
 
@@ -15,11 +14,13 @@ from mcf.policy.settings import PolicySettings
 from mcf.policy.task import Task
 from mcf.policy.trees import learn_tree
 
+REMEMBERED_ROWS = 24  # by their hashes; enough to notice an overlap of a fifth
+
 
 def solve(task: Task, settings: PolicySettings, pool: Pool) -> Rule:
     if settings.gen_method == "policy_tree":
         return solve_tree(task, settings, pool)
-    study = task.population and task.population.study
+    study = None if task.population is None else task.population.study
     if study is None and settings.bps_alpha is not None:
         raise ValueError(
             "bps_alpha needs standard errors, which a frame of scores lacks. Pass model.predict()."
@@ -37,7 +38,8 @@ def solve_tree(task: Task, settings: PolicySettings, pool: Pool) -> TreeRule:
         f"Not proven optimal: {'; '.join(caveats)}."
         if caveats
         else (
-            f"Optimal on these rows among trees of depth {settings.pt_depth}, over {len(candidates.walk):,} candidate splits."
+            f"Optimal on these rows among trees of depth {settings.pt_depth}, over "
+            f"{len(candidates.walk):,} candidate splits."
         )
     )
     readers = [feature.reader for feature in candidates.features]
@@ -59,9 +61,18 @@ def solve_scores(
 ) -> ScoreRule:
     scale = float(np.ptp(task.objective.reward(predicted, task.costs), axis=1).mean()) or 1.0
     rule = ScoreRule(
-        arms=task.arms.labels, reached=[], spending=0, remarks=[], objective=task.objective, outcome=None,
-        alpha=settings.bps_alpha, scale=scale, place_prices=[0.0] * predicted.shape[1], cost_price=0.0, lottery=False,
-    )  # fmt: skip
+        arms=task.arms.labels,
+        reached=[],
+        spending=0,
+        remarks=[],
+        objective=task.objective,
+        outcome=None,
+        alpha=settings.bps_alpha,
+        scale=scale,
+        place_prices=[0.0] * predicted.shape[1],
+        cost_price=0.0,
+        lottery=False,
+    )
     limits = task.limits
     if not limits.hold(rule.best(task.frame, predicted, se)):
         rule = replace(rule, lottery=True)
@@ -72,16 +83,13 @@ def solve_scores(
     return replace(rule, **_record(task, rule.best(task.frame, predicted, se), []))
 
 
-def fingerprint(task: Task) -> int:
-    return zlib.crc32(np.sort(task.scores[:, -1]).astype(np.float32).tobytes())
-
-
 def _record(task: Task, arm: Array, remarks: list[str]) -> dict[str, Any]:
     """What a rule does on the rows that it was learnt from."""
     if unsupported := np.count_nonzero(~task.evidence):
         remarks = [
             *remarks,
-            f"{unsupported:,} rows lack common support in some arm: the data say little about what is best for them.",
+            f"{unsupported:,} rows were set aside in training or lack common support in some arm, "
+            "so they did not shape the rule.",
         ]
     return {
         "reached": (
@@ -89,7 +97,7 @@ def _record(task: Task, arm: Array, remarks: list[str]) -> dict[str, Any]:
         ).tolist(),
         "spending": float(task.weight @ task.costs[np.arange(len(task)), arm]),
         "remarks": remarks,
-        "learnt_on": fingerprint(task),
+        "learnt_on": np.unique(task.keys)[:REMEMBERED_ROWS].tolist(),
     }
 
 

@@ -11,8 +11,10 @@ import numpy as np
 import pandas as pd
 
 from mcf.data.arms import Arms
-from mcf.data.columns import complete_labels, complete_numbers, require_columns
+from mcf.data.columns import cluster_codes, complete_numbers, require_columns
+from mcf.data.features import refuse_ids
 from mcf.data.grid import Array
+from mcf.data.identity import row_keys
 from mcf.data.sample import renumber
 from mcf.data.schema import read_weights
 from mcf.effects import Population
@@ -56,13 +58,16 @@ class Task:
     scores: Array  # (rows, arms)
     costs: Array  # (rows, arms)
     weight: Array
-    evidence: Array  # whether a row has support in every arm; the others count only against limits
+    evidence: (
+        Array  # whether a row has scores, with support in every arm; others only use up limits
+    )
     cluster: Array
     observed: Array | None  # the arm that each row received
     observed_outcome: Array | None
-    max_shares: Array
+    max_shares: list[float]
     budget: float  # per unit of weight
     population: Population | None = None
+    source: Array | None = None  # each row's position in the population
     outcome: int = 0
 
     def __len__(self) -> int:
@@ -76,22 +81,22 @@ class Task:
 
     @property
     def limits(self) -> Limits:
-        return Limits.of(self.weight, self.costs, self.max_shares, self.budget)
+        return Limits.of(self.weight, self.costs, np.array(self.max_shares), self.budget)
 
     def take(self, rows: Array) -> Self:
-        by_row = (
-            "scores",
-            "costs",
-            "weight",
-            "evidence",
-            "cluster",
-            "observed",
-            "observed_outcome",
-        )
-        taken = {
-            name: getattr(self, name)[rows] for name in by_row if getattr(self, name) is not None
+        by_row = {
+            name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)
         }
+        taken: dict[str, Any] = {name: values[rows] for name, values in by_row.items()}
         return replace(self, frame=self.frame.iloc[rows], population=None, **taken)
+
+    @property
+    def keys(self) -> Array:
+        """A hash of each row, by which a rule knows those that it was learnt on."""
+        if self.population is not None:
+            return row_keys(self.frame, self.population.study.known_rows.readers)
+        scores = pd.DataFrame(self.scores.astype(np.float32), self.frame.index)
+        return pd.util.hash_pandas_object(scores).to_numpy()
 
 
 def read_task(data: Results | pd.DataFrame, settings: PolicySettings) -> Task:
@@ -113,31 +118,25 @@ def _from_results(population: Population, settings: PolicySettings) -> Task:
             )
     study.refuse_instrument("Policy learning")
     population.require_training("Policy learning")
-    for name in settings.ordered:
-        exogenous(population, name)
-    scores, outcome, rows = (
-        study.scores,
-        study.outcome(settings.var_y_name),
-        np.flatnonzero(population.in_scores),
-    )
-    frame = population.frame.iloc[population.on_scores(np.arange(len(population.frame)), -1)[rows]]
-    sample, evidence = scores.sample.take(population.in_scores), scores.support[rows].all(axis=1)
+    for feature in settings.ordered:
+        exogenous(population, feature)
+    scores, outcome = study.scores, study.outcome(settings.var_y_name)
+    # Rows that training set aside have no scores, but the rule will spend on them too.
+    source = np.flatnonzero(population.weight > 0)
+    source = source[population.score_row[source].argsort(kind="stable")]
+    row, sample = population.score_row[source], scores.sample
+    evidence = (row >= 0) & scores.support[row].all(axis=1)
     if not evidence.any():
         raise ValueError("No row has common support in every arm. Train without the rarest arm.")
-    task = _task(
-        frame,
-        study.schema.arms,
-        scores.by_arm(outcome)[rows],
-        sample.weight,
-        sample.cluster,
-        settings,
-    )
+    frame, weight = population.frame.iloc[source], population.weight[source]
+    cluster = renumber(np.where(row >= 0, sample.cluster[row], -1 - source))
     return replace(
-        task,
+        _task(frame, study.schema.arms, scores.by_arm(outcome)[row], weight, cluster, settings),
         evidence=evidence,
-        observed=sample.arm,
-        observed_outcome=sample.outcome[:, outcome],
+        observed=sample.arm[row],
+        observed_outcome=sample.outcome[row, outcome],
         population=population,
+        source=source,
         outcome=outcome,
     )
 
@@ -155,7 +154,7 @@ def _from_frame(frame: pd.DataFrame, settings: PolicySettings) -> Task:
     weight = read_weights(frame, settings.var_w_name)
     rows, cluster = np.flatnonzero(weight > 0), np.arange(np.count_nonzero(weight))
     if settings.var_cluster_name is not None:
-        cluster, _ = complete_labels(frame[settings.var_cluster_name].iloc[rows], "cluster")
+        cluster = cluster_codes(frame[settings.var_cluster_name].iloc[rows])
         rows, cluster = rows[cluster.argsort(kind="stable")], renumber(np.sort(cluster))
     frame, arms = frame.iloc[rows], Arms("var_polscore_name", names, list(range(len(names))))
     scores = np.column_stack([complete_numbers(frame[name], "score") for name in names])
@@ -174,6 +173,7 @@ def _task(
     cluster: Array,
     settings: PolicySettings,
 ) -> Task:
+    refuse_ids(frame, settings.var_x_name_unord)
     costs = _by_arm("other_costs_of_treat", settings.other_costs_of_treat, arms, 0)
     objective = Objective(costs, settings.other_deduct_costs, settings.maximize)
     row_costs, weight = objective.row_costs(frame), weight / weight.mean()
@@ -182,13 +182,14 @@ def _task(
             "Costs must be finite and 0 or more; add a constant to all arms if needed."
         )
     shares = _by_arm("other_max_shares", settings.other_max_shares, arms, 1)
-    if not all(isinstance(share, Real) and 0 <= share <= 1 for share in shares):
+    if not all(isinstance(share, float) and 0 <= share <= 1 for share in shares):
         raise ValueError(
             f"Shares in other_max_shares must lie between 0 and 1, not {listing(shares)}."
         )
     if sum(shares) < 1 - 1e-9:
         raise ValueError(
-            f"other_max_shares add up to {sum(shares):g}, so the limits cannot be met: every row needs an arm."
+            f"other_max_shares add up to {sum(shares):g}, so the limits cannot be met: every row "
+            "needs an arm."
         )
     budget = np.inf if settings.other_budget is None else settings.other_budget / len(frame)
     if budget * (1 + 1e-9) < (least := np.mean(weight * row_costs.min(axis=1))):
@@ -207,7 +208,7 @@ def _task(
         cluster,
         None,
         None,
-        np.array(shares, float),
+        shares,
         budget,
     )
 
@@ -223,7 +224,8 @@ def _by_arm(keyword: str, given: Any, arms: Arms, default: float) -> list[Any]:
         by_number = dict(zip(arms.shown, given, strict=True))
     else:
         raise ValueError(
-            f"{keyword} takes a dict by arm, or a value for each of {listing(arms.labels[k] for k in arms.shown)}."
+            f"{keyword} takes a dict by arm, or a value for each of "
+            f"{listing(arms.labels[k] for k in arms.shown)}."
         )
     values = (by_number.get(k, default) for k in range(len(arms.labels)))
     return [float(value) if isinstance(value, Real) else value for value in values]

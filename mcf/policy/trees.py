@@ -20,7 +20,7 @@ from mcf.problems import SearchWarning, listing, warn
 
 PRICE_ROUNDS = 25
 LONG_SECONDS = 300
-SHORTER = "Lower pt_depth or pt_no_of_evalupoints (halving it gives an eighth at depth 3), or use fewer features."
+SHORTER = "Lower pt_depth or pt_no_of_evalupoints, or use fewer features."
 
 
 def learn_tree(
@@ -45,7 +45,8 @@ def learn_tree(
         )
     if depth and (thinned := [f.reader.name for f in candidates.features if f.is_thinned]):
         caveats.append(
-            f"of features with over {FULL_SEARCH_LEVELS} levels ({listing(thinned)}), only some groupings were tried"
+            f"of features with over {FULL_SEARCH_LEVELS} levels ({listing(thinned)}), only some "
+            "groupings were tried"
         )
     return _described(tree, arm, candidates, task), candidates, caveats
 
@@ -60,7 +61,8 @@ def _check_size(candidates: Candidates, depth: int, task: Task, pool: Pool) -> N
     needed = 8.0 * (arms + 1) * firsts * splits * (1 + 4 * workers)
     if needed > 1e8 and needed > bytes_available():
         raise ValueError(
-            f"A search over {splits:,} splits needs about {needed / 1e9:.0f} GB, more than is available. {SHORTER}"
+            f"A search over {splits:,} splits needs about {needed / 1e9:.0f} GB, more than is "
+            f"available. {SHORTER}"
         )
     seconds = (
         expected_seconds(candidates, depth, arms)
@@ -69,7 +71,8 @@ def _check_size(candidates: Candidates, depth: int, task: Task, pool: Pool) -> N
     )
     if seconds > LONG_SECONDS:
         warn(
-            f"A depth of {depth} over {splits:,} splits may take about {seconds / 60:,.0f} minutes. {SHORTER}",
+            f"A depth of {depth} over {splits:,} splits may take about {seconds / 60:,.0f} "
+            f"minutes. {SHORTER}",
             SearchWarning,
         )
 
@@ -105,7 +108,7 @@ def _within_limits(
 
 
 def _best_single_split(search: Search, limits: Limits) -> Iterator[Branch]:
-    """Where all rows gain alike no price splits them, although treating some beats treating none."""
+    """Where all rows gain alike no price splits them, though treating some beats none."""
     rows, arms = np.arange(len(search.loads)), search.loads.shape[1] - 1
     sums = replace(search, loads=np.column_stack([search.loads, *limits.use])).whole(rows)
     large = np.minimum(sums[0], len(rows) - sums[0])[:-1] >= search.min_leaf
@@ -161,10 +164,8 @@ def _described(tree: Branch, arm: Array, candidates: Candidates, task: Task) -> 
         if shorter := _applied(side, tree.rows, arm, candidates):  # this split changes nothing
             return _described(shorter, arm, candidates, task)
     f = int(candidates.feature[tree.split])
-    feature, left = (
-        candidates.features[f],
-        candidates.left_bins(tree.split)[candidates.offsets[f] : candidates.offsets[f + 1]],
-    )
+    feature = candidates.features[f]
+    left = candidates.left_bins(tree.split)[candidates.offsets[f] : candidates.offsets[f + 1]]
     present = np.flatnonzero(left[: len(feature.cuts) + 1])
     saw_gaps = feature.has_gaps and (feature.bins[tree.rows] == feature.size - 1).any()
     missing_left = bool(

@@ -23,11 +23,17 @@ def average_effects(estimates: Estimates, compliers: bool) -> Iterator[str]:
         if np.isnan(row.estimate):
             yield f"{start} has an effect on {row.outcome} that {row.note}."
         elif row.lower <= 0 <= row.upper:
-            yield f"{start} has no clear effect on {row.outcome}: the estimate is {number(row.estimate)} ({_interval(row.lower, row.upper)})."
+            yield (
+                f"{start} has no clear effect on {row.outcome}: the estimate is "
+                f"{number(row.estimate)} ({_interval(row.lower, row.upper)})."
+            )
         else:
             verb = "raises" if row.estimate > 0 else "lowers"
             lower, upper = sorted([abs(row.lower), abs(row.upper)])
-            yield f"{start} {verb} {row.outcome} by {number(abs(row.estimate))} on average ({_interval(lower, upper)})."
+            yield (
+                f"{start} {verb} {row.outcome} by {number(abs(row.estimate))} on average "
+                f"({_interval(lower, upper)})."
+            )
     if len(table) > MOST_SENTENCES:
         yield f"The other {len(table) - MOST_SENTENCES} average effects are in the table below."
 
@@ -35,6 +41,7 @@ def average_effects(estimates: Estimates, compliers: bool) -> Iterator[str]:
 def policy_value(gains: Estimates) -> str:
     row = next(gains.to_frame().itertuples())
     return (
-        f"{gains.title}: against {row.against}, the {gains.layout.value[0].lower()}{gains.layout.value[1:]} "
+        f"{gains.title}: against {row.against}, the "
+        f"{gains.layout.value[0].lower()}{gains.layout.value[1:]} "
         f"is {number(row.estimate)} ({_interval(row.lower, row.upper)})."
     )

@@ -75,11 +75,9 @@ class Contents:
     def __init__(
         self, results: Results, groups: Sequence[Column] | None, policy: OptimalPolicy | None
     ) -> None:
-        self.results, self.population, self.study = (
-            results,
-            results.population,
-            results.population.study,
-        )
+        self.results = results
+        self.population = results.population
+        self.study = results.population.study
         self.outcomes = self.study.config.var_y_name[:DETAILED_OUTCOMES]
         self.instrumented = self.study.schema.treatment is not None
         self.findings: list[str] = []
@@ -125,7 +123,8 @@ class Contents:
         section.show(averages)
         if self.instrumented:
             section.say(
-                "Compliers are those who take the treatment because of the instrument. The intervals are Anderson and Rubin's, which hold even if it is weak."
+                "Compliers are those who take the treatment because of the instrument. The "
+                "intervals are Anderson and Rubin's, which hold even if it is weak."
             )
         for table in (
             stages if self.instrumented else filter(None, [section.attempt(self.results.atet)])
@@ -148,7 +147,8 @@ class Contents:
             ]
             if self.drivers:
                 section.say(
-                    "These features were picked because effects seem to vary with them, so the gaps may be somewhat overstated."
+                    "These features were picked because effects seem to vary with them, so the "
+                    "gaps may be somewhat overstated."
                 )
         for column in [groups] if isinstance(groups, str | pd.Series) else groups:
             for outcome in self.outcomes:
@@ -165,7 +165,8 @@ class Contents:
     def _individual(self) -> Section:
         section = Section("Individual effects")
         section.say(
-            "These are predictions. They spread less than true effects do, and they differ between rows even if true effects do not; the next section tests that."
+            "These are predictions. They spread less than true effects do, and they differ "
+            "between rows even if true effects do not; the next section tests that."
         )
         for outcome in self.outcomes:
             section.figure(partial(self.results.plot_iate, outcome=outcome))
@@ -196,7 +197,8 @@ class Contents:
                 shares.append(table[table.lower > 0])
             else:
                 section.say(
-                    f"No variation in the effects on {outcome} could be traced to single features out of sample."
+                    f"No variation in the effects on {outcome} could be traced to single features "
+                    "out of sample."
                 )
         if shares:
             self.drivers = (
@@ -221,11 +223,9 @@ class Contents:
         return section
 
     def _policy(self, policy: OptimalPolicy) -> Section:
-        section, rule, gains = (
-            Section("Who should get which programme?"),
-            policy.solve(self.results),
-            policy.evaluate(self.results),
-        )
+        section = Section("Who should get which programme?")
+        rule = policy.solve(self.results)
+        gains = policy.evaluate(self.results)
         self.findings.append(findings.policy_value(gains))
         section.figure(rule.plot)
         section.blocks.append(("code", str(rule), ""))
@@ -252,6 +252,7 @@ class Contents:
             )
         versions = ", ".join(f"{name} {version(name)}" for name in LIBRARIES)
         section.say(
-            f"Other keywords have their defaults. Versions: modified-causal-forest {__version__}, Python {python_version()}, {versions}."
+            f"Other keywords have their defaults. Versions: modified-causal-forest {__version__}, "
+            f"Python {python_version()}, {versions}."
         )
         return section

@@ -117,7 +117,7 @@ class _Fit:
         self.terms = [Term(role, ((),), 0, 1e-3, 0, np.zeros(1)) for role in range(self.roles)]
         self.tried: set[tuple[int, tuple[Column, ...]]] = set()
         self.level_effects = [
-            LevelEffects(role, feature, self.search.shapes.width)
+            LevelEffects(role, int(feature), self.search.shapes.width)
             for feature in np.flatnonzero(
                 ~problem.grid.ordered & (problem.grid.size > DENSE_LEVELS)
             )

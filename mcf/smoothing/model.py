@@ -13,7 +13,7 @@ BLOCK = 2048  # rows whose design matrix stays in the cache
 
 @dataclass(frozen=True)
 class Basis:
-    """Columns, each a product of up to three shapes. A shape is a table over one feature's codes."""
+    """Columns, each a product of up to three shapes. A shape is a table over a feature's codes."""
 
     tables: Array  # (shapes, codes)
     feature: Array  # (shapes,)
@@ -37,7 +37,7 @@ class Basis:
 
 @dataclass(frozen=True)
 class AdditiveModel:
-    """One function of the features for each role, such as an outcome's level and an arm's effect."""
+    """One function of the features for each role, such as a level and an arm's effect."""
 
     roles: int
     basis: Basis
@@ -50,8 +50,7 @@ class AdditiveModel:
     @property
     def features(self) -> Array:
         """Those that the predictions depend on, and any indices."""
-        earlier = [] if self.first_pass is None else self.first_pass.features
-        return np.union1d(self.basis.feature, earlier)
+        return np.union1d(self.basis.feature, (self.first_pass or self).basis.feature)
 
     def predict(self, codes: Array) -> Array:
         """(rows, roles), on the scale of the link."""

@@ -77,7 +77,7 @@ class Search:
     def hints(self, evidence: Evidence) -> Array:
         """Whether each feature passes a test that about a third of idle ones would."""
         found, _ = self._scan(evidence.score, evidence.variance)
-        return (found[:, [LINEAR, BEND, SINGLE, SPREAD]] > [1.5, 8, 6, 0.5]).any(axis=1)
+        return (found[:, [LINEAR, BEND, SINGLE, SPREAD]] - [1.5, 8, 6, 0.5]).max(axis=1) > 0
 
     def main_terms(self, evidence: Evidence, lines_only: bool) -> Iterator[Term]:
         """Terms in one feature."""
@@ -87,29 +87,14 @@ class Search:
         line, bend = standard.line + extra, standard.bend + extra
         best = found[:, [LINEAR, BEND, SINGLE, SPREAD]].max(axis=1)
         for f in np.argsort(-best, kind="stable")[: (best > line).sum()].tolist():
-            if f >= self.real_features:
-                continue
-            tests, plain, searched = found[f], [], []
-            bends = tests[BEND] > bend and not lines_only
-            if tests[LINEAR] > line or bends:
-                plain.append([Shape(f, "line")])
-            if bends:
-                plain.append(self.shapes.ramps(f, self._resolution(tests[BEND])))
-            if tests[SPREAD] > line and self.grid.size[f] <= DENSE_LEVELS:
-                plain.append(self.shapes.levels(f))
-            if tests[SINGLE] > (line if self.grid.ordered[f] else bend):
-                (plain if self.grid.ordered[f] else searched).append(
-                    [Shape(f, "level", int(tests[LEVEL]))]
-                )
-            if not lines_only and tests[BEND] > 5 and tests[BEND] + min(tests[LINEAR], 3) > bend:
-                searched.append([Shape(f, "ramp", int(tests[LOW]), int(tests[HIGH]))])
-            for groups, caution in (
-                (plain, standard.caution),
-                (searched, standard.searched_caution),
-            ):
-                for group in groups:
-                    columns = tuple((shape,) for shape in group)
-                    yield Term(evidence.role, columns, caution * design_effect[f])
+            if f < self.real_features:
+                for group, searched in self._shapes_of(f, found[f], line, bend, not lines_only):
+                    caution = standard.searched_caution if searched else standard.caution
+                    yield Term(
+                        evidence.role,
+                        tuple((shape,) for shape in group),
+                        caution * design_effect[f],
+                    )
         for f in range(self.real_features, len(self.grid)):
             if found[f, BEND] > bend:
                 ramps = self.shapes.ramps(f, self._resolution(found[f, BEND]))
@@ -118,6 +103,22 @@ class Search:
         yield from self._faint_lines(
             evidence, found[: self.real_features, LINEAR], design_effect, line
         )
+
+    def _shapes_of(
+        self, f: int, tests: Array, line: float, bend: float, curves: bool
+    ) -> Iterator[tuple[list[Shape], bool]]:
+        """Groups of shapes whose tests pass, and whether each won a search."""
+        ordered, bends = self.grid.ordered[f], curves and tests[BEND] > bend
+        if tests[LINEAR] > line or bends:
+            yield [Shape(f, "line")], False
+        if bends:
+            yield self.shapes.ramps(f, self._resolution(tests[BEND])), False
+        if tests[SPREAD] > line and self.grid.size[f] <= DENSE_LEVELS:
+            yield self.shapes.levels(f), False
+        if tests[SINGLE] > (line if ordered else bend):  # of an ordered feature: being missing
+            yield [Shape(f, "level", int(tests[LEVEL]))], not ordered
+        if curves and tests[BEND] > 5 and tests[BEND] + min(tests[LINEAR], 3) > bend:
+            yield [Shape(f, "ramp", int(tests[LOW]), int(tests[HIGH]))], True
 
     def retuned_terms(
         self, evidence: Evidence, information: Array, terms: Sequence[Term]

@@ -20,7 +20,7 @@ from mcf.validation.refits import Refits
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Calibration(Estimates):
-    """Coefficients of the mean and of the centred predictions. `p_value_one` tests each against 1."""
+    """Coefficients of the mean and centred predictions. `p_value_one` tests each against 1."""
 
     def to_frame(self, level: float = 0.95, simultaneous: bool = False) -> pd.DataFrame:
         frame = super().to_frame(level, simultaneous)
@@ -37,16 +37,14 @@ class Calibration(Estimates):
 def calibrate(study: Study, refits: Refits, targets: list[Target]) -> Calibration:
     scores, fold, parts = study.scores, refits.split.fold, []
     for target in targets:
-        predicted, rows = (
-            target.of(refits.effects),
-            (fold >= refits.split.first) & scores.supported(target),
-        )
+        predicted = target.of(refits.effects)
+        rows = (fold >= refits.split.first) & scores.supported(target)
         weight = scores.sample.weight * rows
         mean = (np.bincount(fold, weight * predicted) / np.bincount(fold, weight).clip(1e-300))[
             fold
         ]
         centred = np.where(np.abs(predicted - mean) > 1e-9 * np.abs(mean), predicted - mean, 0)
-        parts.append(regress_scores(scores, target, Design(rows, np.column_stack([mean, centred]))))
+        parts.append(regress_scores(study, target, Design(rows, np.column_stack([mean, centred]))))
     labels = target_labels(study, targets, pd.DataFrame({"term": ["mean", "slope"]}))
     return Calibration(**vars(gather(parts, "Calibration", labels, Layout(value="Coefficient"))))
 

@@ -9,7 +9,7 @@ from mcf.estimator.fitting import Effects
 from mcf.smoothing import Problem, fit_trend
 
 UNPOOLED_SHARE = 0.1
-# In standard errors of a constant effect: enough to order weak effects, too little to upset clear ones.
+# In standard errors of a constant effect: it orders weak effects, and leaves clear ones alone.
 TREND_SPREAD = 3
 
 
@@ -18,19 +18,22 @@ def priorities(effects: Effects, trend: Array) -> Array:
 
 
 def faint_trend(scores: Scores, outcome: int, train: Array, features: Array, codes: Array) -> Array:
-    """(rows of `codes`, arms): linear effects under a ridge, which keeps what is too weak to select."""
+    """(rows of `codes`, arms): ridge-penalised lines, which keep what is too weak to select."""
     sample = scores.sample.take(train).with_features(features)
     centred = sample.outcome[:, outcome] - scores.mean[train, outcome]
-    treated, loadings = (
-        centred_arms(sample.indicators, scores.propensity[train]),
-        effect_loadings(sample.arms),
-    )
+    treated = centred_arms(sample.indicators, scores.propensity[train])
+    loadings = effect_loadings(sample.arms)
     model = fit_trend(
         Problem(
-            sample.codes, sample.grid, centred / (centred.std() or 1), sample.weight, sample.cluster,
-            level=False, multipliers=treated @ loadings,
+            sample.codes,
+            sample.grid,
+            centred / (centred.std() or 1),
+            sample.weight,
+            sample.cluster,
+            level=False,
+            multipliers=treated @ loadings,
         )
-    )  # fmt: skip
+    )
     own, asked = (model.predict(rows) @ loadings.T for rows in (sample.codes, codes[features]))
     spread = np.sqrt(own.var(axis=0).mean())
     standard_error = centred.std() / np.sqrt((treated**2).sum(axis=0).mean())

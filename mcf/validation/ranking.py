@@ -1,4 +1,4 @@
-"""The targeting operator characteristic (TOC) of one ranking, and its area (Yadlowsky et al. 2021)."""
+"""A ranking's targeting operator characteristic (TOC), and its area (Yadlowsky et al. 2021)."""
 
 from typing import Literal
 
@@ -11,7 +11,7 @@ WINDOW = 0.05  # the effect at a threshold is the mean score within this share o
 
 
 class Ranking:
-    """Rows by falling priority. Tied rows share their mean score, so their order does not matter."""
+    """Rows by falling priority. Tied rows share their mean score, so their order is moot."""
 
     def __init__(self, scores: Array, priorities: Array, weight: Array) -> None:
         self.order = np.lexsort([weight, -priorities])

@@ -13,7 +13,7 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from mcf.config import check_share
-from mcf.data.columns import complete_labels, complete_numbers
+from mcf.data.columns import cluster_codes, complete_numbers
 from mcf.data.grid import Array
 from mcf.data.schema import read_weights
 from mcf.effects.estimates import p_values, t_ratio
@@ -156,9 +156,7 @@ def rate(
     )
     weight = read_weights(frame, None if weights is None else "weights")
     frame, weight = frame[weight > 0], weight[weight > 0]
-    cluster = (
-        np.arange(len(frame)) if clusters is None else complete_labels(frame.clusters, "input")[0]
-    )
+    cluster = np.arange(len(frame)) if clusters is None else cluster_codes(frame.clusters)
     if cluster.max(initial=0) < 1:
         raise ValueError("A RATE needs at least two rows, or two clusters.")
     values = complete_numbers(frame.scores, "input"), complete_numbers(frame.priorities, "input")

@@ -109,7 +109,8 @@ def _settings(config: Config, sample: Sample, split: Split, k: int) -> Config:
                 return settings
     raise _too_few(
         sample,
-        f"one model would train on {len(train)} rows, with {fewest} in the smallest arm, and be tested on {len(test)}",
+        f"one model would train on {len(train)} rows, with {fewest} in the smallest arm, and be "
+        f"tested on {len(test)}",
     )
 
 

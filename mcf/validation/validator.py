@@ -143,7 +143,7 @@ class HeterogeneityValidator:
         control: Any = None,
         outcome: Hashable = None,
     ) -> Calibration:
-        """Regresses scores on the sequential folds' mean and centred predictions. Ideally both get 1."""
+        """Regresses scores on the sequential folds' mean and centred predictions: are both 1?"""
         targets = self._targets(treatment, control, outcome)
         return calibrate(
             self._study,

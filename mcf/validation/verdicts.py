@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 LEVEL = 0.05
-NOT_EQUAL = "Not rejecting is not evidence of equal effects: the sample may be too small to show a difference."
+NOT_EQUAL = "Not rejecting is not evidence of equal effects: the sample may be too small."
 
 
 def holm(p_values: Array) -> Array:
@@ -60,15 +60,18 @@ class HeterogeneityTest(Table):
         rejects, outcome, sentences = table.p_value < LEVEL, table.outcome.iloc[0], []
         if names := _and(table.name[rejects & (table.statistic > 0)]):
             sentences.append(
-                f"The effect on {outcome} varies for {names}: rows that the model ranks higher do gain more."
+                f"The effect on {outcome} varies for {names}: rows that the model ranks higher do "
+                "gain more."
             )
         if names := _and(table.name[rejects & (table.statistic <= 0)]):
             sentences.append(
-                f"For {names}, rows that the model ranks higher gain less: do not target by this ranking."
+                f"For {names}, rows that the model ranks higher gain less: do not target by this "
+                "ranking."
             )
         if names := _and(table.name[~rejects]):
             sentences.append(
-                f"For {names}, the test does not find that the effect on {outcome} varies. {NOT_EQUAL}"
+                f"For {names}, the test does not find that the effect on {outcome} varies. "
+                f"{NOT_EQUAL}"
             )
         return " ".join(sentences)
 

@@ -1,0 +1,30 @@
+"""Usage: python run_ours.py TRAIN.csv TEST.csv OUT.json TREES. Times the job that the peers get."""
+
+import json
+import sys
+import time
+from pathlib import Path
+
+import pandas as pd
+
+from mcf import ModifiedCausalForest
+
+if __name__ == "__main__":
+    train_file, test_file, out_file, trees = sys.argv[1:]
+    train, test = pd.read_csv(train_file), pd.read_csv(test_file)
+    features = list(train.filter(regex="^x"))
+    start = time.perf_counter()
+    model = ModifiedCausalForest(
+        var_y_name="y",
+        var_d_name="d",
+        var_x_name_ord=features,
+        cf_boot=int(trees),
+        gen_progress=False,
+    ).train(train)
+    trained = time.perf_counter()
+    model.predict().ate()
+    results = model.predict(test)
+    for arm in range(1, train.d.max() + 1):
+        results.iate(arm)
+    seconds = {"train_s": trained - start, "predict_s": time.perf_counter() - trained}
+    Path(out_file).write_text(json.dumps(seconds))
