@@ -464,7 +464,11 @@ def read(
         tree, tree_masks = nodes[root : starts[t + 1, 0]], masks[starts[t, 1] :]
         bounds = np.empty((len(tree), 2), np.int64)
         _enter(count, rows, bounds)
-        for node in range(len(tree)):
+        waiting, reached = np.empty(len(tree), np.int64), int(count > 0)  # only nodes with rows
+        waiting[0] = 0
+        while reached:
+            reached -= 1
+            node = waiting[reached]
             first, end = bounds[node, 0], bounds[node, 1]
             while tree[node, READS] and first < end:
                 # Each pass serves a run of rows that share what is left out.
@@ -490,6 +494,9 @@ def read(
                 first = last
             if tree[node, LEFT]:
                 _descend(tree, node, tree_masks, codes, rows, spare, bounds)
+                for child in range(tree[node, LEFT], tree[node, LEFT] + 2):
+                    waiting[reached] = child
+                    reached += bounds[child, 0] < bounds[child, 1]
     return means
 
 

@@ -12,6 +12,7 @@ from mcf.estimator import Study, fit
 from mcf.parallel import Pool, open_pool, single_blas_thread
 from mcf.validation.priorities import faint_trend, priorities
 
+AMPLE_ROWS = 15_000  # with more, three centering folds rank as well as five in half the time
 REFIT_TREES = 80  # more do not rank better
 
 
@@ -99,11 +100,12 @@ def refit(study: Study, split: Split, outcome: int, intervals: bool = False) -> 
 
 
 def _settings(config: Config, sample: Sample, split: Split, k: int) -> Config:
-    """The model's own, with fewer centering folds if an arm is too small for them."""
+    """The model's own, with fewer centering folds if an arm is too small, or rows are ample."""
     train, test = sample.take(split.trains(k)), sample.take(split.fold == k)
     fewest = min(train.units_by_arm())
     if len(train) >= LEAST_ROWS and min(test.units_by_arm()) >= 2:
-        for folds in range(config.lc_cs_cv_k, 1, -1):
+        most = min(config.lc_cs_cv_k, 3) if len(train) > AMPLE_ROWS else config.lc_cs_cv_k
+        for folds in range(most, 1, -1):
             settings = replace(config, lc_cs_cv_k=folds, cf_boot=min(config.cf_boot, REFIT_TREES))
             if settings.least_units <= fewest:
                 return settings
