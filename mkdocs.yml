@@ -1,0 +1,33 @@
+site_name: Modified Causal Forest
+theme: readthedocs
+nav:
+  - Getting started: index.md
+  - How to:
+      - effects.md
+      - study-data.md
+      - heterogeneity.md
+      - toolbox.md
+      - policy.md
+      - saving.md
+      - running.md
+  - Explanation:
+      - method.md
+      - limits.md
+      - benchmarks.md
+      - architecture.md
+  - Reference:
+      - keywords.md
+      - reference.md
+      - troubleshooting.md
+      - other-packages.md
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            members_order: source
+            filters: ["!^_", "!^study$", "!^choose$"]

@@ -1,0 +1,68 @@
+"""The README's and the manual's code, the tutorials and the example study all run."""
+
+import re
+import runpy
+from dataclasses import fields
+
+import pytest
+
+from mcf.config import Config
+from mcf.policy.settings import PolicySettings
+from tests.conftest import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def code(page):
+    return "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.S))
+
+
+def test_the_manuals_code_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    start = {}
+    exec(code(ROOT / "docs" / "index.md"), start)
+    for page in PAGES:
+        if page.name != "index.md":
+            exec(
+                compile(code(page), page.name, "exec"),
+                {} if page.name == "README.md" else dict(start),
+            )
+    assert {path.name for path in tmp_path.iterdir()} == {
+        "study.html",
+        "study.mcf",
+        "shareable.mcf",
+    }
+
+
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [
+        ("mcf/__main__.py", "Do the effects vary"),
+        ("tutorials/first_study.py", r"All regions alike: p = 0\.0"),
+        (
+            "tutorials/local_centering.py",
+            r"the default\): individual effects are off by [2-5]\d\d\b",
+        ),
+        (
+            "tutorials/heterogeneity.py",
+            "(?s)effect on earnings varies.*does not find that the effect on flat",
+        ),
+        ("tutorials/budgeted_rule.py", r"True gain a head: [5-7]\d\d\b"),
+        ("tutorials/public_data.py", r"(?s)wt82_71 +1 +0 +3\.[1-7].*got +1 +0 +0\.4[3-7]"),
+    ],
+)
+def test_scripts_reach_their_conclusions(script, expected, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(ROOT / script), run_name="__main__")
+    assert re.search(expected, capsys.readouterr().out)
+
+
+def test_the_ray_tutorial(python):
+    assert "identical" in python(ROOT / "tutorials" / "on_ray.py")
+
+
+def test_every_keyword_is_listed_with_its_default():
+    page = (ROOT / "docs" / "keywords.md").read_text(encoding="utf-8")
+    for field in (*fields(Config), *fields(PolicySettings)):
+        default = "(none|required)" if field.default == () else f"(`{field.default!r}`|required)"
+        assert re.search(rf"\| `{field.name}` \| {default} \|", page), field.name
