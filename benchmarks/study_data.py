@@ -80,7 +80,8 @@ def run(design, seed):
     results = model.predict()
     yield from covers("ATE", results.ate(outcome="y"), 1.5)
     yield from covers("GATE", results.gate("group", outcome="y"), [1, 1.5, 2])
-    test = model.validator.sequential(outcome="flat")
+    folds = min(5, model.study.scores.sample.units_by_arm().min() // 2)  # 2 clusters an arm each
+    test = model.validator.sequential(folds, outcome="flat")
     yield {"measure": "sequential test rejects", "hit": test.p_value < 0.05, "z": test.statistic}
 
 

@@ -1,7 +1,9 @@
 """Every backend gives the same numbers. Ray runs for real, in processes of its own."""
 
+import sys
 import threading
 import time
+import warnings
 
 import numpy as np
 import pytest
@@ -93,3 +95,14 @@ def test_only_long_work_prints_and_no_global_state_changes(frame, capsys, monkey
     monkeypatch.setattr(pool, "QUIET_SECONDS", 0)
     trained(frame, gen_progress=True)
     assert "Trees" in capsys.readouterr().err
+
+
+def test_threads_leave_the_callers_warning_filters_alone(frame, model):
+    before, interval = list(warnings.filters), sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        for _ in range(3):
+            trained(frame, gen_mp_parallel=5, lc_cs_cv_k=5)
+    finally:
+        sys.setswitchinterval(interval)
+    assert warnings.filters == before

@@ -13,6 +13,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from mcf.data.grid import Array
 from mcf.data.sample import Frames, Rows, Sample
+from mcf.parallel import SCIKIT_LEARN
 
 ENCODERS = (ColumnTransformer, OneHotEncoder, OrdinalEncoder, TargetEncoder)
 
@@ -48,20 +49,23 @@ class OwnLearner:
             else:
                 drawn = rng.choice(len(weight), len(weight), p=weight / weight.sum())
                 inputs, target = inputs.iloc[drawn], target[drawn]
-        estimator.fit(inputs, target, **keywords)
+        with SCIKIT_LEARN:
+            estimator.fit(inputs, target, **keywords)
         return cls(estimator)
 
     def mean(self, rows: Rows) -> Array:
         """E[target | x]; from a classifier, by its probabilities rather than its labels."""
         inputs = _inputs(self.estimator, rows.frames)
-        if not is_classifier(self.estimator):
-            return np.ravel(self.estimator.predict(inputs)).astype(float)
-        return self.estimator.predict_proba(inputs) @ self.estimator.classes_
+        with SCIKIT_LEARN:
+            if not is_classifier(self.estimator):
+                return np.ravel(self.estimator.predict(inputs)).astype(float)
+            return self.estimator.predict_proba(inputs) @ self.estimator.classes_
 
     def probabilities(self, rows: Rows, arms: int) -> Array:
         found = np.zeros((rows.codes.shape[1], arms))
         inputs = _inputs(self.estimator, rows.frames)
-        found[:, self.estimator.classes_] = self.estimator.predict_proba(inputs)
+        with SCIKIT_LEARN:
+            found[:, self.estimator.classes_] = self.estimator.predict_proba(inputs)
         return found
 
 

@@ -9,6 +9,7 @@ from sklearn.ensemble import RandomForestRegressor
 
 from mcf.compiled import kernel
 from mcf.data.grid import MISSING, Array
+from mcf.parallel import SCIKIT_LEARN
 
 TREES = 8
 MAX_TRIED_FEATURES = 8
@@ -33,7 +34,7 @@ class RandomForest:
         features = np.where(codes == MISSING, np.float32(np.nan), codes).T
         # On a binary grid sums are exact, so a change of units cannot reorder tied splits.
         target, weight = np.rint(target * 256) / 256, np.ceil(weight / weight.max() * 1023.7)
-        with sklearn.config_context(skip_parameter_validation=True):
+        with SCIKIT_LEARN, sklearn.config_context(skip_parameter_validation=True):
             regressor.fit(features, target, weight if np.ptp(weight) else None)
         return cls.of(regressor)
 

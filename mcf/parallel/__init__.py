@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from joblib import cpu_count
 
 from mcf.config import Keywords
-from mcf.parallel.pool import Pool, checkpoint, single_blas_thread
+from mcf.parallel.pool import SCIKIT_LEARN, Pool, checkpoint, single_blas_thread
 
-__all__ = ["Pool", "checkpoint", "open_pool", "single_blas_thread"]
+__all__ = ["SCIKIT_LEARN", "Pool", "checkpoint", "open_pool", "single_blas_thread"]
 
 
 @contextmanager

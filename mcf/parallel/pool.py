@@ -12,6 +12,8 @@ from tqdm import tqdm
 
 Result = TypeVar("Result")
 QUIET_SECONDS = 3  # shorter work shows no progress bar
+# scikit-learn swaps the process's warning filters as it works; two threads at once would lose them.
+SCIKIT_LEARN = threading.Lock()
 
 _worker = threading.local()
 _controller = functools.cache(ThreadpoolController)  # finding the libraries takes milliseconds

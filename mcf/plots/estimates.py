@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MANY_OUTCOMES = 4
+ALWAYS_NAMED = ("group", "minus", "feature", "term", "quantile")
 
 
 class Layout(NamedTuple):
@@ -44,7 +45,9 @@ def plot_estimates(
     level: float,
     ax: Axes | None,
 ) -> Axes:
-    varying = [name for name in labels if name == "minus" or table[name].nunique(dropna=False) > 1]
+    varying = [
+        name for name in labels if name in ALWAYS_NAMED or table[name].nunique(dropna=False) > 1
+    ]
     contrast: list[str] = [name for name in ("treatment", "control") if name in labels]
     inner = [name for name in varying if name not in ("outcome", "arm", "subgroup", *contrast)]
     value = layout.value

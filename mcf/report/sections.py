@@ -120,7 +120,13 @@ class Contents:
         self.findings += findings.average_effects(averages, self.instrumented)
         if (averages.n < self.population.counted.sum()).any():
             self.findings += summary.support_sentences(self.population)
-        section.show(averages)
+        outcomes = averages.labels.outcome
+        if outcomes.nunique() > DETAILED_OUTCOMES:
+            section.figure(averages.plot)
+        else:  # a few outcomes seldom share a scale
+            for outcome in self.outcomes:
+                section.figure(averages.select(outcomes == outcome).plot)
+        section.table(averages.to_frame(), averages.title)
         if self.instrumented:
             section.say(
                 "Compliers are those who take the treatment because of the instrument. The "
@@ -142,9 +148,7 @@ class Contents:
                 if name not in self.study.config.var_x_name_unord
                 or self.population.frame[name].nunique() <= MOST_GROUPS
             ]
-            groups = [name for name in dict.fromkeys([*self.drivers, *varying]) if name in coarse][
-                :GROUPINGS
-            ]
+            groups = [name for name in self.drivers or varying if name in coarse][:GROUPINGS]
             if self.drivers:
                 section.say(
                     "These features were picked because effects seem to vary with them, so the "
