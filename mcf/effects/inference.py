@@ -50,7 +50,7 @@ def dense_influence(
 
 def gather(
     parts: list[Influence], title: str, labels: pd.DataFrame, layout: Layout = Layout()
-) -> Estimates:  # noqa: B008
+) -> Estimates:
     """Join estimates that rest on the same clusters."""
     estimate, columns, df, n, note = (list(field) for field in zip(*parts, strict=True))
     influence = sparse.hstack(columns, format="csc")
