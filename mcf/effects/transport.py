@@ -4,9 +4,10 @@ import numpy as np
 
 from mcf.data.grid import MISSING, Array
 from mcf.effects.population import Population
+from mcf.estimator.forests import draw_sides
 
-TREES = 40
-BINS = 10
+TREES = 80
+BINS = 12
 PASSES = 2
 
 
@@ -18,23 +19,41 @@ class Transport:
     """
 
     def __init__(self, population: Population, outcome: int) -> None:
-        sample, fit = population.study.scores.sample, population.study.fit
+        study, sample = population.study, population.study.scores.sample
         self.weight = sample.weight
-        self.leaves = [fit.leaves(rows, outcome, TREES) for rows in (population.rows, sample.rows)]
+        new, own = (
+            study.fit.leaves(rows, outcome, TREES) for rows in (population.rows, sample.rows)
+        )
+        # In a tree that it grew, a row's noise has shaped its leaf. Those go to an empty leaf.
+        self.empty = max(new.max(), own.max()) + 1
+        sides = draw_sides(sample, study.config)
+        for half, leaves in enumerate(np.split(own, 2 * len(sides))):
+            leaves[:, sides[half // 2] == half % 2] = self.empty
+        self.leaves = new, own
+
         self.bins = []
-        for f, new in enumerate(population.rows.codes):
-            own, edges = sample.codes[f], np.arange(sample.grid.size[f])
+        for f, theirs in enumerate(population.rows.codes):
+            ours, edges = sample.codes[f], np.arange(sample.grid.size[f])
             if sample.grid.ordered[f] and len(edges) > BINS:
-                edges = np.unique(np.append(MISSING, np.quantile(own, np.arange(1, BINS) / BINS)))
-            self.bins.append((edges.searchsorted(new), edges.searchsorted(own), len(edges) + 1))
+                shares = (1 - np.cos(np.pi * np.arange(1, BINS) / BINS)) / 2  # finer in the tails
+                edges = np.unique(np.append(MISSING, np.quantile(ours, shares)))
+            self.bins.append((edges.searchsorted(theirs), edges.searchsorted(ours), len(edges) + 1))
 
     def weights(self, members: Array, member_weight: Array, donors: Array) -> Array:
         """Non-negative weights of the scored rows `donors`; they sum to one, or are all zero."""
         if not len(members):
             return np.zeros(len(donors))
-        share, member_weight = self.weight[donors], member_weight / member_weight.sum()
-        new, own = self.leaves[0][:, members], self.leaves[1][:, donors]
-        size = max(new.max(), own.max(initial=0)) + 1
+        share, member_weight = _normalised(self.weight[donors]), _normalised(member_weight)
+        margins = []
+        for theirs, ours, size in self.bins:
+            wanted = np.bincount(theirs[members], member_weight, size)
+            held = np.bincount(ours[donors], share, size)
+            distance = _ratio((wanted - held) ** 2, (wanted + held) / 2).sum()
+            chance = 2 * np.count_nonzero(held) * (member_weight @ member_weight)
+            if distance > chance:
+                margins.append((ours[donors], wanted, 1 - chance / distance))
+
+        new, own, size = self.leaves[0][:, members], self.leaves[1][:, donors], self.empty + 1
         for _ in range(PASSES):
             ratios = (
                 _ratio(np.bincount(theirs, member_weight, size), np.bincount(ours, share, size))[
@@ -43,14 +62,9 @@ class Transport:
                 for theirs, ours in zip(new, own, strict=True)
             )
             share = _normalised(share * sum(ratios))
-        for theirs, ours, size in self.bins * PASSES:
-            wanted = np.bincount(theirs[members], member_weight, size)
-            held = np.bincount(ours[donors], share, size)
-            chi_square = _ratio((wanted - held) ** 2, (wanted + held) / 2).sum() / (
-                member_weight @ member_weight
-            )
-            trust = max(0, 1 - 2 * np.count_nonzero(held) / max(chi_square, 1e-9))
-            share = _normalised(share * (1 + trust * (_ratio(wanted, held) - 1))[ours[donors]])
+        for bins, wanted, trust in margins * PASSES:
+            ratio = _ratio(wanted, np.bincount(bins, share, len(wanted)))
+            share = _normalised(share * (1 + trust * (ratio - 1))[bins])
         return share
 
 

@@ -63,7 +63,7 @@ class Fit:
         return Effects(self._bounded(estimate, outcome), _with_control(found.unpooled), covariance)
 
     def leaves(self, rows: Rows, outcome: int, trees: int) -> Array:
-        """(trees, rows): each row's leaf in some of the plain trees."""
+        """(trees, rows): each row's leaf in as many plain trees of each half, half by half."""
         return self.models[outcome].forests.leaves(self._effect_codes(rows, outcome), trees)
 
     def _effect_codes(self, rows: Rows, outcome: int) -> Array:

@@ -66,8 +66,8 @@ class Forests:
         return solve(np.concatenate(means, axis=1), self.gram, 1)[..., 0]
 
     def leaves(self, codes: Array, trees: int) -> Array:
-        each = -(-trees // len(self.halves))
         groves = [half[0].grove for half in self.halves]
+        each = min(trees // len(groves), *map(len, groves))
         return np.array(
             [leaf for grove in groves for leaf in islice(grove.leaves(codes), each)], np.int32
         )
