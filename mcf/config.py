@@ -4,12 +4,12 @@ import math
 from collections import Counter
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, fields
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, Literal, Self, get_args
 
 import numpy as np
 
-from mcf.problems import check_choice, suggestion
+from mcf.problems import check_amount, check_choice, check_count, check_share, require_among
 
 SplitRule = Literal["mse", "mse_mce", "effect_variance", "switching"]
 SupportRule = Literal["off", "min_max", "floor"]
@@ -24,13 +24,12 @@ class Keywords:
     gen_backend: Backend = "auto"
     gen_mp_parallel: int | None = None
     gen_progress: bool = True
+    gen_seed: int = 0
 
     @classmethod
     def parse(cls, keywords: dict[str, Any]) -> Self:
-        known = [field.name for field in fields(cls)]
         for name in keywords:
-            if name not in known:
-                raise ValueError(f"{name!r} is not a keyword. {suggestion(name, known)}")
+            require_among(name, [field.name for field in fields(cls)], "a keyword")
         return cls(**keywords)
 
     def __post_init__(self) -> None:
@@ -41,17 +40,14 @@ class Keywords:
             elif field.type is bool and not isinstance(value, bool | np.bool_):
                 raise ValueError(f"{field.name} must be True or False, not {value!r}.")
         check_choice("gen_backend", self.gen_backend, get_args(Backend))
+        check_count("gen_seed", self.gen_seed, 0)
         if self.gen_mp_parallel is not None:
             check_count("gen_mp_parallel", self.gen_mp_parallel, 1)
 
     def changed(self) -> dict[str, Any]:
         """The settings that differ from their defaults."""
-        values = {field: getattr(self, field.name) for field in fields(self)}
-        return {
-            field.name: list(value) if field.type == Names else value
-            for field, value in values.items()
-            if value != field.default
-        }
+        values = {f: vars(self)[f.name] for f in fields(self) if vars(self)[f.name] != f.default}
+        return {f.name: list(value) if f.type == Names else value for f, value in values.items()}
 
     def _set(self, name: str, value: object) -> None:
         object.__setattr__(self, name, value)
@@ -90,7 +86,6 @@ class Config(Keywords):
     cf_guide: bool = True
 
     gen_control: Hashable = None
-    gen_seed: int = 0
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -111,26 +106,21 @@ class Config(Keywords):
     def _check_numbers(self) -> None:
         check_count("lc_cs_cv_k", self.lc_cs_cv_k, 2)
         check_count("cf_boot", self.cf_boot, 4)
-        check_count("gen_seed", self.gen_seed, 0)
         check_share("lc_cs_share", self.lc_cs_share)
         check_share("fs_share", self.fs_share)
+        check_amount("cf_p_diff_penalty", self.cf_p_diff_penalty)
         if self.cs_min_p is not None:
             check_share("cs_min_p", self.cs_min_p)
             if self.cs_type != "floor":
                 raise ValueError("cs_min_p is the floor of cs_type='floor'; drop one of the two.")
-        penalty = self.cf_p_diff_penalty
-        if not isinstance(penalty, Real) or not 0 <= penalty < math.inf:
-            raise ValueError(f"cf_p_diff_penalty must be a number of 0 or more, not {penalty!r}.")
 
     def _check_learners(self) -> None:
         needs = {"lc_estimator": "predict", "lc_propensity_estimator": "predict_proba"}
         for name, method in needs.items():
             learner = getattr(self, name)
             if learner is not None and (isinstance(learner, type) or not hasattr(learner, method)):
-                raise ValueError(
-                    f"{name} must be an instance of a scikit-learn estimator with a {method} "
-                    f"method, not {learner!r}."
-                )
+                wanted = f"an instance of a scikit-learn estimator with a {method} method"
+                raise ValueError(f"{name} must be {wanted}, not {learner!r}.")
         if self.var_propensity_name and self.lc_propensity_estimator is not None:
             raise ValueError("Pass var_propensity_name or lc_propensity_estimator, not both.")
 
@@ -165,6 +155,10 @@ class Config(Keywords):
         return self.var_x_name_ord + self.var_x_name_unord
 
     @property
+    def has_learners(self) -> bool:
+        return self.lc_estimator is not None or self.lc_propensity_estimator is not None
+
+    @property
     def confounders(self) -> Names:
         return self.features + self.var_x_name_adjust
 
@@ -185,13 +179,3 @@ def as_names(value: Any) -> Names:
     if isinstance(value, str) or not isinstance(value, Iterable):
         return (value,)
     return tuple(value)
-
-
-def check_count(name: str, value: object, least: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
-
-
-def check_share(name: str, value: object) -> None:
-    if not isinstance(value, Real) or not 0 < float(value) < 1:
-        raise ValueError(f"{name} must lie between 0 and 1, not {value!r}.")

@@ -21,9 +21,8 @@ class Configurable:
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Every keyword with its value."""
-        return {
-            field.name: field.default for field in fields(self._settings_class)
-        } | self._keywords
+        defaults = {field.name: field.default for field in fields(self._settings_class)}
+        return defaults | self._keywords
 
     def set_params(self, **keywords: Any) -> Self:
         """Change keywords. They apply from the next training; earlier results stay as they are."""

@@ -11,6 +11,7 @@ from mcf.config import Config
 from mcf.effects import Population
 from mcf.effects.summary import centering_table
 from mcf.estimator import Study
+from mcf.estimator.memory import check_size
 from mcf.keywords import Configurable
 from mcf.results import Results
 from mcf.validation import HeterogeneityValidator
@@ -21,13 +22,18 @@ RUN_TIME_KEYWORDS = ("gen_backend", "gen_mp_parallel", "gen_progress")
 class ModifiedCausalForest(Configurable):
     """Estimates what each arm of a programme did: on average, by group and for each row.
 
-    Training (`mcf.estimator.fit`) takes five steps:
+    `train` takes five steps, which `mcf.estimator.fit` runs in this order:
 
-    1. Centre the outcome and the arms, with models that never saw the row that they predict.
-    2. Fit the guide, a sparse additive model of the effects.
-    3. Grow honest trees on one half of the rows and fill them with the other.
-    4. Blend the guide and the trees' depths by their loss out of sample.
-    5. Form doubly robust scores, whose means are the aggregate effects.
+    1. Centre the outcome and the arms, with models that never saw the row that they predict
+       (`centering`). What is left obeys Ỹ = W̃'τ(X) + noise.
+    2. Fit the guide, a sparse additive model of τ (`estimator.guide`).
+    3. Match rows across arms, grow trees by MSE + MCE on one half of the rows, and fill them with
+       the other (`estimator.forests`).
+    4. Blend the guide and the trees' depths by their loss out of sample (`estimator.blend`).
+    5. Form doubly robust scores (`estimator.scores`).
+
+    `predict` then gives individual effects from the blend, and aggregates as means of the scores.
+    `validator` retrains on folds, to test on the scores whether the effects really vary.
 
     All arguments are keywords; the manual's page "Keywords" explains each. Required are
     `var_y_name` (outcomes), `var_d_name` (the treatment), and features in `var_x_name_ord`
@@ -39,6 +45,7 @@ class ModifiedCausalForest(Configurable):
 
     def train(self, data: pd.DataFrame) -> Self:
         """Train on a frame, which is never changed. If this fails, an earlier fit is kept."""
+        check_size(data, self._settings)
         self._study = Study.train(data, self._settings)
         return self
 
@@ -66,7 +73,7 @@ class ModifiedCausalForest(Configurable):
         With `include_data=False` the file holds no row's outcome, features or index. It still
         predicts individual effects, but not aggregates.
         """
-        storage.save(self.study, path, include_data)
+        storage.save(self.study if include_data else self.study.without_rows(), path)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:

@@ -1,9 +1,11 @@
-"""The package's warnings, and help in wording its errors."""
+"""The package's warnings, and checks whose errors name the remedy."""
 
 import difflib
 import inspect
+import math
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from numbers import Integral, Real
 
 
 class McfWarning(UserWarning):
@@ -45,6 +47,24 @@ def listing(values: Iterable[object], most: int = 12) -> str:
 
 
 def check_choice(name: str, value: object, choices: Iterable[object]) -> None:
-    choices = list(choices)
+    require_among(value, list(choices), "known", f"{name}=")
+
+
+def require_among(value: object, choices: Sequence, what: str, prefix: str = "") -> None:
     if value not in choices:
-        raise ValueError(f"{name}={value!r} is not known. {suggestion(value, choices)}")
+        raise ValueError(f"{prefix}{value!r} is not {what}. {suggestion(value, choices)}")
+
+
+def check_count(name: str, value: object, least: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+
+
+def check_share(name: str, value: object) -> None:
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise ValueError(f"{name} must lie between 0 and 1, not {value!r}.")
+
+
+def check_amount(name: str, value: object) -> None:
+    if not isinstance(value, Real) or not 0 <= float(value) < math.inf:
+        raise ValueError(f"{name} must be a number of 0 or more, not {value!r}.")

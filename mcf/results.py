@@ -1,25 +1,29 @@
 """The results that users hold: a question for each method."""
 
-from __future__ import annotations
-
 import html
 import os
 import textwrap
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any, Unpack
 
 import pandas as pd
 
-from mcf import diagnostics
+from mcf.config import as_names
+from mcf.diagnostics.balanced import balanced_effects
+from mcf.diagnostics.comparability import Balance, balance
+from mcf.diagnostics.confounding import Sensitivity, Strength, sensitivity
+from mcf.diagnostics.drivers import importance
+from mcf.diagnostics.placebos import placebo
+from mcf.diagnostics.profiles import Profile, profile
+from mcf.diagnostics.shared import FeatureSets
 from mcf.effects import Estimates, Population, aggregates, heterogeneity, summary, views
-from mcf.effects.aggregates import effect_targets, one_target
-from mcf.effects.groups import Column, Groups, everyone, make_groups
+from mcf.effects.groups import Column, Columns, make_groups
 from mcf.effects.individual import individual_effects
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-    from mcf.policy import OptimalPolicy
+from mcf.estimator.study import Which
+from mcf.plots import Axes
+from mcf.policy import OptimalPolicy
+from mcf.report.sections import Report
 
 
 class Results:
@@ -27,15 +31,12 @@ class Results:
 
     Wherever they appear, `treatment` picks one arm (by default all), `control` the arm to compare
     with (by default the model's), and `outcome` one outcome (by default all). A method that works
-    on a single contrast needs them only where there is a choice.
+    on a single contrast needs them only where there is a choice. `**which` stands for all three.
     """
 
     def __init__(self, population: Population) -> None:
         self.population = population
         self._study = population.study
-
-    def _groups(self, z: Column | list[Column], bins: int) -> Groups:
-        return everyone(self.population) if z is None else make_groups(self.population, z, bins)
 
     # What did the programme do?
 
@@ -43,62 +44,49 @@ class Results:
         self, treatment: Any = None, control: Any = None, outcome: Hashable = None
     ) -> Estimates:
         """Average effects on the rows with common support; with an instrument, among compliers."""
-        targets = effect_targets(self._study, treatment, control, outcome)
-        return aggregates.group_effects(self.population, everyone(self.population), targets)
+        return self.gate(None, treatment=treatment, control=control, outcome=outcome)
 
     def atet(
         self, treatment: Any = None, control: Any = None, outcome: Hashable = None
     ) -> Estimates:
         """Each arm's average effect on those who received it."""
-        targets = effect_targets(self._study, treatment, control, outcome, treated=True)
-        return aggregates.group_effects(self.population, everyone(self.population), targets)
+        return self.gate(None, treated=True, treatment=treatment, control=control, outcome=outcome)
 
     def average_outcomes(
-        self, z: Column | list[Column] = None, *, bins: int = 5, outcome: Hashable = None
+        self, z: Columns = None, *, bins: int = 5, outcome: Hashable = None
     ) -> Estimates:
         """The mean outcome if everyone were in each arm, overall or by the groups of `z`."""
         self._study.refuse_instrument("average_outcomes")
-        return aggregates.mean_outcomes(self.population, self._groups(z, bins), outcome)
+        groups = make_groups(self.population, z, bins)
+        return aggregates.mean_outcomes(self.population, groups, outcome)
 
-    def lift(
-        self,
-        z: Column | list[Column] = None,
-        *,
-        bins: int = 5,
-        treatment: Any = None,
-        control: Any = None,
-        outcome: Hashable = None,
-    ) -> Estimates:
+    def lift(self, z: Columns = None, *, bins: int = 5, **which: Unpack[Which]) -> Estimates:
         """Effects in percent of the control's mean outcome, overall or by the groups of `z`."""
         self._study.refuse_instrument("lift")
-        targets = effect_targets(self._study, treatment, control, outcome)
-        return aggregates.lifts(self.population, self._groups(z, bins), targets)
+        groups = make_groups(self.population, z, bins)
+        return aggregates.lifts(self.population, groups, self._study.targets(**which))
 
-    def first_stage(self, z: Column | list[Column] = None, *, bins: int = 5) -> Estimates:
+    def first_stage(self, z: Columns = None, *, bins: int = 5) -> Estimates:
         """The instrument's effect on the treatment, which is the share of compliers."""
-        return aggregates.instrument_effects(
-            self.population, self._groups(z, bins), on_treatment=True
-        )
+        groups = make_groups(self.population, z, bins)
+        return aggregates.instrument_effects(self.population, groups, first_stage=True)
 
-    def reduced_form(self, z: Column | list[Column] = None, *, bins: int = 5) -> Estimates:
+    def reduced_form(self, z: Columns = None, *, bins: int = 5) -> Estimates:
         """The instrument's effect on the outcomes."""
-        return aggregates.instrument_effects(
-            self.population, self._groups(z, bins), on_treatment=False
-        )
+        groups = make_groups(self.population, z, bins)
+        return aggregates.instrument_effects(self.population, groups, first_stage=False)
 
     # For whom?
 
     def gate(
         self,
-        z: Column | list[Column],
+        z: Columns,
         *,
         bins: int = 5,
         treated: bool = False,
         smooth: bool = False,
         minus_ate: bool = False,
-        treatment: Any = None,
-        control: Any = None,
-        outcome: Hashable = None,
+        **which: Unpack[Which],
     ) -> Estimates:
         """Average effects by group.
 
@@ -110,55 +98,30 @@ class Results:
             smooth: A curve over a continuous `z`, in place of groups.
             minus_ate: Each group's effect less the average of all.
         """
-        targets = effect_targets(self._study, treatment, control, outcome, treated)
+        targets = self._study.targets(treated, **which)
         if smooth:
             if treated or minus_ate or isinstance(z, list):
                 raise ValueError("smooth=True takes one column, and neither treated nor minus_ate.")
             return heterogeneity.curve(self.population, z, targets)
-        estimator = aggregates.effects_less_average if minus_ate else aggregates.group_effects
+        estimator = aggregates.less_average if minus_ate else aggregates.group_effects
         return estimator(self.population, make_groups(self.population, z, bins), targets)
 
     def bgate(
-        self,
-        z: Column,
-        balance: Sequence[Hashable],
-        *,
-        bins: int = 5,
-        treatment: Any = None,
-        control: Any = None,
-        outcome: Hashable = None,
+        self, z: Column, balance: Sequence[Hashable], *, bins: int = 5, **which: Unpack[Which]
     ) -> Estimates:
         """Group effects if each group had the whole sample's distribution of `balance` columns."""
-        targets = effect_targets(self._study, treatment, control, outcome)
-        return diagnostics.balanced_effects(self.population, z, balance, bins, targets)
+        targets = self._study.targets(**which)
+        return balanced_effects(self.population, z, as_names(balance), bins, targets)
 
-    def cbgate(
-        self,
-        z: Column,
-        *,
-        bins: int = 5,
-        treatment: Any = None,
-        control: Any = None,
-        outcome: Hashable = None,
-    ) -> Estimates:
+    def cbgate(self, z: Column, *, bins: int = 5, **which: Unpack[Which]) -> Estimates:
         """`bgate` with all other features held equal."""
         name = self.population.column(z).name
         others = [feature for feature in self._study.config.confounders if feature != name]
-        return self.bgate(
-            z, others, bins=bins, treatment=treatment, control=control, outcome=outcome
-        )
+        return self.bgate(z, others, bins=bins, **which)
 
-    def projection(
-        self,
-        columns: Sequence[Column],
-        *,
-        treatment: Any = None,
-        control: Any = None,
-        outcome: Hashable = None,
-    ) -> Estimates:
+    def projection(self, columns: Sequence[Column], **which: Unpack[Which]) -> Estimates:
         """The best linear projection of the effects on some columns, with robust errors."""
-        targets = effect_targets(self._study, treatment, control, outcome)
-        return heterogeneity.projection(self.population, columns, targets)
+        return heterogeneity.projection(self.population, columns, self._study.targets(**which))
 
     def iate(
         self,
@@ -171,9 +134,8 @@ class Results:
 
         With an instrument, it is the effect among compliers with that row's features.
         """
-        return individual_effects(
-            self.population, one_target(self._study, treatment, control, outcome), level
-        )
+        target = self._study.target(treatment=treatment, control=control, outcome=outcome)
+        return individual_effects(self.population, target, level)
 
     def potential_outcomes(self, outcome: Hashable = None, se: bool = False) -> pd.DataFrame:
         """Each row's expected outcome in each arm (columns); with `se`, its standard error."""
@@ -181,46 +143,21 @@ class Results:
         return views.potential_outcomes(self.population, self._study.outcome(outcome), se)
 
     def qiate(
-        self,
-        quantiles: Sequence[float] = (0.1, 0.25, 0.5, 0.75, 0.9),
-        *,
-        treatment: Any = None,
-        control: Any = None,
-        outcome: Hashable = None,
+        self, quantiles: Sequence[float] = (0.1, 0.25, 0.5, 0.75, 0.9), **which: Unpack[Which]
     ) -> Estimates:
         """Quantiles of the predicted effects, which spread less than true effects do."""
-        targets = effect_targets(self._study, treatment, control, outcome)
-        return heterogeneity.quantiles(self.population, quantiles, targets)
+        return heterogeneity.quantiles(self.population, quantiles, self._study.targets(**which))
 
-    def importance(
-        self,
-        features: Sequence[Hashable] | dict[Any, Sequence[Hashable]] | None = None,
-        *,
-        treatment: Any = None,
-        control: Any = None,
-        outcome: Hashable = None,
-    ) -> Estimates:
+    def importance(self, features: FeatureSets | None = None, **which: Unpack[Which]) -> Estimates:
         """The share of the effects' variation that is lost, out of sample, without each feature.
 
         Pass a dict of names to lists of features to drop related ones together.
         """
-        return diagnostics.importance(
-            self.population, features, effect_targets(self._study, treatment, control, outcome)
-        )
+        return importance(self.population, features, self._study.targets(**which))
 
-    def analyse(
-        self,
-        groups: int = 4,
-        *,
-        folds: int = 5,
-        treatment: Any = None,
-        control: Any = None,
-        outcome: Hashable = None,
-    ) -> diagnostics.Profile:
+    def analyse(self, groups: int = 4, *, folds: int = 5, **which: Unpack[Which]) -> Profile:
         """Groups of rising predicted effect: who is in each, and its effect out of sample."""
-        return diagnostics.profile(
-            self.population, one_target(self._study, treatment, control, outcome), groups, folds
-        )
+        return profile(self.population, self._study.target(**which), groups, folds)
 
     def plot_iate(
         self,
@@ -230,12 +167,7 @@ class Results:
         ax: Axes | None = None,
     ) -> Axes:
         """The distribution of individual effects."""
-        targets = effect_targets(
-            self._study,
-            treatment,
-            control,
-            self._study.config.var_y_name[self._study.outcome(outcome)],
-        )
+        targets = self._study.outcome_targets(treatment=treatment, control=control, outcome=outcome)
         return views.plot_individual(self.population, targets, ax)
 
     # Can it be trusted?
@@ -250,12 +182,10 @@ class Results:
 
     def balance(
         self, *, treatment: Any = None, control: Any = None, treated: bool = False
-    ) -> diagnostics.Balance:
+    ) -> Balance:
         """Standardised differences between arms before and after weighting, and effective sizes."""
-        first = self._study.config.var_y_name[0]
-        return diagnostics.balance(
-            self.population, effect_targets(self._study, treatment, control, first, treated)
-        )
+        targets = self._study.targets(treated, treatment=treatment, control=control)
+        return balance(self.population, [target for target in targets if target.outcome == 0])
 
     def sensitivity(
         self,
@@ -263,12 +193,10 @@ class Results:
         treatment_share: float = 0.03,
         *,
         rho: float = 1.0,
-        benchmark: Sequence[Hashable] | dict[Any, Sequence[Hashable]] = (),
+        benchmark: FeatureSets = (),
         level: float = 0.95,
-        treatment: Any = None,
-        control: Any = None,
-        outcome: Hashable = None,
-    ) -> diagnostics.Sensitivity:
+        **which: Unpack[Which],
+    ) -> Sensitivity:
         """Bounds on the ATE under an omitted confounder, and how strong one would have to be.
 
         Args:
@@ -278,9 +206,9 @@ class Results:
             benchmark: Observed features, or named groups of them, whose strength to report.
             level: Of the one-sided confidence limit on each bound.
         """
-        targets = effect_targets(self._study, treatment, control, outcome)
-        strength = diagnostics.Strength(outcome_share, treatment_share, rho)
-        return diagnostics.sensitivity(self.population, targets, strength, benchmark, level)
+        strength = Strength(outcome_share, treatment_share, rho)
+        targets = self._study.targets(**which)
+        return sensitivity(self.population, targets, strength, benchmark, level)
 
     def placebo(self, column: Column = None) -> Estimates:
         """Effects that must be zero, from a model retrained with the same settings.
@@ -288,7 +216,7 @@ class Results:
         Those on a `column` that the treatment cannot have changed; or, without one, those of
         arms assigned among the controls by their estimated propensities.
         """
-        return diagnostics.placebo(self.population, column)
+        return placebo(self.population, column)
 
     def report(
         self,
@@ -306,26 +234,22 @@ class Results:
             policy: A policy to solve and evaluate.
             title: The page's heading.
         """
-        from mcf.report import write_report
-
-        write_report(self, path, groups, policy, title)
+        target = Path(path).expanduser()
+        if not target.parent.is_dir():  # rather than after all the work
+            raise FileNotFoundError(f"There is no folder {str(target.parent)!r} for the report.")
+        target.write_text(Report(self, groups, policy).html(title), encoding="utf-8")
 
     def _sections(self) -> tuple[list[str], list[Estimates]]:
-        sentences = [
-            *summary.sample_sentences(self.population),
-            *summary.support_sentences(self.population),
-        ]
-        return sentences, aggregates.headline(self.population)
+        rows = self.population
+        sentences = [*summary.sample_sentences(rows), *summary.support_sentences(rows)]
+        return sentences, aggregates.headline(rows)
 
     def __repr__(self) -> str:
         sentences, tables = self._sections()
-        lines = "\n".join(
-            textwrap.fill(sentence, 100, subsequent_indent="  ") for sentence in sentences
-        )
-        return "\n\n".join([lines, *map(repr, tables)])
+        lines = (textwrap.fill(sentence, 100, subsequent_indent="  ") for sentence in sentences)
+        return "\n\n".join(["\n".join(lines), *map(repr, tables)])
 
     def _repr_html_(self) -> str:
         sentences, tables = self._sections()
-        return f"<p>{'<br>'.join(map(html.escape, sentences))}</p>" + "".join(
-            t._repr_html_() for t in tables
-        )
+        text = "<br>".join(map(html.escape, sentences))
+        return f"<p>{text}</p>{''.join(table._repr_html_() for table in tables)}"

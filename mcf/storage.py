@@ -4,11 +4,11 @@ The JSON mirrors the dataclasses in `CLASSES`, field by field. To change any of 
 `VERSION`, and have `load` upgrade the JSON of earlier versions.
 """
 
-import dataclasses
 import json
 import os
 import uuid
 import zipfile
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -29,13 +29,14 @@ from mcf.data.sample import Frames, Sample
 from mcf.data.schema import Schema
 from mcf.estimator import Fit, Scores, Study
 from mcf.estimator.effect_model import EffectModel
-from mcf.estimator.fitting import Training
+from mcf.estimator.fitted import Training
 from mcf.estimator.forests import Filled, Forests
 from mcf.estimator.guide import Guide
 from mcf.forest import Grove
 from mcf.smoothing.model import AdditiveModel, Basis
 
 FORMAT, VERSION = "modified-causal-forest", 1
+DAMAGE = zipfile.BadZipFile, EOFError, OSError, KeyError, TypeError, ValueError, NotImplementedError
 CLASSES: dict[str, type] = {
     kind.__name__: kind
     for kind in (
@@ -46,9 +47,7 @@ CLASSES: dict[str, type] = {
 }  # fmt: skip
 
 
-def save(study: Study, path: str | os.PathLike[str], include_data: bool) -> None:
-    if not include_data:
-        study = dataclasses.replace(study, fit=study.portable, kept_frame=None, position=None)
+def save(study: Study, path: str | os.PathLike[str]) -> None:
     arrays: dict[str, Any] = {}
     content = {"format": FORMAT, "version": VERSION, "study": _encode(study, arrays)}
     arrays["content"] = np.frombuffer(json.dumps(content).encode(), np.uint8)
@@ -76,18 +75,8 @@ def load(path: str | os.PathLike[str]) -> Study:
                 raise KeyError(content["format"])
             if content["version"] <= VERSION:
                 return _decode(content["study"], arrays)
-        except (
-            zipfile.BadZipFile,
-            EOFError,
-            OSError,
-            KeyError,
-            TypeError,
-            ValueError,
-            NotImplementedError,
-        ) as error:
-            raise ValueError(
-                f"{path} is not a model saved by mcf, or is damaged or cut short."
-            ) from error
+        except DAMAGE as error:
+            raise ValueError(f"{path} is not a model saved by mcf, or is damaged.") from error
     raise ValueError(
         f"{path} has format version {content['version']}, but this release reads up to {VERSION}. "
         "Upgrade modified-causal-forest."
@@ -100,8 +89,7 @@ def _encode(value: Any, arrays: dict[str, Any]) -> Any:
     if isinstance(value, pd.DataFrame):
         value = StoredFrame.of(value)
     if isinstance(value, np.ndarray):
-        name = f"a{len(arrays)}"
-        arrays[name] = value
+        arrays[name := f"a{len(arrays)}"] = value
         return {"array": name}
     if isinstance(value, np.generic):
         return value.item()
@@ -110,38 +98,32 @@ def _encode(value: Any, arrays: dict[str, Any]) -> Any:
     if isinstance(value, tuple):
         return {"tuple": _encode(list(value), arrays)}
     if type(value) in CLASSES.values():
-        fields = {
-            field.name: _encode(getattr(value, field.name), arrays)
-            for field in dataclasses.fields(value)
-        }
-        return {"class": type(value).__name__, "fields": fields}
+        encoded = {f.name: _encode(getattr(value, f.name), arrays) for f in fields(value)}
+        return {"class": type(value).__name__, "fields": encoded}
     if hasattr(value, "fit"):
         return {"learner": repr(value)}
     if value is None or isinstance(value, str | int | float):
         return value
-    raise ValueError(
-        f"A saved model cannot hold {value!r}. Use text or numbers as names and labels."
-    )
+    raise ValueError(f"A saved model cannot hold {value!r}. Use text or numbers as labels.")
 
 
 def _decode(value: Any, arrays: Any) -> Any:
-    if isinstance(value, list):
-        return [_decode(item, arrays) for item in value]
-    if not isinstance(value, dict):
-        return value
-    if "array" in value:
-        return arrays[value["array"]]
-    if "tuple" in value:
-        return tuple(_decode(value["tuple"], arrays))
-    if "learner" in value:
-        return UnsavedLearner(value["learner"])
-    built = CLASSES[value["class"]](
-        **{name: _decode(field, arrays) for name, field in value["fields"].items()}
-    )
-    return built.restored() if isinstance(built, StoredFrame) else built
+    match value:
+        case list():
+            return [_decode(item, arrays) for item in value]
+        case {"array": name}:
+            return arrays[name]
+        case {"tuple": items}:
+            return tuple(_decode(items, arrays))
+        case {"learner": description}:
+            return UnsavedLearner(description)
+        case {"class": kind, "fields": encoded}:
+            built = CLASSES[kind](**{name: _decode(v, arrays) for name, v in encoded.items()})
+            return built.restored() if isinstance(built, StoredFrame) else built
+    return value
 
 
-@dataclasses.dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False)
 class UnsavedLearner:
     """Stands where the caller's learner was, so that retraining cannot quietly use another."""
 

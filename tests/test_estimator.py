@@ -37,14 +37,16 @@ def test_rows_that_fill_a_tree_do_not_shape_it(frame, monkeypatch):
         forests, "_grow_half", lambda *given: calls.append(given) or grow_half(*given)
     )
     trained(frame)
-    half, targets, config = calls[0]
+    half, sample, targets, config = calls[0]
 
     def grown_after_changing(rows):
-        outcomes, prognosis = targets.outcomes.copy(), targets.prognosis.copy()
-        outcomes[rows], prognosis[rows] = outcomes[rows[::-1]], prognosis[rows[::-1]]
-        return grow_half(half, replace(targets, outcomes=outcomes, prognosis=prognosis), config)
+        order = np.arange(len(sample))
+        order[rows] = rows[::-1]
+        kinds = [(outcome[order], features) for outcome, features in targets.kinds]
+        changed = replace(targets, kinds=kinds, prognosis=targets.prognosis[order])
+        return grow_half(half, sample, changed, config)
 
-    original = grow_half(half, targets, config)
+    original = grow_half(half, sample, targets, config)
     for before, after in zip(original, grown_after_changing(targets.fillers(half)), strict=True):
         assert np.array_equal(before.grove.nodes, after.grove.nodes)
         assert not np.array_equal(before.sums, after.sums)

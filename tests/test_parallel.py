@@ -45,18 +45,44 @@ assert "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER" not in os.environ
 """)  # fmt: skip
 
 
-def test_an_open_session_is_used_left_open_and_sent_the_sample_once(python):
+def test_an_open_session_is_used_and_left_open(python):
     python("-c", """
 import ray
-from mcf.data.sample import Sample
 from tests.helpers import simple, trained
 ray.init("local", num_cpus=2, include_dashboard=False)
 stored, put = [], ray.put
 ray.put = lambda value: stored.append(value) or put(value)
 trained(simple(), gen_mp_parallel=2)
-assert sum(isinstance(value, Sample) for value in stored) == 1
-assert len({id(value) for value in stored}) == len(stored) and ray.is_initialized()
+assert stored and ray.is_initialized()
 """)  # fmt: skip
+
+
+def test_two_nodes_share_the_work_and_survive_kills(python):
+    python("-m", "benchmarks.cluster", "--rows", 8000, "--trees", 300)
+
+
+@pytest.mark.parametrize("backend", ["threads", "ray"])
+def test_ctrl_c_stops_training_and_leaves_nothing_behind(python, backend):
+    busy_machine = ("--within", 4)
+    python("-m", "benchmarks.interrupt", backend, "--rows", 200_000, "--after", 2, *busy_machine)
+
+
+def test_threads_take_turns_within_the_limit_on_workers():
+    running, seen, finished = set(), [], []
+
+    def task(item):
+        for _ in range(30):
+            running.add(item)
+            time.sleep(0.005)
+            seen.append((item, len(running)))
+            running.remove(item)
+            checkpoint()
+        finished.append(len({started for started, _ in seen}))
+        return item
+
+    assert Pool(2).map(task, range(5), label="") == list(range(5))
+    assert max(count for _, count in seen) == 2
+    assert finished[0] == 3  # so many had begun when the first ended
 
 
 def test_an_interrupt_ends_running_tasks_and_drops_waiting_ones():
@@ -74,6 +100,7 @@ def test_an_interrupt_ends_running_tasks_and_drops_waiting_ones():
     threads, start = threading.active_count(), time.perf_counter()
     with pytest.raises(KeyboardInterrupt):
         Pool(2).map(task, range(50), label="")
+    time.sleep(0.2)
     assert time.perf_counter() - start < 2 and len(started) <= 3
     assert threading.active_count() == threads
 

@@ -6,8 +6,11 @@ import pytest
 from scipy.special import expit
 
 from mcf.data.features import Features
-from mcf.smoothing import LOGISTIC, Problem, fit_additive
+from mcf.data.sample import Sample
+from mcf.smoothing import Problem, fit_additive
+from mcf.smoothing.families import LOGISTIC
 from mcf.smoothing.kernels import BEND, HIGH, LINEAR, LOW, scan
+from mcf.smoothing.search import STRICT
 
 RNG = np.random.default_rng(0)
 X = (
@@ -21,9 +24,11 @@ CODES, NOISE = FEATURES.encode(X), RNG.normal(size=3000)
 
 def fitted(target, cluster=None, **options):
     cluster = np.arange(3000) if cluster is None else cluster
-    return fit_additive(
-        Problem(CODES, FEATURES.grid, np.asarray(target, float), np.ones(3000), cluster, **options)
+    target, ones = np.asarray(target, float), np.ones(3000)
+    sample = Sample(
+        CODES, FEATURES.grid, len(CODES), 2, target[:, None], 0 * cluster, ones, cluster
     )
+    return fit_additive(Problem(sample, target, **options))
 
 
 @pytest.mark.parametrize(
@@ -43,7 +48,7 @@ def test_planted_functions_are_recovered(truth):
 
 
 def test_noise_gives_next_to_nothing():
-    assert fitted(NOISE, strict_level=True).predict(CODES).std() < 0.06
+    assert fitted(NOISE, level=STRICT).predict(CODES).std() < 0.06
 
 
 def test_logistic_probabilities_are_calibrated_for_a_rare_event():

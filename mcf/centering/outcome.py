@@ -5,11 +5,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from mcf.centering.arms import effect_loadings
 from mcf.centering.random_forest import RandomForest
 from mcf.data.grid import Array, Index
-from mcf.data.sample import Sample, standardise
+from mcf.data.sample import Rows, Sample, standardise
 from mcf.smoothing import AdditiveModel, Problem, fit_additive
+from mcf.smoothing.problem import effect_loadings
 
 
 class Prognosis(NamedTuple):
@@ -35,51 +35,36 @@ class OutcomeModel:
     def fit(cls, sample: Sample, outcome: Array, treated: Array, rng: np.random.Generator) -> Self:
         """`treated` is W̃. With terms for effects, these do not count as noise."""
         # With constant effects taken out first, the level need not learn the propensities again.
-        assigned, weighted = sample.indicators[:, 1:], treated.T * sample.weight
-        weighted -= np.outer(weighted.sum(axis=1), sample.weight / sample.weight.sum())
-        lift = np.linalg.lstsq(weighted @ assigned, weighted @ (outcome - outcome[0]), rcond=None)[
-            0
-        ]
+        weight, assigned = sample.weight, sample.indicators[:, 1:]
+        weighted = treated.T * weight
+        weighted -= np.outer(weighted.sum(axis=1), weight / weight.sum())
+        lift, *_ = np.linalg.lstsq(weighted @ assigned, weighted @ (outcome - outcome[0]))
         outcome = outcome - assigned @ lift
-        centre, scale = standardise(outcome, sample.weight)
-        target = (outcome - centre) / scale
-        multipliers = treated @ effect_loadings(sample.arms)
-        additive = fit_additive(
-            Problem(
-                sample.codes,
-                sample.grid,
-                target,
-                sample.weight,
-                sample.cluster,
-                multipliers=multipliers,
-            )
-        )
-        functions = additive.predict(sample.codes)
-        level = functions[:, :1]
-        residual = target - level[:, 0] - (functions[:, 1:] * multipliers).sum(axis=1)
+        centre, scale = standardise(outcome, weight)
+        problem = Problem(sample, (outcome - centre) / scale, treated=treated)
+        additive = fit_additive(problem)
+        level, effects = np.hsplit(additive.predict(sample.codes), [1])
+        residual = problem.target - level[:, 0] - (effects * problem.multipliers).sum(axis=1)
 
         index = Index.of(level)
         codes = index.append(sample.codes, level)
         # Whole clusters are held out: out-of-bag rows would reward learning a cluster's noise.
         held = sample.folds(4, rng) == 0
         grown = ~held if not held.all() else held
-        forest = RandomForest.fit(
-            codes.compress(grown, axis=1), residual[grown], sample.weight[grown], rng
-        )
-        guess = forest.predict(codes.compress(held, axis=1))
-        slope = _cautious_slope(guess, residual[held], sample.weight[held], sample.cluster[held])
+        forest = RandomForest.fit(codes.compress(grown, 1), residual[grown], weight[grown], rng)
+        guess = forest.predict(codes.compress(held, 1))
+        slope = _cautious_slope(guess, residual[held], weight[held], sample.cluster[held])
         return cls(centre, scale, lift, additive, index, forest, slope)
 
-    def predict(self, codes: Array) -> Prognosis:
-        functions = self.additive.predict(codes)
-        level, effects = functions[:, :1], functions[:, 1:] @ effect_loadings(len(self.lift) + 1).T
+    def prognosis(self, rows: Rows, arms: int) -> Prognosis:
+        level, effects = np.hsplit(self.additive.predict(rows.codes), [1])
         if self.slope:
-            level = (
-                level + self.slope * self.forest.predict(self.index.append(codes, level))[:, None]
-            )
-        return Prognosis(
-            self.centre + self.scale * level[:, 0], self.lift, self.lift + self.scale * effects
-        )
+            level += self.slope * self.forest.predict(self.index.append(rows.codes, level))[:, None]
+        effects = self.lift + self.scale * (effects @ effect_loadings(arms).T)
+        return Prognosis(self.centre + self.scale * level[:, 0], self.lift, effects)
+
+    def level_variance(self, rows: Rows) -> Array:
+        return self.scale**2 * self.additive.uncertainty(rows.codes)[:, 0, 0]
 
 
 def _cautious_slope(guess: Array, residual: Array, weight: Array, cluster: Array) -> float:

@@ -11,9 +11,10 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
 from sklearn.utils.validation import has_fit_parameter
 
+from mcf.centering.outcome import Prognosis
 from mcf.data.grid import Array
 from mcf.data.sample import Frames, Rows, Sample
-from mcf.parallel import SCIKIT_LEARN
+from mcf.parallel import scikit_learn
 
 ENCODERS = (ColumnTransformer, OneHotEncoder, OrdinalEncoder, TargetEncoder)
 
@@ -25,19 +26,10 @@ class OwnLearner:
     estimator: Any
 
     @classmethod
-    def fit(
-        cls,
-        template: Any,
-        sample: Sample,
-        target: Array,
-        rng: np.random.Generator,
-    ) -> Self:
+    def fit(cls, template: Any, sample: Sample, target: Array, rng: np.random.Generator) -> Self:
         estimator = clone(template)
-        unseeded = [
-            name
-            for name, value in estimator.get_params().items()
-            if name.endswith("random_state") and value is None
-        ]
+        unset = [name for name, value in estimator.get_params().items() if value is None]
+        unseeded = [name for name in unset if name.endswith("random_state")]
         estimator.set_params(**dict.fromkeys(unseeded, int(rng.integers(2**31))))
         inputs, weight, keywords = _inputs(estimator, sample.frames), sample.weight, {}
         if np.ptp(weight):
@@ -49,22 +41,24 @@ class OwnLearner:
             else:
                 drawn = rng.choice(len(weight), len(weight), p=weight / weight.sum())
                 inputs, target = inputs.iloc[drawn], target[drawn]
-        with SCIKIT_LEARN:
+        with scikit_learn():
             estimator.fit(inputs, target, **keywords)
         return cls(estimator)
 
-    def mean(self, rows: Rows) -> Array:
+    def prognosis(self, rows: Rows, arms: int) -> Prognosis:
         """E[target | x]; from a classifier, by its probabilities rather than its labels."""
         inputs = _inputs(self.estimator, rows.frames)
-        with SCIKIT_LEARN:
-            if not is_classifier(self.estimator):
-                return np.ravel(self.estimator.predict(inputs)).astype(float)
-            return self.estimator.predict_proba(inputs) @ self.estimator.classes_
+        with scikit_learn():
+            if is_classifier(self.estimator):
+                mean = self.estimator.predict_proba(inputs) @ self.estimator.classes_
+            else:
+                mean = np.ravel(self.estimator.predict(inputs)).astype(float)
+        return Prognosis(mean, np.zeros(arms - 1), np.zeros((len(mean), arms - 1)))
 
-    def probabilities(self, rows: Rows, arms: int) -> Array:
-        found = np.zeros((rows.codes.shape[1], arms))
+    def propensity(self, rows: Rows, arms: int) -> Array:
         inputs = _inputs(self.estimator, rows.frames)
-        with SCIKIT_LEARN:
+        found = np.zeros((len(inputs), arms))
+        with scikit_learn():
             found[:, self.estimator.classes_] = self.estimator.predict_proba(inputs)
         return found
 

@@ -7,8 +7,9 @@ import numpy as np
 from scipy.special import expit
 
 from mcf.data.grid import Array
-from mcf.data.sample import Sample
-from mcf.smoothing import LOGISTIC, AdditiveModel, Problem, fit_additive
+from mcf.data.sample import Rows, Sample
+from mcf.smoothing import AdditiveModel, Problem, fit_additive
+from mcf.smoothing.families import LOGISTIC
 
 LEAST = 1e-3  # of an arm's overall share; scores divide by propensities
 
@@ -20,20 +21,11 @@ class PropensityModel:
     @classmethod
     def fit(cls, sample: Sample) -> Self:
         targets = sample.indicators.T.astype(float)[int(sample.arms == 2) :]
-        return cls(
-            [
-                fit_additive(
-                    Problem(
-                        sample.codes, sample.grid, target, sample.weight, sample.cluster, LOGISTIC
-                    )
-                )
-                for target in targets
-            ]
-        )
+        return cls([fit_additive(Problem(sample, target, LOGISTIC)) for target in targets])
 
-    def predict(self, codes: Array) -> Array:
-        logits = np.hstack([model.predict(codes) for model in self.against_rest])
-        return expit(np.hstack([-logits, logits]) if logits.shape[1] == 1 else logits)
+    def propensity(self, rows: Rows, arms: int) -> Array:
+        logits = np.hstack([model.predict(rows.codes) for model in self.against_rest])
+        return expit(np.hstack([-logits, logits]) if arms == 2 else logits)
 
 
 def proper(propensity: Array, shares: Array) -> Array:

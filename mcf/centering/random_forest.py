@@ -9,7 +9,7 @@ from sklearn.ensemble import RandomForestRegressor
 
 from mcf.compiled import kernel
 from mcf.data.grid import MISSING, Array
-from mcf.parallel import SCIKIT_LEARN
+from mcf.parallel import scikit_learn
 
 TREES = 8
 MAX_TRIED_FEATURES = 8
@@ -34,25 +34,19 @@ class RandomForest:
         features = np.where(codes == MISSING, np.float32(np.nan), codes).T
         # On a binary grid sums are exact, so a change of units cannot reorder tied splits.
         target, weight = np.rint(target * 256) / 256, np.ceil(weight / weight.max() * 1023.7)
-        with SCIKIT_LEARN, sklearn.config_context(skip_parameter_validation=True):
+        with scikit_learn(), sklearn.config_context(skip_parameter_validation=True):
             regressor.fit(features, target, weight if np.ptp(weight) else None)
         return cls.of(regressor)
 
     @classmethod
     def of(cls, regressor: RandomForestRegressor) -> Self:
-        trees = [estimator.tree_ for estimator in regressor.estimators_]
-        nodes = [
-            np.column_stack([
-                tree.feature, np.minimum(tree.threshold, 2**16), tree.missing_go_to_left,
-                tree.children_left, tree.children_right,
-            ])
-            for tree in trees
-        ]  # fmt: skip
-        return cls(
-            np.concatenate(nodes).astype(np.int32),
-            np.concatenate([tree.value.ravel() for tree in trees]),
-            np.cumsum([0] + [tree.node_count for tree in trees[:-1]]),
-        )
+        trees, nodes = [estimator.tree_ for estimator in regressor.estimators_], []
+        for tree in trees:
+            split = tree.feature, np.minimum(tree.threshold, 2**16), tree.missing_go_to_left
+            nodes.append(np.column_stack([*split, tree.children_left, tree.children_right]))
+        values = np.concatenate([tree.value.ravel() for tree in trees])
+        roots = np.cumsum([0] + [tree.node_count for tree in trees[:-1]])
+        return cls(np.concatenate(nodes).astype(np.int32), values, roots)
 
     def predict(self, codes: Array) -> Array:
         return _mean_leaf_value(self.nodes, self.values, self.roots, codes)

@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from mcf.data.columns import complete_labels, is_categorical, labels_in_order
+from mcf.data.columns import complete_labels, labels_in_order
 from mcf.data.grid import Array
-from mcf.problems import listing, suggestion
+from mcf.problems import require_among
 
 MAX_ARMS = 20
 
@@ -38,22 +38,19 @@ class Arms:
                 f"arms{' with an instrument' * (most == 2)}; arm {labels[counts.argmin()]!r} has "
                 f"{counts.min()} rows. Continuous values are not supported: group them first."
             )
-        shown = labels_in_order(column, codes, labels) if is_categorical(column) else labels
+        shown = labels_in_order(column, codes, labels)
         control = shown[0] if control is None else control
-        if control not in labels:
-            raise ValueError(
-                f"gen_control={control!r} is not an arm of {column.name!r}. "
-                f"{suggestion(control, labels)}"
-            )
+        require_among(control, labels, f"an arm of {column.name!r}", "gen_control=")
         numbered = sorted(labels, key=lambda label: label != control)
         arms = cls(column.name, numbered, [numbered.index(label) for label in shown])
         return arms, np.array([numbered.index(label) for label in labels])[codes]
 
+    @property
+    def shown_labels(self) -> list[Any]:
+        return [self.labels[k] for k in self.shown]
+
     def number(self, label: Any) -> int:
-        if label not in self.labels:
-            raise ValueError(
-                f"{label!r} is not an arm of {self.name!r}. {suggestion(label, self.labels)}"
-            )
+        require_among(label, self.labels, f"an arm of {self.name!r}")
         return self.labels.index(label)
 
     def read(self, column: pd.Series) -> Array:
@@ -66,16 +63,5 @@ class Arms:
         if treatment is None:
             return [(k, against) for k in self.shown if k != against]
         if self.number(treatment) == against:
-            raise ValueError(
-                f"Arm {treatment!r} is the control here. Pass control=... to compare it with "
-                "another."
-            )
+            raise ValueError(f"Arm {treatment!r} is the control here. Name another in control=.")
         return [(self.number(treatment), against)]
-
-    def contrast(self, treatment: Any = None, control: Any = None) -> tuple[int, int]:
-        pairs = self.contrasts(treatment, control)
-        if len(pairs) > 1:
-            raise ValueError(
-                f"Say which arm: treatment= one of {listing(self.labels[k] for k, _ in pairs)}."
-            )
-        return pairs[0]

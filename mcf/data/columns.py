@@ -1,6 +1,6 @@
 """Reading single columns, whatever their dtype, with errors that name the cause."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -11,10 +11,8 @@ import pandas as pd
 from mcf.data.grid import Array
 from mcf.problems import suggestion
 
-SECOND = pd.Timedelta(seconds=1)
 
-
-def require_columns(frame: pd.DataFrame, names: Iterable[Hashable]) -> None:
+def require_columns(frame: pd.DataFrame, names: Iterable[Hashable], hint: str = "") -> None:
     if not isinstance(frame, pd.DataFrame):
         raise ValueError(f"The data must be a pandas DataFrame, not a {type(frame).__name__}.")
     if not len(frame):
@@ -22,9 +20,21 @@ def require_columns(frame: pd.DataFrame, names: Iterable[Hashable]) -> None:
     repeated = set(frame.columns[frame.columns.duplicated()])
     for name in names:
         if name not in frame.columns:
-            raise ValueError(f"The data has no column {name!r}. {suggestion(name, frame.columns)}")
+            nearest = suggestion(name, frame.columns)
+            raise ValueError(f"The data has no column {name!r}. {nearest}{hint}")
         if name in repeated:
             raise ValueError(f"The data has several columns named {name!r}. Keep one.")
+
+
+def aligned(column: pd.Series, index: pd.Index) -> pd.Series:
+    if column.index.equals(index):
+        return column
+    cannot = "The Series cannot be aligned with the other rows"
+    if absent := np.count_nonzero(~index.isin(column.index)):
+        raise ValueError(f"{cannot}: it lacks {absent:,} of their index labels.")
+    if not column.index.is_unique:
+        raise ValueError(f"{cannot}: it has a repeated index in another order.")
+    return column.reindex(index)
 
 
 def is_categorical(column: pd.Series) -> bool:
@@ -39,18 +49,14 @@ def holds_text(column: pd.Series) -> bool:
 
 def as_numbers(column: pd.Series, remedy: str = "") -> Array:
     """Floats, with NaN for gaps. Dates and durations count in seconds."""
+    if column.dtype.kind == "M":
+        column = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")
+    if column.dtype.kind == "m":
+        column = pd.to_timedelta(column) / pd.Timedelta(seconds=1)
     if column.dtype.kind in "biuf":
         return column.to_numpy(float, na_value=np.nan)
-    if column.dtype.kind == "M":
-        return _seconds(pd.to_datetime(column.astype(object), utc=True) - pd.Timestamp(0, tz="UTC"))
-    if column.dtype.kind == "m":
-        return _seconds(pd.to_timedelta(column.astype(object)))
     codes, values = pd.factorize(column.astype(object))
     return np.append([_as_number(value, column, remedy) for value in values], np.nan)[codes]
-
-
-def _seconds(durations: pd.Series) -> Array:
-    return (durations / SECOND).to_numpy(float, na_value=np.nan)
 
 
 def _as_number(value: Any, column: pd.Series, remedy: str) -> float:
@@ -75,6 +81,20 @@ def complete_numbers(column: pd.Series, role: str) -> Array:
     values = as_numbers(column)
     _refuse_gaps(~np.isfinite(values), column, role)
     return values
+
+
+def number_columns(frame: pd.DataFrame, names: Sequence[Hashable], role: str) -> Array:
+    require_columns(frame, names)
+    return np.column_stack([complete_numbers(frame[name], role) for name in names])
+
+
+def time_kind(column: pd.Series) -> str:
+    """What kind of time the column holds, if any."""
+    first = column.dropna().iloc[:1] if column.dtype.kind in "mMO" else []
+    marks = {"toordinal": "date", "total_seconds": "duration", "ordinal": "period"}
+    return next(
+        (kind for value in first for mark, kind in marks.items() if hasattr(value, mark)), ""
+    )
 
 
 def as_labels(column: pd.Series) -> tuple[Array, list[Any]]:
@@ -104,7 +124,9 @@ def cluster_codes(column: pd.Series) -> Array:
 
 
 def labels_in_order(column: pd.Series, codes: Array, labels: list[Any]) -> list[Any]:
-    """The labels of `as_labels`, in the order of a categorical column's categories."""
+    """The labels of `as_labels`; those of a categorical column in the order of its categories."""
+    if not is_categorical(column):
+        return labels
     rank = np.zeros(len(labels) + 1)
     rank[codes] = column.cat.codes
     return [labels[k] for k in rank[:-1].argsort()]

@@ -1,6 +1,6 @@
 """Learning each feature's codes in training, and applying them to any frame."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -15,6 +15,7 @@ from mcf.data.columns import (
     labels_in_order,
     refuse_lookalikes,
     require_columns,
+    time_kind,
 )
 from mcf.data.grid import BINS, CODE, MISSING, Array, Grid
 from mcf.problems import UnseenLevelWarning, listing, warn
@@ -32,12 +33,12 @@ class Reader:
     name: Hashable
     ordered: bool
     levels: list[Any] | None
-    holds_times: bool
+    time_kind: str = ""
 
     @classmethod
     def learn(cls, column: pd.Series, ordered: bool) -> Self:
         if ordered and not (is_categorical(column) and holds_text(column)):
-            return cls(column.name, ordered, None, _holds_times(column))
+            return cls(column.name, ordered, None, time_kind(column))
         if ordered and not column.cat.ordered:
             raise ValueError(
                 f"Column {column.name!r} has categories without an order, such as "
@@ -45,20 +46,19 @@ class Reader:
             )
         codes, levels = as_labels(column)
         refuse_lookalikes(levels, column.name)
-        if ordered:
-            levels = labels_in_order(column, codes, levels)
-        elif len(levels) > MAX_LEVELS:
+        if not ordered and len(levels) > MAX_LEVELS:
             raise _too_many_levels(column, f"the limit is {MAX_LEVELS:,}")
-        return cls(column.name, ordered, levels, False)
+        levels = labels_in_order(column, codes, levels) if ordered else levels
+        return cls(column.name, ordered, levels)
 
     def read(self, column: pd.Series) -> tuple[Array, list[Any]]:
         """The values, and any labels that were not seen in training."""
         if self.levels is None:
             values = as_numbers(column, ELSE_UNORDERED)
-            if self.holds_times != _holds_times(column) and not np.isnan(values).all():
+            if self.time_kind != time_kind(column) and not np.isnan(values).all():
                 raise ValueError(
-                    f"Feature {self.name!r} held {'times' if self.holds_times else 'numbers'} "
-                    f"in training, but now has dtype {column.dtype}. Convert it."
+                    f"Feature {self.name!r} held {self.time_kind or 'number'}s in training, but "
+                    f"now has dtype {column.dtype}. Convert it."
                 )
             return values, []
         codes, labels = as_labels(column)
@@ -81,16 +81,9 @@ def _too_many_levels(column: pd.Series, limit: str) -> ValueError:
     )
 
 
-def _holds_times(column: pd.Series) -> bool:
-    if column.dtype.kind != "O":
-        return column.dtype.kind in "mM"
-    marks = ("toordinal", "total_seconds", "ordinal")
-    return any(hasattr(value, mark) for value in column.dropna().iloc[:1] for mark in marks)
-
-
 def read_features(
-    readers: Sequence[Reader], frame: pd.DataFrame, warns: bool = True
-) -> Iterable[Array]:
+    readers: list[Reader], frame: pd.DataFrame, warns: bool = True
+) -> Iterator[Array]:
     """Each feature's values in turn, with one warning at the end for all unseen levels."""
     require_columns(frame, [reader.name for reader in readers])
     unseen = []
@@ -99,11 +92,8 @@ def read_features(
         if labels:
             unseen.append(f"{reader.name!r}: {listing(labels, 5)}")
         yield values
-    if unseen and warns:
-        warn(
-            f"Levels not seen in training count as missing ({'; '.join(unseen)}).",
-            UnseenLevelWarning,
-        )
+    if warns and (levels := "; ".join(unseen)):
+        warn(f"Levels not seen in training count as missing ({levels}).", UnseenLevelWarning)
 
 
 @dataclass(frozen=True)
@@ -143,9 +133,7 @@ class Features:
         readers = self.readers[:count]
         codes = np.empty((len(readers), len(frame)), CODE)
         for f, values in enumerate(read_features(readers, frame)):
-            codes[f] = np.where(
-                np.isnan(values), MISSING, 1 + np.searchsorted(self.edges[f], values)
-            )
+            codes[f] = np.where(np.isnan(values), MISSING, 1 + self.edges[f].searchsorted(values))
         return codes
 
     def as_numbers(self, frame: pd.DataFrame) -> pd.DataFrame:

@@ -36,10 +36,8 @@ class StoredColumn:
         if isinstance(dtype, np.dtype) and dtype.kind != "O":
             return cls(name, str(dtype), column.to_numpy())
         if is_categorical(column):
-            kind = "ordered" if column.cat.ordered else "category"
-            return cls(
-                name, kind, [*map(_written, column.cat.categories)], column.cat.codes.to_numpy()
-            )
+            kind, codes = "ordered" if column.cat.ordered else "category", column.cat.codes
+            return cls(name, kind, [*map(_written, column.cat.categories)], codes.to_numpy())
         codes, distinct = pd.factorize(column)
         return cls(name, str(dtype), [*map(_written, distinct)], codes)
 
@@ -49,21 +47,13 @@ class StoredColumn:
         distinct = [PARSERS[v[0]](v[1]) if isinstance(v, list) else v for v in self.values]
         if self.dtype in ("ordered", "category"):
             categories = pd.Index(distinct, tupleize_cols=False)
-            return pd.Series(
-                pd.Categorical.from_codes(self.codes, categories, self.dtype == "ordered"),
-                name=self.name,
-            )
-        column = (
-            pd.Series([*distinct, None], dtype=object, name=self.name)
-            .take(self.codes)
-            .reset_index(drop=True)
-        )
+            values = pd.Categorical.from_codes(self.codes, categories, self.dtype == "ordered")
+            return pd.Series(values, name=self.name)
+        column = pd.Series([*distinct, None], dtype=object, name=self.name).take(self.codes)
         # Arrow types would need pyarrow to be installed; the values mean the same without.
-        return (
-            column.infer_objects()
-            if "pyarrow" in self.dtype or self.dtype == "str"
-            else column.astype(self.dtype)
-        )
+        arrow = "pyarrow" in self.dtype or self.dtype == "str"
+        column = column.infer_objects() if arrow else column.astype(self.dtype)
+        return column.reset_index(drop=True)
 
 
 def _written(value: Any) -> Any:
@@ -81,9 +71,7 @@ class StoredFrame:
     @classmethod
     def of(cls, frame: pd.DataFrame) -> Self:
         levels = [pd.Series(frame.index.get_level_values(k)) for k in range(frame.index.nlevels)]
-        return cls(
-            [StoredColumn.of(frame[name]) for name in frame], [*map(StoredColumn.of, levels)]
-        )
+        return cls([StoredColumn.of(frame[x]) for x in frame], [*map(StoredColumn.of, levels)])
 
     def restored(self) -> pd.DataFrame:
         levels = [pd.Index(level.restored()) for level in self.levels]

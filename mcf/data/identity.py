@@ -26,11 +26,8 @@ def row_keys(frame: pd.DataFrame, readers: Sequence[Reader]) -> Array:
     labels = pd.util.hash_pandas_object(frame.index).to_numpy()
     values = (reader.read(frame[reader.name])[0] for reader in readers)
     with np.errstate(over="ignore"):
-        bits = (
-            np.where(np.isnan(v), np.nan, v + 0.0).astype(np.float32).view(np.uint32)
-            for v in values
-        )
-        return mix([labels, mix(bits) + np.zeros_like(labels)])
+        singles = (np.where(np.isnan(v), np.nan, v + 0.0).astype(np.float32) for v in values)
+        return mix([labels, mix(v.view(np.uint32) for v in singles) + np.zeros_like(labels)])
 
 
 class KnownRows:
@@ -44,11 +41,9 @@ class KnownRows:
         keys = row_keys(frame, self.readers)
         if self.keys.is_unique:
             return self.keys.get_indexer(pd.Index(keys))
-        # Twins share a label and features. Tell them apart by other columns, then by their order.
-        names = [name for name in self.further if name in frame.columns]
-        return _numbered(self.keys.to_numpy(), self.frame[names]).get_indexer(
-            _numbered(keys, frame[names])
-        )
+        names = [name for name in self.further if name in frame.columns]  # to tell twins apart
+        known = pd.Index(_numbered(self.keys.to_numpy(), self.frame[names]))
+        return known.get_indexer(pd.Index(_numbered(keys, frame[names])))
 
     def differs(self, frame: pd.DataFrame, position: Array, names: Iterable[Hashable]) -> Array:
         """Whether each recognised row has changed in any of these columns."""
@@ -56,24 +51,22 @@ class KnownRows:
         for name in (name for name in names if name in frame.columns):
             now, then = frame[name][found], self.frame[name].iloc[position[found]]
             if now.dtype.kind in "biuf" and then.dtype.kind in "biuf":
-                changed[found] |= ~np.isclose(
-                    as_numbers(now), as_numbers(then), 1e-6, 0, equal_nan=True
-                )
+                same = np.isclose(as_numbers(now), as_numbers(then), 1e-6, 0, equal_nan=True)
             else:
                 both, _ = as_labels(pd.concat([now.astype(object), then.astype(object)]))
-                changed[found] |= both[: len(now)] != both[len(now) :]
+                same = both[: len(now)] == both[len(now) :]
+            changed[found] |= ~same
         return changed
 
 
-def _numbered(keys: Array, further: pd.DataFrame) -> pd.Index:
-    if len(further.columns):
+def _numbered(keys: Array, further: pd.DataFrame | None = None) -> Array:
+    """Keys made unique by further columns, then by their order."""
+    if further is not None and len(further.columns):
         keys = mix([keys, pd.util.hash_pandas_object(further, index=False).to_numpy()])
-    return pd.Index(mix([keys, pd.Series(keys).groupby(keys).cumcount().to_numpy()]))
+    return mix([keys, pd.Series(keys).groupby(keys).cumcount().to_numpy()])
 
 
 def lottery(index: pd.Index, columns: int) -> Array:
     """(rows, columns) of draws from [0, 1) that follow from each row's label alone."""
-    keys = _numbered(
-        pd.util.hash_pandas_object(index).to_numpy(), pd.DataFrame(index=index)
-    ).to_numpy()
+    keys = _numbered(pd.util.hash_pandas_object(index).to_numpy())
     return np.column_stack([mix([keys, np.array([c]), keys]) / 2.0**64 for c in range(columns)])

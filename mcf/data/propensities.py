@@ -16,8 +16,7 @@ IMPLAUSIBLE = 5  # standard errors
 def _order(arms: Arms) -> str:
     return (
         f"var_propensity_name takes a column for each arm, in the order "
-        f"{listing(arms.labels[k] for k in arms.shown)}; with two arms, that of "
-        f"{arms.labels[1]!r} will do."
+        f"{listing(arms.shown_labels)}; with two arms, that of {arms.labels[1]!r} will do."
     )
 
 
@@ -42,17 +41,13 @@ def read_propensities(frame: pd.DataFrame, names: Names, arms: Arms) -> Array:
 
 def check_propensities(sample: Sample, arms: Arms, names: Names) -> None:
     """Refuse propensities that the assignment contradicts, as when columns are swapped."""
-    if sample.known_propensity is None:
-        return
-    for label, known, assigned in zip(
-        arms.labels, sample.known_propensity.T, sample.indicators.T, strict=True
-    ):
-        impossible = (assigned & (known == 0)).any()
+    for k, known in enumerate([] if sample.known_propensity is None else sample.known_propensity.T):
+        assigned = sample.arm == k
         for direction in (1, (known - known.mean()).round(9)):
             sums = np.bincount(sample.cluster, sample.weight * (assigned - known) * direction)
-            if impossible or abs(sums.sum()) > IMPLAUSIBLE * np.sqrt(sums @ sums):
+            if not known[assigned].all() or abs(sums.sum()) > IMPLAUSIBLE * np.sqrt(sums @ sums):
                 raise ValueError(
-                    f"The propensities in {listing(names)} do not fit who is in arm {label!r} "
-                    f"({assigned.mean():.1%} of rows; they average {known.mean():.1%}). "
-                    f"{_order(arms)}"
+                    f"The propensities in {listing(names)} do not fit who is in arm "
+                    f"{arms.labels[k]!r} ({assigned.mean():.1%} of rows; they average "
+                    f"{known.mean():.1%}). {_order(arms)}"
                 )

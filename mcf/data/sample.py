@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import reduce
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -36,12 +36,11 @@ class Frames:
     given: pd.DataFrame
     numeric: pd.DataFrame  # floats, with a dummy for each level
 
-    def take(self, rows: Array | slice) -> Self:
+    def take(self, rows: Array) -> Self:
         return type(self)(self.given.iloc[rows], self.numeric.iloc[rows])
 
 
-@dataclass(frozen=True)
-class Rows:
+class Rows(NamedTuple):
     """What is known of rows to predict."""
 
     codes: Array  # (features, rows)
@@ -49,13 +48,10 @@ class Rows:
     known_propensity: Array | None = None
     frames: Frames | None = None
 
-    def take(self, rows: Array | slice) -> Self:
-        return replace(
-            self,
-            codes=self.codes[:, rows],
-            known_propensity=None if self.known_propensity is None else self.known_propensity[rows],
-            frames=self.frames and self.frames.take(rows),
-        )
+    def take(self, rows: Array) -> "Rows":
+        known = None if self.known_propensity is None else self.known_propensity[rows]
+        frames = self.frames and self.frames.take(rows)
+        return Rows(self.codes.take(rows, axis=1), self.complete, known, frames)
 
 
 @dataclass(frozen=True)
@@ -65,9 +61,9 @@ class Sample:
     codes: Array  # (features, rows)
     grid: Grid
     modifiers: int  # the first so many features may drive effects; the rest only adjust
+    arms: int
     outcome: Array  # (rows, outcomes)
     arm: Array  # (rows,)
-    arms: int
     weight: Array  # (rows,) ones without sampling weights
     cluster: Array  # (rows,) counts up from 0; each row is its own without clusters
     known_propensity: Array | None = None  # (rows, arms)
@@ -77,8 +73,12 @@ class Sample:
         return len(self.arm)
 
     @property
-    def clustered(self) -> bool:
-        return bool(self.cluster[-1] + 1 < len(self))
+    def clusters(self) -> int:
+        return int(self.cluster[-1]) + 1
+
+    @property
+    def unit(self) -> str:
+        return "clusters" if self.clusters < len(self) else "rows"
 
     @property
     def rows(self) -> Rows:
@@ -89,6 +89,10 @@ class Sample:
         """(rows, arms): whether the row is in the arm."""
         return self.arm[:, None] == np.arange(self.arms)
 
+    def centred_arms(self, propensity: Array) -> Array:
+        """W̃ (rows, arms - 1), for which Y - m(X) = W̃'τ(X) + noise."""
+        return (self.indicators - propensity)[:, 1:]
+
     @property
     def shares(self) -> Array:
         return np.bincount(self.arm, self.weight, self.arms) / self.weight.sum()
@@ -97,29 +101,21 @@ class Sample:
         """The rows where `keep` is true."""
         if keep.all():
             return self
-        return replace(
-            self,
-            codes=self.codes.compress(keep, axis=1),
-            outcome=self.outcome[keep],
-            arm=self.arm[keep],
-            weight=self.weight[keep],
-            cluster=renumber(self.cluster[keep]),
-            known_propensity=None if self.known_propensity is None else self.known_propensity[keep],
-            frames=self.frames and self.frames.take(keep),
-        )
+        rows = np.flatnonzero(keep)
+        codes, _, known, frames = self.rows.take(rows)
+        by_row = self.outcome[rows], self.arm[rows], self.weight[rows], renumber(self.cluster[rows])
+        return type(self)(codes, self.grid, self.modifiers, self.arms, *by_row, known, frames)
 
     def with_features(self, features: Array) -> Self:
         """The sample with these features only, in rising order."""
         if len(features) == len(self.grid):
             return self
-        modifiers = int((features < self.modifiers).sum())
-        return replace(
-            self, codes=self.codes[features], grid=self.grid.take(features), modifiers=modifiers
-        )
+        grid, modifiers = self.grid.take(features), int((features < self.modifiers).sum())
+        return replace(self, codes=self.codes[features], grid=grid, modifiers=modifiers)
 
     def units_by_arm(self) -> Array:
         """How many clusters (or rows) have each arm."""
-        return np.array([len(np.unique(self.cluster[self.arm == k])) for k in range(self.arms)])
+        return np.array([len(starts(self.cluster[self.arm == k])) for k in range(self.arms)])
 
     def folds(self, count: int, rng: np.random.Generator) -> Array:
         """Each row's fold: even, stratified by arm, with clusters whole."""

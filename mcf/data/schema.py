@@ -13,6 +13,7 @@ from mcf.data.columns import (
     complete_numbers,
     holds_text,
     is_categorical,
+    number_columns,
     require_columns,
 )
 from mcf.data.features import Features
@@ -33,14 +34,12 @@ class Schema:
 
     def rows(self, frame: pd.DataFrame, config: Config) -> Rows:
         """A frame to predict. It needs only the features that may drive effects."""
-        complete = all(name in frame.columns for name in self.features.names[self.modifiers :])
+        columns, known, frames = set(frame.columns), None, None
+        complete = columns.issuperset(self.features.names[self.modifiers :])
         codes = self.features.encode(frame, None if complete else self.modifiers)
-        known = None
-        if config.var_propensity_name and set(config.var_propensity_name) <= set(frame.columns):
+        if config.var_propensity_name and columns.issuperset(config.var_propensity_name):
             known = read_propensities(frame, config.var_propensity_name, self.arms)
-        learners = config.lc_estimator is not None or config.lc_propensity_estimator is not None
-        frames = None
-        if learners and all(name in frame.columns for name in config.confounders):
+        if config.has_learners and columns.issuperset(config.confounders):
             frames = Frames(frame[list(config.confounders)], self.features.as_numbers(frame))
         return Rows(codes, complete, known, frames)
 
@@ -48,50 +47,34 @@ class Schema:
 def read_training_frame(frame: pd.DataFrame, config: Config) -> tuple[Schema, Sample, Array]:
     """The schema, the sample, and the position in the frame of each of the sample's rows."""
     require_columns(frame, config.columns)
-    frame = frame[list(config.columns)]
     weight = read_weights(frame, config.var_w_name)
     position = np.flatnonzero(weight > 0)
     if len(position) < len(frame):
-        frame, weight = frame.iloc[position], weight[position]
+        frame, weight = frame[list(config.columns)].iloc[position], weight[position]
 
-    outcome = np.column_stack([complete_numbers(frame[y], "outcome") for y in config.var_y_name])
-    treatment = None
+    outcome, taken = number_columns(frame, config.var_y_name, "outcome"), frame[config.var_d_name]
     if config.var_iv_name is None:
-        arms, arm = Arms.learn(frame[config.var_d_name], config.gen_control, "treatment")
+        treatment, (arms, arm) = None, Arms.learn(taken, config.gen_control, "treatment")
     else:
         arms, arm = Arms.learn(frame[config.var_iv_name], None, "instrument", most=2)
-        treatment, taken = Arms.learn(
-            frame[config.var_d_name], config.gen_control, "treatment", most=2
-        )
+        treatment, taken = Arms.learn(taken, config.gen_control, "treatment", most=2)
         outcome = np.column_stack([outcome, taken])
-    cluster = np.zeros(len(frame), int)
-    if config.var_cluster_name is not None:
-        cluster = cluster_codes(frame[config.var_cluster_name])
+    clustered = config.var_cluster_name is not None
+    cluster = cluster_codes(frame[config.var_cluster_name]) if clustered else np.zeros_like(arm)
+    if config.var_propensity_name:
+        number_columns(frame, config.var_propensity_name, "propensity")
 
-    for name in config.var_propensity_name:
-        complete_numbers(frame[name], "propensity")
     features = Features.learn(frame, {x: orderedness(frame[x], config) for x in config.confounders})
-    schema = Schema(
-        features, sum(name in config.features for name in features.names), arms, treatment
-    )
+    modifiers = sum(name in config.features for name in features.names)
+    schema = Schema(features, modifiers, arms, treatment)
     rows = schema.rows(frame, config)
     # An order that follows from the features: sorting the frame then changes no result.
     exact = [reader.read(frame[reader.name])[0] for reader in features.readers[:2]]
     order = np.lexsort([*exact, mix([*rows.codes, arm]), cluster])
-    sample = Sample(
-        codes=rows.codes.take(order, axis=1),
-        grid=features.grid,
-        modifiers=schema.modifiers,
-        outcome=outcome[order],
-        arm=arm[order],
-        arms=len(arms.labels),
-        weight=weight[order],
-        cluster=np.arange(len(order))
-        if config.var_cluster_name is None
-        else renumber(cluster[order]),
-        known_propensity=None if rows.known_propensity is None else rows.known_propensity[order],
-        frames=rows.frames and rows.frames.take(order),
-    )
+    cluster = renumber(cluster[order]) if clustered else np.arange(len(order))
+    codes, _, known, frames = rows.take(order)
+    by_row = outcome[order], arm[order], weight[order], cluster, known, frames
+    sample = Sample(codes, features.grid, modifiers, len(arms.labels), *by_row)
     _check_size(sample, arms, config)
     check_propensities(sample, arms, config.var_propensity_name)
     return schema, sample, position[order]
@@ -118,14 +101,12 @@ def orderedness(column: pd.Series, config: Config) -> bool:
 
 
 def _check_size(sample: Sample, arms: Arms, config: Config) -> None:
-    needed = config.least_units
-    unit = "clusters" if sample.clustered else "rows"
     for label, count in zip(arms.labels, sample.units_by_arm(), strict=True):
-        if count < needed:
+        if count < config.least_units:
             raise ValueError(
-                f"Arm {label!r} of {arms.name!r} has {count} {unit}, too few for "
-                f"{config.lc_cs_cv_k} folds: it needs {needed}. Drop the arm, merge it with "
-                "another, or lower lc_cs_cv_k."
+                f"Arm {label!r} of {arms.name!r} has {count} {sample.unit}, too few for "
+                f"{config.lc_cs_cv_k} folds: it needs {config.least_units}. Drop the arm, merge "
+                "it with another, or lower lc_cs_cv_k."
             )
     if len(sample) < LEAST_ROWS:
         raise ValueError(f"Training needs at least {LEAST_ROWS} rows, not {len(sample)}.")

@@ -1,22 +1,16 @@
 """Whether the arms are comparable: their features before and after weighting."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from mcf.diagnostics.shared import feature_terms, moments
 from mcf.effects import Population
-from mcf.effects.aggregates import target_labels
-from mcf.estimator.scores import Target
+from mcf.estimator import Target
+from mcf.plots import Axes
 from mcf.plots.diagnostics import NOTABLE_IMBALANCE, plot_balance
 from mcf.tables import Table, as_text
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -58,33 +52,21 @@ class Balance(Table):
 
 
 def balance(population: Population, targets: list[Target]) -> Balance:
-    population.require_training("balance")
+    population.require_training("balance", instruments=True)
     study, scores = population.study, population.study.scores
     terms, weight = feature_terms(study), scores.sample.weight * population.in_scores
     differences, sizes = [], []
     for target in targets:
         raw = [weight * (scores.sample.arm == arm) for arm in target.arms]
         weighted = [w * scores.supported(target) * np.abs(scores.representer(target)) for w in raw]
-        rows = []
+        contrast = [study.schema.arms.labels[arm] for arm in target.arms]
         for name, values in terms.items():
-            (mean, variance), (other_mean, other_variance) = (moments(values, w) for w in raw)
-            after = moments(values, weighted[0])[0] - moments(values, weighted[1])[0]
-            spread = np.sqrt((variance + other_variance) / 2) or np.nan
-            rows.append((name, (mean - other_mean) / spread, after / spread))
-        differences.append(
-            target_labels(
-                study, [target], pd.DataFrame(rows, columns=["feature", "before", "after"])
-            )
-        )
-        counts = {
-            "arm": [study.schema.arms.labels[arm] for arm in target.arms],
-            "n": [np.count_nonzero(w) for w in weighted],
-            "effective_n": [w.sum() ** 2 / (w @ w or 1) for w in weighted],
-        }
-        sizes.append(target_labels(study, [target], pd.DataFrame(counts)))
+            mean, variance = np.transpose([moments(values, w) for w in raw + weighted])
+            spread = np.sqrt(variance[:2].mean()) or np.nan
+            differences.append((*contrast, name, *(mean[::2] - mean[1::2]) / spread))
+        for label, w in zip(contrast, weighted, strict=True):
+            sizes.append((*contrast, label, np.count_nonzero(w), w.sum() ** 2 / (w @ w or 1)))
     return Balance(
-        *(
-            pd.concat(tables, ignore_index=True).drop(columns="outcome")
-            for tables in (differences, sizes)
-        )
+        pd.DataFrame(differences, columns=["treatment", "control", "feature", "before", "after"]),
+        pd.DataFrame(sizes, columns=["treatment", "control", "arm", "n", "effective_n"]),
     )

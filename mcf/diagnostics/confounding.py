@@ -4,31 +4,26 @@
 residual variance of the outcome and ν² the mean square of the inverse-propensity weights.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.optimize import brentq
 from scipy.special import stdtrit
 
-from mcf.config import check_share
 from mcf.data.grid import Array
 from mcf.diagnostics.shared import centering_scores, feature_sets
 from mcf.effects import Estimates, Population
-from mcf.effects.aggregates import target_labels
 from mcf.effects.inference import dense_influence, gather
+from mcf.effects.labels import target_labels
 from mcf.effects.means import obstacle
-from mcf.estimator import Scores
-from mcf.estimator.scores import Target
-from mcf.plots.diagnostics import plot_bounds
-from mcf.plots.estimates import describe
+from mcf.estimator import Scores, Target
+from mcf.plots import Axes
+from mcf.plots.curves import plot_bounds
+from mcf.plots.estimates import Layout, describe
+from mcf.problems import check_share
 from mcf.tables import Table, as_text
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 BENCHMARK_FOLDS = 2
 STRONGEST = 0.999
@@ -41,18 +36,14 @@ class Strength:
     rho: float
 
     def __post_init__(self) -> None:
-        if not (
-            0 <= self.outcome_share <= 1
-            and 0 <= self.treatment_share < 1
-            and 0 < abs(self.rho) <= 1
-        ):
+        shares_fit = 0 <= self.outcome_share <= 1 and 0 <= self.treatment_share < 1
+        if not (shares_fit and 0 < abs(self.rho) <= 1):
             raise ValueError(f"The two shares must lie in [0, 1), and rho in (0, 1], not {self}.")
 
     @property
     def factor(self) -> float:
-        return abs(self.rho) * np.sqrt(
-            self.outcome_share * self.treatment_share / (1 - self.treatment_share)
-        )
+        odds = self.treatment_share / (1 - self.treatment_share)
+        return abs(self.rho) * np.sqrt(self.outcome_share * odds)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -81,10 +72,8 @@ class Sensitivity(Table):
     def _limits(self, pair: Estimates, factor: float) -> Array:
         """The lower confidence limit, both bounds, and the upper limit."""
         weights = np.array([[1, -factor], [1, factor]])
-        bounds = weights @ pair.estimate
-        margin = stdtrit(pair.df[0], self.level) * np.sqrt(
-            (weights @ pair.covariance * weights).sum(axis=1).clip(0)
-        )
+        bounds, variance = weights @ pair.estimate, (weights @ pair.covariance * weights).sum(1)
+        margin = stdtrit(pair.df[0], self.level) * np.sqrt(variance.clip(0))
         return np.array([bounds[0] - margin[0], *bounds, bounds[1] + margin[1]])
 
     def _along_equal_shares(self, pair: Estimates, share: float) -> Array:
@@ -107,24 +96,12 @@ class Sensitivity(Table):
         `robustness` is the strength, equal on both scales, that would bring a bound to zero;
         `robustness_limit` the one that would bring its confidence limit there.
         """
-        rows = [
-            (
-                pair.estimate[0],
-                *self._limits(pair, self.strength.factor),
-                *(self._robustness(pair, limit) for limit in (False, True)),
-            )
-            for pair in self.pairs
-        ]
-        names = [
-            "estimate",
-            "lower",
-            "lower_bound",
-            "upper_bound",
-            "upper",
-            "robustness",
-            "robustness_limit",
-        ]
-        return self.labels.join(pd.DataFrame(rows, columns=names))
+        rows = [(p.estimate[0], *self._limits(p, self.strength.factor)) for p in self.pairs]
+        names = ["estimate", "lower", "lower_bound", "upper_bound", "upper"]
+        return self.labels.join(pd.DataFrame(rows, columns=names)).assign(
+            robustness=[self._robustness(pair, of_limit=False) for pair in self.pairs],
+            robustness_limit=[self._robustness(pair, of_limit=True) for pair in self.pairs],
+        )
 
     @property
     def conclusion(self) -> str:
@@ -136,99 +113,69 @@ class Sensitivity(Table):
         )
 
     def __repr__(self) -> str:
-        return super().__repr__() + f"\n\nBenchmarks\n{as_text(self.benchmarks)}" * bool(
-            len(self.benchmarks)
-        )
+        benchmarks = f"\n\nBenchmarks\n{as_text(self.benchmarks)}" if len(self.benchmarks) else ""
+        return super().__repr__() + benchmarks
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """The bounds and their confidence limits, as the confounder grows stronger."""
-        shares = np.linspace(
-            0, np.clip(1.3 * np.nan_to_num(self.to_frame().robustness.max()), 0.05, 0.9), 40
-        )
-        columns = [
-            name for name in self.labels if name != "outcome" or self.labels.outcome.nunique() > 1
-        ]
+        strongest = np.clip(1.3 * np.nan_to_num(self.to_frame().robustness.max()), 0.05, 0.9)
+        shares, single = np.linspace(0, strongest, 40), self.labels.outcome.nunique() == 1
+        names = describe(self.labels, list(self.labels)[int(single) :])
         curves = {
             name: np.array([self._along_equal_shares(pair, share) for share in shares])
-            for name, pair in zip(describe(self.labels, columns), self.pairs, strict=True)
+            for name, pair in zip(names, self.pairs, strict=True)
         }
-        return plot_bounds(
-            shares,
-            curves,
-            "Effect" + f" on {self.labels.outcome[0]}" * ("outcome" not in columns),
-            ax,
-        )
+        return plot_bounds(shares, curves, "Effect" + f" on {self.labels.outcome[0]}" * single, ax)
 
 
 def sensitivity(
     population: Population, targets: list[Target], strength: Strength, benchmark: Any, level: float
 ) -> Sensitivity:
     population.require_training("sensitivity")
-    study = population.study
-    study.refuse_instrument("sensitivity")
+    study, rows, sample = population.study, population.in_scores, population.study.scores.sample
     check_share("level", level)
     sets = feature_sets(study, benchmark, study.config.confounders)
     for target in targets:
-        if reason := obstacle(study, target, population.in_scores):
+        if reason := obstacle(study, target, rows):
             raise ValueError(f"There is no effect to bound: it {reason}.")
-    pairs = [effect_and_scale(study.scores, target, population.in_scores) for target in targets]
-
-    sample, rows = study.scores.sample, []
-    long = centering_scores(study, sample, BENCHMARK_FOLDS) if sets else None
+    pairs = [effect_and_scale(study.scores, target, rows) for target in targets]
+    labels, tables = target_labels(study, targets), []
+    long = centering_scores(study, sample, BENCHMARK_FOLDS) if sets else study.scores
     for name, features in sets.items():
-        short = centering_scores(
-            study,
-            sample.with_features(np.setdiff1d(np.arange(len(sample.grid)), features)),
-            BENCHMARK_FOLDS,
-        )
-        for target, pair in zip(targets, pairs, strict=True):
-            assert long is not None
-            weight = sample.weight * population.in_scores * long.supported(target)
-            (sigma, nu), (short_sigma, short_nu) = (
-                weight @ _spreads(scores, target, weight) for scores in (long, short)
-            )
-            found = Strength(
-                max(1 - sigma / (short_sigma or 1), 0),
-                float(np.clip(1 - short_nu / nu, 0, STRONGEST)),
-                strength.rho,
-            )
-            row = {
-                "feature": [name],
-                "outcome_share": found.outcome_share,
-                "treatment_share": found.treatment_share,
-            }
-            rows.append(
-                target_labels(
-                    study, [target], pd.DataFrame(row | {"bias": found.factor * pair.estimate[1]})
-                )
-            )
-    benchmarks = pd.concat(rows, ignore_index=True) if rows else pd.DataFrame()
-    return Sensitivity(target_labels(study, targets), pairs, strength, level, benchmarks)
+        others = sample.with_features(np.setdiff1d(np.arange(len(sample.grid)), features))
+        short = centering_scores(study, others, BENCHMARK_FOLDS)
+        found = [Strength(*_gains(long, short, target, rows), strength.rho) for target in targets]
+        bias = [each.factor * pair.estimate[1] for each, pair in zip(found, pairs, strict=True)]
+        shares = pd.DataFrame(found).drop(columns="rho")
+        tables.append(labels.assign(feature=[name] * len(labels), **shares, bias=bias))
+    benchmarks = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
+    return Sensitivity(labels, pairs, strength, level, benchmarks)
+
+
+def _gains(long: Scores, short: Scores, target: Target, rows: Array) -> tuple[float, float]:
+    """The two shares of what the long model knows and the short one does not."""
+    weight = long.sample.weight * rows * long.supported(target)
+    sigma, nu = weight @ _spreads(long, target, weight)
+    short_sigma, short_nu = weight @ _spreads(short, target, weight)
+    return max(1 - sigma / (short_sigma or 1), 0), float(np.clip(1 - short_nu / nu, 0, STRONGEST))
 
 
 def _spreads(scores: Scores, target: Target, weight: Array) -> Array:
     """(rows, 2): values whose means are σ² and ν². The latter is debiased if still positive."""
     plain = scores.representer(target) ** 2
     debiased = 2 * (1 / scores.propensity[:, target.arms]).sum(axis=1) - plain
-    return np.column_stack(
-        [scores.residual(target.outcome) ** 2, debiased if weight @ debiased > 0 else plain]
-    )
+    squares = debiased if weight @ debiased > 0 else plain
+    return np.column_stack([scores.residual(target.outcome) ** 2, squares])
 
 
 def effect_and_scale(scores: Scores, target: Target, rows: Array) -> Estimates:
     weight = scores.sample.weight * rows * scores.supported(target)
     weight = weight / weight.sum()
-    values = np.column_stack(
-        [target.of(scores.by_arm(target.outcome)), _spreads(scores, target, weight)]
-    )
+    values = np.column_stack([scores.of(target), _spreads(scores, target, weight)])
     effect, sigma, nu = means = weight @ values
     scale = np.sqrt(sigma * nu)
     gradient = np.array([[1, 0, 0], np.array([0, nu, sigma]) / (2 * scale or 1)])
     influence = weight[:, None] * (values - means) @ gradient.T
-    part = dense_influence(
-        np.array([effect, scale]),
-        influence,
-        weight * scores.representer(target),
-        scores.sample.cluster,
-    )
-    return gather([part], "", pd.DataFrame({"term": ["effect", "scale"]}))
+    leverage = weight * scores.representer(target)
+    part = dense_influence(np.array([effect, scale]), influence, leverage, scores.sample.cluster)
+    return gather([part], "", pd.DataFrame({"term": ["effect", "scale"]}), Layout())

@@ -1,24 +1,19 @@
 """Who the rows with low and high predicted effects are."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from mcf.config import check_count
 from mcf.diagnostics.shared import feature_terms, moments
 from mcf.effects import Estimates, Population
-from mcf.estimator.scores import Target
+from mcf.estimator import Target
+from mcf.plots import Axes
 from mcf.plots.diagnostics import plot_profiles
+from mcf.problems import check_count
 from mcf.tables import Table, as_text
 from mcf.validation.calibration import rank_group_effects, rank_groups
 from mcf.validation.refits import folded_refits
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -43,9 +38,8 @@ class Profile(Table):
         return effects.join(means, on="group")
 
     def __repr__(self) -> str:
-        return (
-            f"{self.effects!r}\n\n{self.title}\n{as_text(self.means.reset_index(names='feature'))}"
-        )
+        means = as_text(self.means.reset_index(names="feature"))
+        return f"{self.effects!r}\n\n{self.title}\n{means}"
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """The features that set the groups apart most, with each group's effect."""
@@ -55,7 +49,6 @@ class Profile(Table):
 def profile(population: Population, target: Target, groups: int, folds: int) -> Profile:
     population.require_training("analyse")
     study, weight = population.study, population.study.scores.sample.weight
-    study.refuse_instrument("analyse")
     check_count("groups", groups, 2)
     refits = folded_refits(study, folds, target.outcome, sequential=True)
     member = rank_groups(study, refits, target, groups, population.in_scores)
@@ -66,6 +59,5 @@ def profile(population: Population, target: Target, groups: int, folds: int) -> 
         standardised[name] = (means[name] - mean) / (np.sqrt(variance) or 1)
     effects = rank_group_effects(study, refits, [target], groups, population.in_scores)
     return Profile(
-        effects,
-        *(pd.DataFrame(table, index=range(1, groups + 1)).T for table in (means, standardised)),
+        effects, *(pd.DataFrame(t, range(1, groups + 1)).T for t in (means, standardised))
     )

@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from mcf.config import check_share
 from mcf.data.grid import Array
+from mcf.plots import Axes
 from mcf.plots.estimates import Layout, plot_estimates
-from mcf.problems import check_choice, suggestion
+from mcf.problems import check_choice, check_share, require_among
 from mcf.tables import Table
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
 DRAWS = 20_000
+CANNOT = "cannot be estimated: "
 
 
 class JointTest(NamedTuple):
@@ -71,9 +69,8 @@ class Estimates(Table):
     @property
     def se(self) -> Array:
         """Standard errors."""
-        return np.where(
-            np.isnan(self.estimate), np.nan, np.sqrt(self.covariance.diagonal().clip(0))
-        )
+        se = np.sqrt(self.covariance.diagonal().clip(0))
+        return np.where(np.isnan(self.estimate), np.nan, se)
 
     def to_frame(self, level: float = 0.95, simultaneous: bool = False) -> pd.DataFrame:
         """The labels, then `estimate`, `se`, `lower`, `upper`, `p_value` and `n`.
@@ -84,14 +81,8 @@ class Estimates(Table):
         check_share("level", level)
         tail = self._simultaneous_tail(level) if simultaneous else (1 - level) / 2
         lower, upper = self._interval(special.stdtrit(self.df, 1 - tail))
-        frame = self.labels.assign(
-            estimate=self.estimate,
-            se=self.se,
-            lower=lower,
-            upper=upper,
-            p_value=self._p_value(),
-            n=self.n,
-        )
+        frame = self.labels.assign(estimate=self.estimate, se=self.se, lower=lower, upper=upper)
+        frame = frame.assign(p_value=self._p_value(), n=self.n)
         return frame.assign(note=self.note) if any(self.note) else frame
 
     def _interval(self, critical: Array) -> tuple[Array, Array]:
@@ -118,13 +109,9 @@ class Estimates(Table):
     def select(self, rows: Any) -> Self:
         """Some of the estimates, by position or by a mask, to test or plot on their own."""
         rows = np.arange(len(self))[np.atleast_1d(np.asarray(rows))]
-        arrays = {
-            name: value[..., rows]
-            for name, value in vars(self).items()
-            if isinstance(value, np.ndarray)
-        }
-        arrays["covariance"] = arrays["covariance"][rows]
-        return replace(self, labels=self.labels.iloc[rows].reset_index(drop=True), **arrays)  # type: ignore[arg-type]
+        taken: dict = {k: v[..., rows] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
+        taken["covariance"] = taken["covariance"][rows]
+        return replace(self, labels=self.labels.iloc[rows].reset_index(drop=True), **taken)
 
     def combine(self, weights: Any, labels: pd.DataFrame | None = None) -> Estimates:
         """Linear combinations: a row of `weights` for each, with a column for each estimate."""
@@ -155,27 +142,16 @@ class Estimates(Table):
         by = by or str(varying[-1])
         check_choice("by", by, varying)
         rest = [self.labels[name] for name in varying if name != by] or [np.zeros(len(self))]
-        block = (
-            self.labels.groupby(rest, sort=False, dropna=False, observed=True).ngroup().to_numpy()
-        )
-        values = self.labels[by].tolist()
-        if reference is not None and reference not in values:
-            raise ValueError(
-                f"{reference!r} is not a value of {by!r}. {suggestion(reference, values)}"
-            )
-        eligible = (
-            ~np.isnan(self.estimate) if reference is None else [v == reference for v in values]
-        )
+        block = self.labels.groupby(rest, dropna=False, observed=True, sort=False).ngroup().tolist()
+        values, eligible = self.labels[by].tolist(), ~np.isnan(self.estimate)
+        if reference is not None:
+            require_among(reference, values, f"a value of {by!r}")
+            eligible = np.array([value == reference for value in values])
         base = {block[row]: row for row in np.flatnonzero(eligible)[::-1]}
         rows = [row for row in range(len(self)) if base.get(block[row], row) != row]
-        bases = [base[block[row]] for row in rows]
-        labels = (
-            self.labels.iloc[rows]
-            .reset_index(drop=True)
-            .assign(minus=[values[row] for row in bases])
-        )
-        identity = np.eye(len(self))
-        found = self.combine(identity[rows] - identity[bases], labels)
+        bases, identity = [base[block[row]] for row in rows], np.eye(len(self))
+        labels = self.labels.iloc[rows].assign(minus=[values[row] for row in bases])
+        found = self.combine(identity[rows] - identity[bases], labels.reset_index(drop=True))
         return replace(found, title=f"{self.title}: differences by {by}")
 
     def joint_test(self) -> JointTest:
@@ -189,15 +165,12 @@ class Estimates(Table):
         rotated = directions[:, kept].T @ (self.estimate / self.se.clip(1e-300))[varies]
         rank, fewest = int(kept.sum()), float(min(self.df[varies].min(), 1e9))
         # Hotelling's correction where rows share their data; separate groups bring their own.
-        shared = np.abs(correlation).sum(axis=1).max()
-        df = max(fewest - shared + 1, 1)
-        statistic = (rotated**2 / variances[kept]).sum() / rank * df / fewest
-        return JointTest(
-            float(statistic), rank, float(df), float(special.fdtrc(rank, df, statistic))
-        )
+        df = float(max(fewest - np.abs(correlation).sum(axis=1).max() + 1, 1))
+        statistic = float((rotated**2 / variances[kept]).sum() / rank * df / fewest)
+        return JointTest(statistic, rank, df, float(special.fdtrc(rank, df, statistic)))
 
     def plot(self, ax: Axes | None = None, level: float = 0.95) -> Axes:
         """Points with intervals; or, along a curve or across outcomes, a line with two bands."""
         table, joint = self.to_frame(level), self.to_frame(level, simultaneous=True)
         table = table.assign(joint_lower=joint.lower, joint_upper=joint.upper)
-        return plot_estimates(table, list(self.labels), self.title, self.layout, level, ax)
+        return plot_estimates(table, self.title, self.layout, level, ax)

@@ -2,26 +2,29 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.interpolate import BSpline
 from scipy.linalg import block_diag
 
-from mcf.config import as_names, check_share
+from mcf.config import as_names
 from mcf.data.columns import as_numbers
 from mcf.data.expansion import expand
 from mcf.data.grid import Array
-from mcf.effects.aggregates import among_compliers, effect_labels, target_labels
-from mcf.effects.estimates import Estimates
-from mcf.effects.groups import Column, exogenous
+from mcf.effects.aggregates import among_compliers
+from mcf.effects.estimates import CANNOT, Estimates
+from mcf.effects.groups import Column, exogenous, is_named
 from mcf.effects.individual import individual_effects
 from mcf.effects.inference import gather
-from mcf.effects.means import CANNOT, obstacle
+from mcf.effects.labels import as_taken, target_labels
+from mcf.effects.means import obstacle
 from mcf.effects.population import Population
-from mcf.effects.regression import Design, regress_scores
-from mcf.estimator.scores import Target
+from mcf.effects.regression import regress_scores
+from mcf.estimator import Target
 from mcf.plots.estimates import Layout
+from mcf.problems import check_share
 
 POINTS = 40
 EDGE = 0.025  # the share of rows at either end that a curve is not drawn over
@@ -30,7 +33,7 @@ MAX_TERMS = 500
 
 def curve(population: Population, by: Column, targets: list[Target]) -> Estimates:
     """A cubic spline of the scores, with enough knots for its bias to be small beside its noise."""
-    population.require_training("A smooth curve")
+    population.require_training("A smooth curve", instruments=True)
     column, study = exogenous(population, by), population.study
     z = population.on_scores(as_numbers(column, ", or leave out smooth=True"), np.nan)
     rows = np.isfinite(z) & np.any([study.scores.supported(target) for target in targets], axis=0)
@@ -47,25 +50,18 @@ def curve(population: Population, by: Column, targets: list[Target]) -> Estimate
         return np.where(thin, f"{CANNOT}no common support", obstacle(study, target, rows))
 
     def estimator(targets: list[Target]) -> Estimates:
-        design = Design(rows, basis(z))
-        terms = pd.DataFrame({"term": range(design.columns.shape[1])})
+        design, at_points = basis(z), block_diag(*[basis(points)] * len(targets))
         # A spline term without rows is zero, and the points that rest on it get a note.
-        parts = [
-            regress_scores(study, target, design)._replace(note=np.full(len(terms), ""))
-            for target in targets
-        ]
-        found = gather(parts, "", target_labels(study, targets, terms)).combine(
-            block_diag(*[basis(points)] * len(targets)),
-            target_labels(study, targets, pd.DataFrame({"group": shown})),
+        blank = np.full(design.shape[1], "")
+        parts = [regress_scores(study, t, rows, design)._replace(note=blank) for t in targets]
+        labels = target_labels(study, targets, {"group": shown})
+        found = gather(parts, "", pd.DataFrame(), Layout()).combine(at_points, labels)
+        note, layout = np.concatenate([*map(notes, targets)]), Layout(str(column.name), curve=True)
+        title, estimate = (
+            f"Effects along {column.name}",
+            np.where(note != "", np.nan, found.estimate),
         )
-        note = np.concatenate([*map(notes, targets)])
-        return replace(
-            found,
-            title=f"Effects along {column.name}",
-            estimate=np.where(note == "", found.estimate, np.nan),
-            note=note,
-            layout=Layout(str(column.name), curve=True),
-        )
+        return replace(found, title=title, estimate=estimate, note=note, layout=layout)
 
     return among_compliers(study, targets, estimator)
 
@@ -82,73 +78,46 @@ def _spline(z: Array) -> Callable[[Array], Array]:
     return basis
 
 
-def projection(
-    population: Population, columns: Sequence[Column], targets: list[Target]
-) -> Estimates:
+def projection(population: Population, columns: Any, targets: list[Target]) -> Estimates:
     population.require_training("projection")
-    study = population.study
-    study.refuse_instrument("projection")
+    study, inside = population.study, population.in_scores
     terms = {"intercept": np.ones(len(population.frame))}
     for by in [columns] if isinstance(columns, pd.Series) else as_names(columns):
-        column = exogenous(population, by)
-        unordered = not isinstance(by, pd.Series) and by in study.config.var_x_name_unord
+        column, unordered = exogenous(population, by), is_named(by, study.config.var_x_name_unord)
         added = expand(column, unordered, reference=True, most=MAX_TERMS)
         if added.keys() & terms.keys():
-            raise ValueError(
-                f"Two terms are named {column.name!r}. Rename one: series.rename(...)."
-            )
+            raise ValueError(f"Two terms are named {column.name!r}. Use series.rename(...).")
         terms |= added
     values = population.on_scores(np.column_stack(list(terms.values())), 0)
     # A missing value adds its own term, and nothing to the line. Centring keeps dates solvable.
-    inside = population.in_scores
     centre = np.append(0, np.nanmean(values[inside, 1:], axis=0))
-    design = Design(inside, np.nan_to_num(values - centre))
-    parts = [regress_scores(study, target, design) for target in targets]
-    labels = target_labels(study, targets, pd.DataFrame({"term": list(terms)}))
-    centred = gather(
-        parts, "Best linear projection of the effects", labels, Layout(value="Coefficient")
-    )
-    uncentre = np.eye(len(centred))
-    for first in range(0, len(centred), len(terms)):
-        uncentre[first, first : first + len(terms)] -= centre * (
-            centred.note[first : first + len(terms)] == ""
-        )
-    found = centred.combine(uncentre)
+    parts = [regress_scores(study, t, inside, np.nan_to_num(values - centre)) for t in targets]
+    labels, layout = target_labels(study, targets, {"term": [*terms]}), Layout(value="Coefficient")
+    centred = gather(parts, "Best linear projection of the effects", labels, layout)
+    shifts = [np.outer(np.eye(len(terms))[0], centre * (part.note == "")) for part in parts]
+    found = centred.combine(np.eye(len(centred)) - block_diag(*shifts))
     return replace(centred, estimate=found.estimate, covariance=found.covariance)
 
 
 def quantiles(population: Population, shares: Sequence[float], targets: list[Target]) -> Estimates:
     """A quantile's standard error is that of the predictions around it, which is cautious."""
-    shares = np.atleast_1d(shares).tolist()
+    study, shares, found = population.study, np.atleast_1d(shares).tolist(), []
     for share in shares:
         check_share("Each quantile", share)
-    estimate, se, n = [], [], []
     for target in targets:
         table = individual_effects(population, target).assign(weight=population.weight)
-        table = table[
-            population.counted & table.on_support.fillna(True).to_numpy(bool)
-        ].sort_values("estimate")
-        if table.empty:
+        supported = population.counted & table.on_support.fillna(True).to_numpy(bool)
+        if not supported.any():
             raise ValueError("No rows have common support, so there are no quantiles.")
+        table = table[supported].sort_values("estimate")
         rank = ((table.weight.cumsum() - table.weight / 2) / table.weight.sum()).to_numpy()
         for share in shares:
             distance = np.abs(rank - share)
-            estimate.append(np.interp(share, rank, table.estimate))
-            se.append(np.sqrt(np.mean(table.se[distance <= distance.min() + 0.02] ** 2)))
-            n.append(len(table))
-    labels = effect_labels(population.study, targets).merge(
-        pd.DataFrame({"quantile": shares}), how="cross"
-    )
+            variance = np.mean(table.se[distance <= distance.min() + 0.02] ** 2)
+            found.append((np.interp(share, rank, table.estimate), variance, len(table)))
+    estimate, variances, n = map(np.array, zip(*found, strict=True))
+    labels = as_taken(study, target_labels(study, targets, {"quantile": shares}))
     title = "Quantiles of predicted effects (true effects spread more)"
-    title += ", among compliers" * (population.study.schema.treatment is not None)
+    title += ", among compliers" * study.instrumented
     df, note = np.full(len(n), np.inf), np.full(len(n), "")
-    return Estimates(
-        title,
-        labels,
-        np.array(estimate),
-        np.diag(np.square(se)),
-        df,
-        np.array(n),
-        note,
-        Layout("Quantile"),
-    )
+    return Estimates(title, labels, estimate, np.diag(variances), df, n, note, Layout("Quantile"))

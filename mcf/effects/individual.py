@@ -4,19 +4,18 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from mcf.config import check_share
 from mcf.data.grid import Array
 from mcf.effects.population import Population
-from mcf.estimator.scores import Target
+from mcf.estimator import Target
+from mcf.problems import check_share
 
 LEAST_COMPLIANCE = 0.2  # of the average; a local effect divides by it
 
 
 def contrast(population: Population, target: Target) -> tuple[Array, Array]:
     """Each row's estimate and variance."""
-    found = population.effects_with_covariance(target.outcome)
-    assert found.covariance is not None
-    return target.of(found.estimate), target.of(target.of(found.covariance)).clip(0)
+    variance = target.of(target.of(population.covariance(target.outcome)))
+    return target.of(population.effects(target.outcome).estimate), variance.clip(0)
 
 
 def _local(population: Population, target: Target) -> tuple[Array, Array]:
@@ -34,30 +33,20 @@ def _local(population: Population, target: Target) -> tuple[Array, Array]:
 
 def point_effects(population: Population, target: Target) -> Array:
     """The estimates alone, which for training rows need no pass through the trees."""
-    if population.study.schema.treatment is None:
-        return target.of(population.effects(target.outcome))
-    return _local(population, target)[0]
+    if population.study.instrumented:
+        return _local(population, target)[0]
+    return target.of(population.effects(target.outcome).estimate)
 
 
 def individual_effects(population: Population, target: Target, level: float = 0.95) -> pd.DataFrame:
     check_share("level", level)
     study = population.study
-    estimate, variance = (contrast if study.config.var_iv_name is None else _local)(
-        population, target
-    )
+    estimate, variance = (_local if study.instrumented else contrast)(population, target)
     se, supported = np.sqrt(variance), population.supported(target)
     half_width, room = ndtri((1 + level) / 2) * se, np.ptp(study.fit.limits[target.outcome])
-    table = pd.DataFrame(
-        {
-            "estimate": estimate,
-            "se": se,
-            "lower": (estimate - half_width).clip(-room, room),
-            "upper": (estimate + half_width).clip(-room, room),
-            "on_support": pd.array([None] * len(se), "boolean") if supported is None else supported,
-        },
-        index=population.frame.index,
-    )
-    table.attrs["estimand"] = "individual effects" + " among compliers" * (
-        study.config.var_iv_name is not None
-    )
+    lower, upper = np.clip([estimate - half_width, estimate + half_width], -room, room)
+    known = pd.array([None] * len(se), "boolean") if supported is None else supported
+    columns = {"estimate": estimate, "se": se, "lower": lower, "upper": upper, "on_support": known}
+    table = pd.DataFrame(columns, index=population.frame.index)
+    table.attrs["estimand"] = "individual effects" + " among compliers" * study.instrumented
     return table

@@ -21,9 +21,7 @@ class Influence(NamedTuple):
     note: Array
 
 
-def by_cluster(
-    values: Array, cluster: Array, column: Array, shape: tuple[int, int]
-) -> sparse.csc_array:
+def by_cluster(values: Array, cluster: Array, column: Array, shape: tuple) -> sparse.csc_array:
     """Sums of `values` by cluster and column."""
     return sparse.csc_array((values, (cluster, column)), shape=shape)
 
@@ -35,33 +33,30 @@ def degrees_of_freedom(leverage: sparse.csc_array) -> Array:
     return np.maximum(effective - 1, 1)
 
 
-def dense_influence(
-    estimate: Array, influence: Array, leverage: Array, cluster: Array
-) -> Influence:
+def dense_influence(estimate: Array, by_row: Array, leverage: Array, cluster: Array) -> Influence:
     """From each row's influence (rows, estimates), and its leverage, which may be one column."""
-    rows, count = influence.shape
+    rows, count = by_row.shape
     summing = sparse.csr_array((np.ones(rows), (cluster, np.arange(rows))))
-    df = degrees_of_freedom(sparse.csc_array(summing @ np.abs(leverage.reshape(rows, -1))))
-    n = np.full(count, np.count_nonzero(leverage.reshape(rows, -1).any(axis=1)))
-    return Influence(
-        estimate, sparse.csc_array(summing @ influence), df + np.zeros(count), n, np.full(count, "")
-    )
+    leverage = np.abs(leverage.reshape(rows, -1))
+    df = degrees_of_freedom(sparse.csc_array(summing @ leverage)) + np.zeros(count)
+    n = np.full(count, np.count_nonzero(leverage.any(axis=1)))
+    return Influence(estimate, sparse.csc_array(summing @ by_row), df, n, np.full(count, ""))
 
 
-def gather(
-    parts: list[Influence], title: str, labels: pd.DataFrame, layout: Layout = Layout()
-) -> Estimates:
+def column_means(values: Array, weight: Array, cluster: Array) -> Influence:
+    weight = weight / weight.sum()
+    mean = weight @ values
+    return dense_influence(mean, weight[:, None] * (values - mean), weight, cluster)
+
+
+def gather(parts: list[Influence], title: str, labels: pd.DataFrame, layout: Layout) -> Estimates:
     """Join estimates that rest on the same clusters."""
-    estimate, columns, df, n, note = (list(field) for field in zip(*parts, strict=True))
-    influence = sparse.hstack(columns, format="csc")
-    freedom = np.concatenate(df)
-    notes = np.concatenate(note)
+    estimates, columns, *others = zip(*parts, strict=True)
+    influence, (df, n, note) = sparse.hstack(columns, format="csc"), map(np.concatenate, others)
     if influence.nnz > 0.1 * np.prod(influence.shape):
         influence = influence.toarray()
-    product = influence.T @ influence
-    small_sample = np.sqrt(1 + 1 / freedom) * (notes == "")
-    covariance = (product.toarray() if sparse.issparse(product) else product) * np.outer(
-        small_sample, small_sample
-    )
-    values = np.where(notes == "", np.concatenate(estimate), np.nan)
-    return Estimates(title, labels, values, covariance, freedom, np.concatenate(n), notes, layout)
+    small_sample = np.sqrt(1 + 1 / df) * (note == "")
+    covariance = sparse.csc_array(influence.T @ influence).toarray()
+    covariance *= np.outer(small_sample, small_sample)
+    estimate = np.where(note == "", np.concatenate(estimates), np.nan)
+    return Estimates(title, labels, estimate, covariance, df, n, note, layout)

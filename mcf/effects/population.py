@@ -1,24 +1,21 @@
 """The rows of a frame to predict: which of them trained the model, and their individual effects."""
 
-from collections.abc import Hashable
-from functools import cached_property
+from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mcf.centering import Prognosis
-from mcf.data.columns import require_columns
+from mcf.data.columns import aligned, require_columns
 from mcf.data.grid import Array
 from mcf.data.identity import NEW
 from mcf.data.sample import Rows
 from mcf.data.schema import read_weights
-from mcf.estimator import Fit, Study
-from mcf.estimator.fitting import Effects
+from mcf.estimator import Effects, Scores, Study
+from mcf.estimator.memory import require_memory
 from mcf.estimator.scores import Target, potential_outcomes
-from mcf.parallel import open_pool
-
-BLOCK = 4096
+from mcf.parallel import block_size, open_pool
 
 
 class Population:
@@ -27,18 +24,18 @@ class Population:
     def __init__(self, study: Study, frame: pd.DataFrame | None) -> None:
         self.study = study
         self._effects: dict[int, Effects] = {}
+        self._covariances: dict[int, Array] = {}
         self.obstacle = ""  # why the rows' own scores cannot stand for them
         if frame is None:
             self.frame, self.score_row = study.frame, study.score_row
             return
         require_columns(frame, [])
-        self.frame = frame.copy()
+        self.frame, self.score_row = frame.copy(), np.full(len(frame), NEW)
         self.rows = study.schema.rows(self.frame, study.config)
-        self.score_row = np.full(len(frame), NEW)
-        if study.kept_frame is None:
-            self.obstacle = "the model has none"
-        else:
+        if study.has_rows:
             self._recognise()
+        else:
+            self.obstacle = "the model has none"
 
     def _recognise(self) -> None:
         known, config = self.study.known_rows, self.study.config
@@ -97,50 +94,27 @@ class Population:
         """Each row's arm; -1 for training rows that are left out of aggregates."""
         if self.is_training:
             return np.where(self.scored, self.study.scores.sample.arm[self.score_row], -1)
-        arms = self.study.schema.arms
-        if arms.name not in self.frame.columns:
-            raise ValueError(
-                f"Effects on the treated among new rows need their column {arms.name!r}."
-            )
-        return arms.read(self.column(arms.name))
+        name = self.study.schema.arms.name
+        if name not in self.frame.columns:
+            raise ValueError(f"Effects on the treated among new rows need their column {name!r}.")
+        return self.study.schema.arms.read(self.column(name))
 
-    def require_training(self, method: str) -> None:
+    def require_training(self, method: str, instruments: bool = False) -> None:
+        self.study.require_rows()
+        if not instruments:
+            self.study.refuse_instrument(method)
         if not self.is_training:
-            self.study.scores  # noqa: B018 - a model without its rows has a better error
-            raise ValueError(
-                f"{method} works on the scores of training rows, but "
-                f"{self.obstacle}. Use model.predict()."
-            )
+            needs = f"{method} works on the scores of training rows"
+            raise ValueError(f"{needs}, but {self.obstacle}. Use model.predict().")
 
     def column(self, column: Hashable | pd.Series) -> pd.Series:
         """A column of the frame, or a Series aligned with it by index."""
         if isinstance(column, pd.Series):
-            if column.index.equals(self.frame.index):
-                return column
-            absent = ~self.frame.index.isin(column.index)
-            if absent.any() or not column.index.is_unique:
-                raise ValueError(
-                    "The Series cannot be aligned with the predicted rows: it "
-                    + (
-                        f"lacks {absent.sum():,} of their index labels."
-                        if absent.any()
-                        else "has a repeated index in another order."
-                    )
-                )
-            return column.reindex(self.frame.index)
+            return aligned(column, self.frame.index)
         if not isinstance(column, Hashable):
-            raise ValueError(
-                f"Pass a column name or a pandas Series, not a {type(column).__name__}."
-            )
-        try:
-            require_columns(self.frame, [column])
-        except ValueError as error:
-            if self.frame is not self.study.kept_frame:
-                raise
-            raise ValueError(
-                f"{error} The model keeps only columns with a role; for others, use "
-                "model.predict(df)."
-            ) from None
+            raise ValueError(f"Pass a column name or a Series, not a {type(column).__name__}.")
+        hint = " The model keeps only columns with a role; for others, use model.predict(df)."
+        require_columns(self.frame, [column], hint * (self.frame is self.study.frame))
         return self.frame[column]
 
     def on_scores(self, values: Array, absent: Any) -> Array:
@@ -149,32 +123,32 @@ class Population:
         arranged[self.score_row[self.scored]] = values[self.scored]
         return arranged
 
-    def _in_blocks(self, task: Any, chosen: Array, *shared: Any, label: str) -> list[Any]:
-        blocks = [
-            self.rows.take(chosen[start : start + BLOCK]) for start in range(0, len(chosen), BLOCK)
-        ]
-        known = np.split(self.scored[chosen], range(BLOCK, len(chosen), BLOCK))
+    def _in_blocks(self, predict: Callable, chosen: Array, *by_row: Array) -> list:
+        """`predict(rows, *by_row)` for the chosen rows, a block at a time."""
+        rows = np.flatnonzero(chosen)
+        parts = np.array_split(rows, -(-len(rows) // block_size(len(rows))))
+        blocks = [(self.rows.take(part), *(values[part] for values in by_row)) for part in parts]
         with open_pool(self.study.config) as pool:
-            return pool.map(
-                task, zip(blocks, known, strict=True), self.study.portable, *shared, label=label
-            )
+            return pool.map(_apply, blocks, predict, label="Predicting")
 
-    def _out_of_sample(self, task: Any, known: Any, *shared: Any) -> Array | None:
-        """`known()` for rows with scores and `task` for the rest; None if that cannot be had."""
-        if self.scored.all():
-            return known()[self.score_row]
-        found = self._in_blocks(task, np.flatnonzero(~self.scored), *shared, label="Predicting")
-        if found[0] is None:
-            return None
-        values = np.empty((len(self.frame), *found[0].shape[1:]))
-        values[~self.scored] = np.concatenate(found)
-        if self.scored.any():
-            values[self.scored] = known()[self.score_row[self.scored]]
+    def _merged(self, new: Sequence[Array], own: Array) -> Array:
+        """Blocks of new rows' values and the training rows' own, in the frame's order."""
+        values = np.empty((len(self.frame), *own.shape[1:]))
+        values[~self.scored], values[self.scored] = np.concatenate(new), own
         return values
+
+    def _out_of_sample(self, predict: Callable, own: Callable[[Scores], Array]) -> Array | None:
+        """`own` for rows with scores and `predict` for the rest; None if that cannot be had."""
+        if self.scored.all():
+            return own(self.study.scores)[self.score_row]
+        new = self._in_blocks(predict, ~self.scored)
+        if new[0] is None or not self.scored.any():
+            return None if new[0] is None else np.concatenate(new)
+        return self._merged(new, own(self.study.scores)[self.score_row[self.scored]])
 
     @cached_property
     def propensity(self) -> Array | None:
-        return self._out_of_sample(_propensity, lambda: self.study.scores.propensity)
+        return self._out_of_sample(self.study.fit.centering.propensity, lambda s: s.propensity)
 
     def supported(self, target: Target) -> Array | None:
         if self.propensity is None:
@@ -182,75 +156,61 @@ class Population:
         arms = target.needs_support
         return np.asarray((self.propensity[:, arms] >= self.study.fit.floors[arms]).all(axis=1))
 
-    def effects(self, outcome: int) -> Array:
-        """(rows, arms) against the control; out of bag for training rows."""
+    def effects(self, outcome: int) -> Effects:
+        """Against the control; out of bag for training rows."""
+        fit = self.study.fit
         if self.scored.all():
-            return self.study.fit.out_of_bag(outcome).estimate[self.score_row]
-        return self.effects_with_covariance(outcome).estimate
-
-    def effects_with_covariance(self, outcome: int) -> Effects:
+            return fit.out_of_bag(outcome, self.score_row)
         if outcome not in self._effects:
-            blocks = self._in_blocks(_effects, np.arange(len(self.frame)), outcome, label="Effects")
-            found = Effects(*map(np.concatenate, zip(*blocks, strict=True)))
+            predict = partial(fit.portable(outcome).predict, outcome=outcome)
+            new = zip(*self._in_blocks(predict, ~self.scored), strict=True)
             if self.scored.any():
-                out_of_bag = self.study.fit.out_of_bag(outcome).estimate
-                found.estimate[self.scored] = out_of_bag[self.score_row[self.scored]]
-            self._effects[outcome] = found
+                own = fit.out_of_bag(outcome, self.score_row[self.scored])
+                self._effects[outcome] = Effects(*map(self._merged, new, own))
+            else:
+                self._effects[outcome] = Effects(*map(np.concatenate, new))
         return self._effects[outcome]
+
+    def covariance(self, outcome: int) -> Array:
+        """(rows, arms, arms) of the effects."""
+        if outcome not in self._covariances:
+            needed = 16 * len(self.frame) * len(self.study.fit.floors) ** 2
+            require_memory(needed, f"Predicting {len(self.frame):,} rows", "Predict them in parts.")
+            predict = partial(self.study.fit.portable(outcome).covariance, outcome=outcome)
+            every, gap = np.ones(len(self.frame), bool), self.effects(outcome).gap
+            blocks = self._in_blocks(predict, every, gap, self.scored)
+            self._covariances[outcome] = np.concatenate(blocks)
+        return self._covariances[outcome]
 
     def potential_outcomes(self, outcome: int) -> Array:
         """(rows, arms)"""
-        mean = self._out_of_sample(_mean, lambda: self.study.scores.mean[:, outcome], outcome)
+        config, fit = self.study.config, self.study.fit
+        predict = partial(fit.centering.mean, outcome=outcome)
+        mean = self._out_of_sample(predict, lambda scores: scores.mean[:, outcome])
         if mean is None or self.propensity is None:
-            raise ValueError(
-                f"Potential outcomes of new rows need {self._lacking()}; iate() does not."
-            )
-        effects, (low, high) = self.effects(outcome), self.study.fit.limits[outcome]
+            needed = (*config.confounders, *config.var_propensity_name)
+            absent = [name for name in needed if name not in self.frame]
+            learners = "your own learners, which a saved file does not hold"
+            lacking = f"the columns {absent}" if absent else learners
+            raise ValueError(f"Potential outcomes of new rows need {lacking}; iate() does not.")
+        effects, (low, high) = self.effects(outcome).estimate, fit.limits[outcome]
         control = potential_outcomes(mean, effects, self.propensity)[:, 0]
         control = control.clip(low - effects.min(axis=1), high - effects.max(axis=1))
         return (control[:, None] + effects).clip(low, high)
 
     def potential_variance(self, outcome: int) -> Array:
         """(rows, arms): that of m(x) in the centering, plus that of τ_k - Σ_j e_j τ_j."""
-        covariance = self.effects_with_covariance(outcome).covariance
-        blocks = self._in_blocks(
-            _level_variance, np.arange(len(self.frame)), outcome, label="Variances"
-        )
-        if blocks[0] is None or self.propensity is None or covariance is None:
+        predict = partial(self.study.fit.centering.level_variance, outcome=outcome)
+        blocks = self._in_blocks(predict, np.ones(len(self.frame), bool))
+        if blocks[0] is None or self.propensity is None:
             raise ValueError(
                 "Standard errors of potential outcomes need the default lc_estimator, and the "
                 "columns of all features and known propensities; those of iate() do not."
             )
         loadings = np.eye(self.propensity.shape[1]) - self.propensity[:, None, :]
-        return np.concatenate(blocks)[:, None] + (loadings @ covariance * loadings).sum(axis=2)
-
-    def _lacking(self) -> str:
-        config = self.study.config
-        absent = [
-            name
-            for name in (*config.confounders, *config.var_propensity_name)
-            if name not in self.frame
-        ]
-        return (
-            f"the columns {absent}"
-            if absent
-            else "your own learners, which a saved file does not hold"
-        )
+        of_effects = (loadings @ self.covariance(outcome) * loadings).sum(axis=2)
+        return np.concatenate(blocks)[:, None] + of_effects
 
 
-def _propensity(block: tuple[Rows, Array], fit: Fit) -> Array | None:
-    return fit.centering.propensity(block[0])
-
-
-def _mean(block: tuple[Rows, Array], fit: Fit, outcome: int) -> Array | None:
-    prognosis: Prognosis | None = fit.centering.prognosis(block[0], outcome)
-    propensity = fit.centering.propensity(block[0])
-    return None if prognosis is None or propensity is None else prognosis.mean(propensity)
-
-
-def _level_variance(block: tuple[Rows, Array], fit: Fit, outcome: int) -> Array | None:
-    return fit.centering.level_variance(block[0], outcome)
-
-
-def _effects(block: tuple[Rows, Array], fit: Fit, outcome: int) -> Effects:
-    return fit.predict(block[0], outcome, single_fold=block[1])
+def _apply(block: tuple, predict: Callable) -> Any:
+    return predict(*block)

@@ -3,10 +3,9 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-import pandas as pd
 
 from mcf.data.grid import Array
-from mcf.effects.estimates import Estimates, p_values, t_ratio
+from mcf.effects.estimates import CANNOT, Estimates, p_values, t_ratio
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -24,40 +23,23 @@ class Ratios(Estimates):
         a, b, c = bottom**2 - spread[1, 1], top * bottom - spread[0, 1], top**2 - spread[0, 0]
         with np.errstate(divide="ignore", invalid="ignore"):
             half = np.sqrt((b**2 - a * c).clip(0))
-            return np.where(a <= 0, -np.inf, (b - half) / a), np.where(
-                a <= 0, np.inf, (b + half) / a
-            )
+            lower, upper = (b - half) / a, (b + half) / a
+        return np.where(a <= 0, -np.inf, lower), np.where(a <= 0, np.inf, upper)
 
     def _p_value(self) -> Array:
         p_value = p_values(t_ratio(self.parts[0], np.sqrt(self.part_covariance[0, 0])), self.df)
         return np.where(np.isnan(self.estimate), np.nan, p_value)
 
 
-def ratios(
-    both: Estimates, top: Array, bottom: Array, title: str, labels: pd.DataFrame | None = None
-) -> Ratios:
+def ratios(both: Estimates, top: Array, bottom: Array, title: str) -> Ratios:
     """The rows `top` of `both` over its rows `bottom`."""
-    parts = both.estimate[[top, bottom]]
-    note = np.where(both.note[top] != "", both.note[top], both.note[bottom])
-    note = np.where(
-        (parts[1] == 0) & (note == ""), "cannot be estimated: the denominator is 0", note
-    )
+    pairs = np.array([top, bottom])
+    parts, note = both.estimate[pairs], np.where(both.note[top] != "", *both.note[pairs])
+    note = np.where((parts[1] == 0) & (note == ""), f"{CANNOT}the denominator is 0", note)
     parts[:, note != ""] = np.nan
     estimate, identity = parts[0] / parts[1], np.eye(len(both))
-    gradient = np.nan_to_num(
-        (identity[top] - estimate[:, None] * identity[bottom]) / parts[1, :, None]
-    )
-    return Ratios(
-        title,
-        both.labels.iloc[top].reset_index(drop=True) if labels is None else labels,
-        estimate,
-        gradient @ both.covariance @ gradient.T,
-        np.minimum(both.df[top], both.df[bottom]),
-        both.n[top],
-        note,
-        both.layout,
-        parts=parts,
-        part_covariance=np.array(
-            [[both.covariance[a, b] for b in (top, bottom)] for a in (top, bottom)]
-        ),
-    )
+    slope = np.nan_to_num((identity[top] - estimate[:, None] * identity[bottom]) / parts[1:].T)
+    covariance, df = slope @ both.covariance @ slope.T, both.df[pairs].min(axis=0)
+    labels = both.labels.iloc[top].reset_index(drop=True)
+    fields = title, labels, estimate, covariance, df, both.n[top], note, both.layout
+    return Ratios(*fields, parts=parts, part_covariance=both.covariance[pairs[:, None], pairs])

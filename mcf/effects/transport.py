@@ -1,5 +1,7 @@
 """Weights that make training rows stand for a new population."""
 
+from functools import partial
+
 import numpy as np
 
 from mcf.data.grid import MISSING, Array
@@ -21,15 +23,13 @@ class Transport:
     def __init__(self, population: Population, outcome: int) -> None:
         study, sample = population.study, population.study.scores.sample
         self.weight = sample.weight
-        new, own = (
-            study.fit.leaves(rows, outcome, TREES) for rows in (population.rows, sample.rows)
-        )
+        self.new = study.fit.leaves(population.rows, outcome, TREES)
+        self.own = study.fit.leaves(sample.rows, outcome, TREES)
         # In a tree that it grew, a row's noise has shaped its leaf. Those go to an empty leaf.
-        self.empty = max(new.max(), own.max()) + 1
+        self.empty = max(self.new.max(), self.own.max()) + 1
         sides = draw_sides(sample, study.config)
-        for half, leaves in enumerate(np.split(own, 2 * len(sides))):
+        for half, leaves in enumerate(np.split(self.own, 2 * len(sides))):
             leaves[:, sides[half // 2] == half % 2] = self.empty
-        self.leaves = new, own
 
         self.bins = []
         for f, theirs in enumerate(population.rows.codes):
@@ -53,18 +53,12 @@ class Transport:
             if distance > chance:
                 margins.append((ours[donors], wanted, 1 - chance / distance))
 
-        new, own, size = self.leaves[0][:, members], self.leaves[1][:, donors], self.empty + 1
+        targets = [np.bincount(leaf[members], member_weight, self.empty + 1) for leaf in self.new]
+        leaves = self.own.take(donors, axis=1)
         for _ in range(PASSES):
-            ratios = (
-                _ratio(np.bincount(theirs, member_weight, size), np.bincount(ours, share, size))[
-                    ours
-                ]
-                for theirs, ours in zip(new, own, strict=True)
-            )
-            share = _normalised(share * sum(ratios))
+            share = _normalised(share * sum(map(partial(_raking, share), leaves, targets)))
         for bins, wanted, trust in margins * PASSES:
-            ratio = _ratio(wanted, np.bincount(bins, share, len(wanted)))
-            share = _normalised(share * (1 + trust * (ratio - 1))[bins])
+            share = _normalised(share * (1 + trust * (_raking(share, bins, wanted) - 1)))
         return share
 
 
@@ -74,3 +68,8 @@ def _ratio(top: Array, bottom: Array) -> Array:
 
 def _normalised(weights: Array) -> Array:
     return weights / (weights.sum() or 1)
+
+
+def _raking(share: Array, bins: Array, wanted: Array) -> Array:
+    """The factor for each row that would give its bin the wanted share."""
+    return _ratio(wanted, np.bincount(bins, share, len(wanted)))[bins]

@@ -11,11 +11,20 @@ from mcf.data.sample import Sample, mean_of
 from mcf.estimator.blend import blend
 from mcf.estimator.forests import SIGNS, Forests, Targets, draw_sides
 from mcf.estimator.guide import Guide
-from mcf.estimator.moments import Centred
+from mcf.estimator.moments import Centred, with_control
 from mcf.parallel import Pool
 
 MIDDLE = 1  # the part that is the plain trees' middle depth
 DISAGREEMENT = 1 / 10  # the share of two estimates' squared gap that is allowed for as bias
+
+
+class Outcome(NamedTuple):
+    """What the centering hands on for one outcome."""
+
+    centred: Centred
+    prognosis: Array  # (rows, arms): the outcome's level, then first guesses of effects
+    fold: Array
+    use_level: bool  # as a feature
 
 
 class Variation(NamedTuple):
@@ -23,7 +32,7 @@ class Variation(NamedTuple):
 
     effects: Array
     unpooled: Array  # the plain trees' middle depth: noisy, but never shrunk to a constant
-    covariance: Array | None = None  # (rows, arms - 1, arms - 1)
+    gap: Array  # the effects less a rival estimate; it hints at bias
 
 
 @dataclass(frozen=True)
@@ -34,80 +43,70 @@ class EffectModel:
     guide_index: Index | None
     forests: Forests
     weights: Array  # of the parts, as `blend` orders them
-    rival: Array  # weights for another estimate; its distance from ours hints at bias
-    mean_gap: Array  # (arms - 1, arms - 1) the mean square of that distance
+    rival: Array  # those of the rival estimate
+    mean_gap: Array  # (arms - 1, arms - 1) the mean square of the training rows' gaps
 
     @classmethod
     def fit(
-        cls,
-        sample: Sample,
-        centred: Centred,
-        prognosis: Array,
-        fold: Array,
-        config: Config,
-        pool: Pool,
-        *,
-        use_level: bool,
-        intervals: bool,
+        cls, sample: Sample, outcome: Outcome, config: Config, pool: Pool, intervals: bool
     ) -> tuple[Self, Variation]:
         """The model, and its out-of-bag predictions."""
+        centred, prognosis, fold, use_level = outcome
         scale = float(np.sqrt(np.mean(centred.weight * centred.outcome**2)))
         centred = replace(centred, outcome=centred.outcome / (scale or 1))
-        codes, grid = sample.codes, sample.grid
-        level_index = Index.of(prognosis[:, :1], scale or 1) if use_level else None
+        level, indices = prognosis[:, :1], sample.codes[:0]
+        level_index = Index.of(level, scale or 1) if use_level else None
         if level_index:
-            codes, grid = level_index.append(codes, prognosis[:, :1]), grid.with_indices(1)
+            indices = level_index.append(indices, level)
 
-        outcomes = [centred.residual()]
-        features = [len(grid)]
-        guide = None
-        guide_index = None
-        guided = []
+        kinds = [(centred.residual(), len(sample.grid) + len(indices))]
+        guide, guide_index, guided = None, None, []
         if config.cf_guide:
-            guide, guess = Guide.fit(codes, grid, centred, sample.cluster, fold, pool)
+            guide, guess = Guide.fit(sample, indices, centred, fold, pool)
             guide_index, guided = Index.of(guess), [guess[:, None]]
-            codes, grid = guide_index.append(codes, guess), grid.with_indices(sample.arms - 1)
-            outcomes.append(centred.residual(guess))
-            features.append(len(grid))
+            indices = guide_index.append(indices, guess)
+            kinds.append((centred.residual(guess), len(sample.grid) + len(indices)))
 
-        arm_means = (prognosis[:, :1] + np.insert(prognosis[:, 1:], 0, 0, axis=1)) / (scale or 1)
-        targets = Targets(
-            codes, grid, np.column_stack(outcomes), tuple(features), arm_means,
-            centred, sample.arm, sample.cluster, draw_sides(sample, config),
-        )  # fmt: skip
-        forests = Forests.fit(targets, config, pool)
-        parts = np.concatenate([forests.out_of_bag(targets, pool), *guided], axis=1)
+        grid = sample.grid.with_indices(len(indices))
+        arm_means = (level + with_control(prognosis[:, 1:])) / (scale or 1)
+        targets = Targets(indices, grid, kinds, arm_means, centred, draw_sides(sample, config))
+        forests = Forests.fit(sample, targets, config, pool)
+        parts = np.concatenate([forests.out_of_bag(sample, targets, pool), *guided], axis=1)
         weights, alone = blend(parts, centred)
         rival = alone if guide else np.eye(len(weights))[MIDDLE]
-        effects, gap = _combine(weights, parts), _combine(weights - rival, parts)
+        effects, gap = _combine(weights, parts), scale * _combine(weights - rival, parts)
         if intervals:
-            forests = forests.with_noise(targets, centred.residual(effects), config.gen_seed, pool)
-        model = cls(
-            scale, level_index, guide, guide_index, forests, weights, rival, gap.T @ gap / len(gap)
-        )
-        return model, Variation(scale * effects, scale * parts[:, MIDDLE])
+            residual = centred.residual(effects)
+            forests = forests.with_noise(sample, targets, residual, config.gen_seed, pool)
+        mean_gap = gap.T @ gap / len(gap)
+        model = cls(scale, level_index, guide, guide_index, forests, weights, rival, mean_gap)
+        return model, Variation(scale * effects, scale * parts[:, MIDDLE], gap)
 
-    def predict(self, codes: Array, single_fold: Array | None) -> Variation:
-        """For intervals pass `single_fold`: whether each row's estimate will be one out of bag."""
-        tree_codes, guided = codes, []
-        if self.guide and self.guide_index:
-            by_fold = self.guide.by_fold(codes)
-            guess = mean_of(by_fold)
-            tree_codes, guided = self.guide_index.append(codes, guess), [guess[:, None]]
-        parts = np.concatenate([self.forests.predict(tree_codes), *guided], axis=1)
-        point = self.scale * _combine(self.weights, parts), self.scale * parts[:, MIDDLE]
-        if single_fold is None:
-            return Variation(*point)
+    def predict(self, codes: Array) -> Variation:
+        codes, by_fold = self._guided(codes)
+        guided = [mean_of(by_fold)[:, None]] if self.guide else []
+        parts = np.concatenate([self.forests.predict(codes), *guided], axis=1)
+        effects, gap = _combine(self.weights, parts), _combine(self.weights - self.rival, parts)
+        return Variation(self.scale * effects, self.scale * parts[:, MIDDLE], self.scale * gap)
 
-        noise, gap = self.forests.noise(tree_codes), _combine(self.weights - self.rival, parts)
-        covariance = _squares(_combine(self.weights[: noise.shape[1]], noise)) / SIGNS
-        covariance += DISAGREEMENT * (_squares(gap[..., None]) + self.mean_gap)
+    def covariance(self, codes: Array, gap: Array, out_of_bag: Array | bool) -> Array:
+        """(rows, arms - 1, arms - 1). An estimate out of bag rests on one fold's guide alone."""
+        guided_codes, by_fold = self._guided(codes)
+        noise = self.forests.noise(guided_codes)
+        found = _squares(_combine(self.weights[: noise.shape[1]], noise)) / SIGNS
         if self.guide:
-            spread = _squares(np.moveaxis(by_fold - guess, 0, -1)) / len(by_fold)
-            covariance += self.guide.covariance(codes) + spread * (1 + single_fold[:, None, None])
+            spread = _squares(np.moveaxis(by_fold - mean_of(by_fold), 0, -1)) / len(by_fold)
+            found += self.guide.covariance(codes) + (spread.T * (1 + out_of_bag)).T
         else:  # pooling would hide what the forest does not know
-            covariance += _squares(noise[:, MIDDLE]) / SIGNS
-        return Variation(*point, self.scale**2 * covariance)
+            found += _squares(noise[:, MIDDLE]) / SIGNS
+        return self.scale**2 * found + DISAGREEMENT * (_squares(gap[..., None]) + self.mean_gap)
+
+    def _guided(self, codes: Array) -> tuple[Array, Array]:
+        """The codes with the guide's prediction appended, and that prediction by fold."""
+        if self.guide is None or self.guide_index is None:
+            return codes, np.zeros(0)
+        by_fold = self.guide.by_fold(codes)
+        return self.guide_index.append(codes, mean_of(by_fold)), by_fold
 
 
 def _combine(weights: Array, parts: Array) -> Array:

@@ -1,16 +1,16 @@
 """The guide: a sparse additive model of the effects, cross-fitted like the centering."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from mcf.centering.arms import effect_loadings
-from mcf.data.grid import Array, Grid
-from mcf.data.sample import renumber
+from mcf.data.grid import Array
+from mcf.data.sample import Sample
 from mcf.estimator.moments import Centred
 from mcf.parallel import Pool
 from mcf.smoothing import AdditiveModel, Problem, fit_additive
+from mcf.smoothing.problem import effect_loadings
 
 
 @dataclass(frozen=True)
@@ -22,11 +22,11 @@ class Guide:
 
     @classmethod
     def fit(
-        cls, codes: Array, grid: Grid, centred: Centred, cluster: Array, fold: Array, pool: Pool
+        cls, sample: Sample, indices: Array, centred: Centred, fold: Array, pool: Pool
     ) -> tuple[Self, Array]:
         """The guide, and each row's prediction by the model that never saw its fold."""
         folds = range(fold.max() + 1)
-        fitted = pool.map(_fit_without, folds, codes, grid, centred, cluster, fold, label="Guide")
+        fitted = pool.map(_fit_without, folds, sample, indices, centred, fold, label="Guide")
         models, means, predictions = zip(*fitted, strict=True)
         out_of_fold = np.empty_like(centred.treated)
         for k in folds:
@@ -53,14 +53,12 @@ def _effects(model: AdditiveModel, codes: Array, loadings: Array) -> Array:
 
 
 def _fit_without(
-    k: int, codes: Array, grid: Grid, centred: Centred, cluster: Array, fold: Array
+    k: int, sample: Sample, indices: Array, centred: Centred, fold: Array
 ) -> tuple[AdditiveModel, Array, Array]:
-    train, loadings = fold != k, effect_loadings(centred.treated.shape[1] + 1)
-    problem = Problem(
-        codes.compress(train, axis=1), grid, centred.outcome[train], centred.weight[train],
-        renumber(cluster[train]), level=False, multipliers=centred.treated[train] @ loadings,
-    )  # fmt: skip
-    model = fit_additive(problem)
-    effects = _effects(model, codes, loadings)
+    train, codes = fold != k, np.vstack([sample.codes, indices])
+    grid = sample.grid.with_indices(len(indices))
+    rows = replace(sample, codes=codes, grid=grid, weight=centred.weight).take(train)
+    model = fit_additive(Problem.of_effects(rows, centred.outcome[train], centred.treated[train]))
+    effects = _effects(model, codes, effect_loadings(sample.arms))
     mean = np.average(effects, axis=0, weights=centred.weight)
     return model, mean, effects[~train] - mean

@@ -26,6 +26,9 @@ class Centred:
         moment = self.treated.T @ (self.weight * outcome.T).T / len(self.weight)
         return np.linalg.lstsq(self.gram, moment, rcond=None)[0]
 
+    def constant_beside(self, effects: Array) -> Array:
+        return self.constant_effect(self.outcome - (self.treated * effects).sum(axis=1))
+
     def residual(self, effects: Array | float = 0) -> Array:
         """What effects (rows, arms - 1) leave of the outcome, their best constant aside."""
         left = self.outcome - (self.treated * effects).sum(axis=1)
@@ -36,11 +39,8 @@ class Centred:
         treated = self.treated[rows].astype(np.float32)
         weighted = treated * self.weight[rows, None].astype(np.float32)
         a, b = np.triu_indices(treated.shape[1])
-        moments = weighted[:, :, None] * outcomes[:, None, :].astype(np.float32)
-        return pack(
-            weighted[:, a] * treated[:, b],
-            moments.reshape(len(treated), treated.shape[1] * outcomes.shape[1]),
-        )
+        moments = (arm[:, None] * outcomes.astype(np.float32) for arm in weighted.T)
+        return pack(weighted[:, a] * treated[:, b], *moments)
 
 
 def solve(means: Array, gram: Array, columns: int) -> Array:
@@ -50,7 +50,10 @@ def solve(means: Array, gram: Array, columns: int) -> Array:
     position = np.zeros((size, size), int)
     position[a, b] = position[b, a] = 1 + np.arange(len(a))
     local = means[..., position] + RIDGE * np.maximum(means[..., :1, None], 1) * gram
-    moments = means[..., 1 + len(a) :][..., : size * columns].reshape(
-        *means.shape[:-1], size, columns
-    )
+    moments = means[..., 1 + len(a) : 1 + len(a) + size * columns].reshape(*local.shape[:-1], -1)
     return moments / local if size == 1 else np.linalg.solve(local, moments)
+
+
+def with_control(effects: Array, axis: int = -1) -> Array:
+    """Puts the control's own effect, zero, first."""
+    return np.insert(effects, 0, 0, axis=axis)

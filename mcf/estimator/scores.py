@@ -1,6 +1,7 @@
 """Doubly robust scores: a number for each training row, whose means are the aggregate effects."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -50,26 +51,32 @@ class Scores:
         return potential_outcomes(self.mean[:, outcome], self.effects[:, outcome], self.propensity)
 
     def residual(self, outcome: int) -> Array:
-        return self.sample.outcome[:, outcome] - self.fitted(outcome)[self.sample.indicators]
+        own_arm = np.arange(len(self.sample)), self.sample.arm
+        return self.sample.outcome[:, outcome] - self.fitted(outcome)[own_arm]
+
+    @cached_property
+    def inverse(self) -> Array:
+        """1{D = k} / e_k, (rows, arms)."""
+        return self.sample.indicators / self.propensity
 
     def by_arm(self, outcome: int) -> Array:
         """Γ_k = μ_k + 1{D = k} (Y - μ_k) / e_k, (rows, arms)."""
-        inverse = self.sample.indicators / self.propensity
-        return self.fitted(outcome) + inverse * self.residual(outcome)[:, None]
+        return self.fitted(outcome) + self.inverse * self.residual(outcome)[:, None]
+
+    def of(self, target: Target) -> Array:
+        return target.of(self.by_arm(target.outcome))
 
     def supported(self, target: Target) -> Array:
         return np.logical_and.reduce(self.support[:, target.needs_support], axis=1)
 
     def representer(self, target: Target) -> Array:
         """The inverse-propensity weight on each row's residual."""
-        inverse = target.of(self.sample.indicators / self.propensity)
-        return inverse * self.propensity[:, target.arm] if target.treated else inverse
+        return target.of(self.inverse) * (self.propensity[:, target.arm] if target.treated else 1)
 
     def ratio(self, target: Target) -> tuple[Array, Array]:
         """Each row's share of a numerator and of a denominator, whose sums give the target."""
         weight = self.sample.weight * self.supported(target)
         counts = self.sample.arm == target.arm if target.treated else 1
+        fitted = target.of(self.fitted(target.outcome))
         correction = self.representer(target) * self.residual(target.outcome)
-        return weight * (
-            counts * target.of(self.fitted(target.outcome)) + correction
-        ), weight * counts
+        return weight * (counts * fitted + correction), weight * counts

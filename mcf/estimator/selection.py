@@ -1,11 +1,8 @@
 """Feature selection: which features the guide and the trees may use. Centering keeps them all."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from mcf.centering import centre
-from mcf.centering.arms import centred_arms, effect_loadings
 from mcf.config import Config
 from mcf.data.grid import Array
 from mcf.data.sample import Sample, Stream, generator
@@ -17,13 +14,10 @@ def select_features(sample: Sample, config: Config, pool: Pool) -> Array:
     """Those with any sign of changing an effect, in rows that serve nothing else."""
     fold = sample.folds(2, generator(config.gen_seed, Stream.FOLDS))
     _, nuisances = centre(sample, fold, config, pool)
-    treated = centred_arms(sample.indicators, nuisances.propensity)
-    few = sample.with_features(np.arange(sample.modifiers))
-    problem = Problem(
-        few.codes, few.grid, np.zeros(0), sample.weight, sample.cluster,
-        level=False, multipliers=treated @ effect_loadings(sample.arms),
-    )  # fmt: skip
+    treated = sample.centred_arms(nuisances.propensity)
+    narrow = sample.with_features(np.arange(sample.modifiers))
     keep = np.zeros(sample.modifiers, bool)
-    for centred in (sample.outcome - nuisances.mean).T:
-        keep |= promising_features(replace(problem, target=centred / (centred.std() or 1)))
+    for outcome in (sample.outcome - nuisances.mean).T:
+        standard = outcome / (outcome.std() or 1)
+        keep |= promising_features(Problem.of_effects(narrow, standard, treated))
     return np.flatnonzero(keep)

@@ -3,23 +3,30 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypedDict, Unpack
 
 import numpy as np
 import pandas as pd
 
 from mcf.config import Config
-from mcf.data.features import refuse_ids
 from mcf.data.grid import Array
 from mcf.data.identity import KnownRows
-from mcf.data.schema import Schema, orderedness, read_training_frame
-from mcf.estimator.fitting import Fit, fit
-from mcf.estimator.memory import check_memory
-from mcf.estimator.scores import Scores
+from mcf.data.schema import Schema, read_training_frame
+from mcf.estimator.fitted import WITHOUT_ROWS, Fit
+from mcf.estimator.fitting import fit
+from mcf.estimator.scores import Scores, Target
 from mcf.parallel import open_pool
-from mcf.problems import listing, suggestion
+from mcf.problems import listing, require_among
 
 SET_ASIDE = -2  # a training row that had no weight, or served only centering or selection
+
+
+class Which(TypedDict, total=False):
+    """The keywords that pick among a model's effects."""
+
+    treatment: Any
+    control: Any
+    outcome: Hashable
 
 
 @dataclass(frozen=True)
@@ -27,47 +34,41 @@ class Study:
     config: Config
     schema: Schema
     fit: Fit
-    kept_frame: pd.DataFrame | None  # the training rows' columns that have a role
-    position: Array | None  # where each row of the scores is in that frame
+    frame: pd.DataFrame  # the training rows' columns that have a role
+    position: Array  # where each row of the scores is in that frame
 
     @classmethod
     def train(cls, frame: pd.DataFrame, config: Config) -> Self:
-        check_memory(frame, config)
-        unordered = [x for x in config.confounders if not orderedness(frame[x], config)]
-        refuse_ids(frame, unordered)
-        return cls.retrain(frame, config)
-
-    @classmethod
-    def retrain(cls, frame: pd.DataFrame, config: Config) -> Self:
-        """On part of a frame that has passed `train`, where many levels to a row prove nothing."""
         schema, sample, position = read_training_frame(frame, config)
         with open_pool(config) as pool:
             fitted = fit(sample, config, pool)
-        assert fitted.training is not None
         kept = frame[list(config.columns)].copy()
         return cls(config, schema, fitted, kept, position[fitted.training.used])
 
+    def without_rows(self) -> Self:
+        fit = replace(self.fit, kept_training=None)
+        return replace(self, fit=fit, frame=pd.DataFrame(), position=self.position[:0])
+
+    def require_rows(self) -> None:
+        if not self.has_rows:
+            raise ValueError(WITHOUT_ROWS)
+
     @property
-    def frame(self) -> pd.DataFrame:
-        if self.kept_frame is None:
-            raise _without_data()
-        return self.kept_frame
+    def has_rows(self) -> bool:
+        return self.fit.kept_training is not None
+
+    @property
+    def instrumented(self) -> bool:
+        return self.schema.treatment is not None
 
     @property
     def scores(self) -> Scores:
-        if self.fit.training is None:
-            raise _without_data()
         return self.fit.training.scores
 
     @cached_property
     def memo(self) -> dict[Hashable, Any]:
         """Costly results that several methods share, such as the validator's refits."""
         return {}
-
-    @cached_property
-    def portable(self) -> Fit:
-        """The fit without its rows: all that predicting needs, and all that workers are sent."""
-        return replace(self.fit, training=None)
 
     @cached_property
     def score_row(self) -> Array:
@@ -83,19 +84,43 @@ class Study:
 
     def outcomes(self, name: Hashable = None) -> list[int]:
         names = self.config.var_y_name
-        if name is not None and name not in names:
-            raise ValueError(f"{name!r} is not an outcome of this model. {suggestion(name, names)}")
-        return list(range(len(names))) if name is None else [names.index(name)]
+        if name is None:
+            return list(range(len(names)))
+        require_among(name, names, "an outcome of this model")
+        return [names.index(name)]
 
     def outcome(self, name: Hashable = None) -> int:
-        if len(self.outcomes(name)) > 1:
-            raise ValueError(
-                f"Say which outcome: outcome= one of {listing(self.config.var_y_name)}."
-            )
-        return self.outcomes(name)[0]
+        first, *others = self.outcomes(name)
+        if others:
+            names = listing(self.config.var_y_name)
+            raise ValueError(f"Say which outcome: outcome= one of {names}.")
+        return first
+
+    def targets(self, treated: bool = False, /, **which: Unpack[Which]) -> list[Target]:
+        """A target for each outcome and contrast that the caller's labels allow."""
+        if unknown := which.keys() - Which.__annotations__.keys():
+            raise TypeError(f"{unknown.pop()!r} is not a keyword of this method.")
+        treatment, control = which.get("treatment"), which.get("control")
+        if self.instrumented and (treatment is not None or control is not None):
+            raise ValueError("An instrument gives one contrast; leave out treatment and control.")
+        pairs = self.schema.arms.contrasts(treatment, control)
+        return [Target(j, *p, treated) for j in self.outcomes(which.get("outcome")) for p in pairs]
+
+    def outcome_targets(self, **which: Unpack[Which]) -> list[Target]:
+        """As `targets`, where these must all be of one outcome."""
+        self.outcome(which.get("outcome"))
+        return self.targets(**which)
+
+    def target(self, **which: Unpack[Which]) -> Target:
+        """The only target that the labels allow, or an error that says which is missing."""
+        first, *others = self.outcome_targets(**which)
+        if others:
+            labels = listing(self.schema.arms.labels[target.arm] for target in (first, *others))
+            raise ValueError(f"Say which arm: treatment= one of {labels}.")
+        return first
 
     def refuse_instrument(self, method: str) -> None:
-        if self.config.var_iv_name is not None:
+        if self.instrumented:
             raise ValueError(
                 f"{method} has no meaning with an instrument, which identifies effects among "
                 "compliers only. Use ate, gate or iate; or, to study the instrument's own effect, "
@@ -109,10 +134,3 @@ class Study:
                 f"{method} retrains with your own learners, and a saved file does not hold "
                 "them. Train the model again with lc_estimator and lc_propensity_estimator."
             )
-
-
-def _without_data() -> ValueError:
-    return ValueError(
-        "This needs the training rows, but the model was saved with include_data=False. It still "
-        "gives predict(new_rows).iate() and potential_outcomes(); for more, load a full file."
-    )

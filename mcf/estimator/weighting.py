@@ -6,7 +6,9 @@ from mcf.centering.propensity import PropensityModel, proper
 from mcf.centering.support import DEFAULT_FLOOR
 from mcf.data.grid import Array
 from mcf.data.sample import Sample
-from mcf.smoothing import GAMMA, Problem, fit_additive
+from mcf.smoothing import Problem, fit_additive
+from mcf.smoothing.families import GAMMA
+from mcf.smoothing.search import STRICT
 
 ENOUGH_ROWS = 20_000  # these models only steer weights, so a rough fit will do
 FLOOR = 0.3  # of the mean variance; it keeps a few quiet rows from taking over
@@ -23,11 +25,7 @@ def precision(sample: Sample, residual: Array) -> Array:
     if not size.any():
         return np.ones(len(sample))
     keep = _thinned(sample)
-    few = sample.take(keep)
-    target = size[keep] / size.mean() + 0.05
-    problem = Problem(
-        few.codes, few.grid, target, few.weight, few.cluster, GAMMA, strict_level=True
-    )
+    problem = Problem(sample.take(keep), size[keep] / size.mean() + 0.05, GAMMA, level=STRICT)
     variance = np.exp(2 * fit_additive(problem, products=False).predict(sample.codes)[:, 0])
     return 1 / (variance + FLOOR * variance.mean())
 
@@ -37,8 +35,7 @@ def average_over_adjusters(sample: Sample, propensity: Array) -> tuple[Array, Ar
 
     Without them an effect would average over the other confounders where overlap is best.
     """
-    coarse = proper(
-        PropensityModel.fit(sample.take(_thinned(sample))).predict(sample.codes), sample.shares
-    )
+    model = PropensityModel.fit(sample.take(_thinned(sample)))
+    coarse = proper(model.propensity(sample.rows, sample.arms), sample.shares)
     ratio = coarse / np.maximum(propensity, DEFAULT_FLOOR * coarse)
     return ratio[sample.indicators], coarse

@@ -9,6 +9,7 @@ import numpy as np
 from mcf.data.grid import Array
 from mcf.forest import kernels
 from mcf.forest.kernels import LANES
+from mcf.parallel import checkpoint
 
 NO_LOADS, NO_CLUSTERS = np.zeros((0, LANES), np.float32), np.zeros(0, np.int64)
 
@@ -37,6 +38,7 @@ class Grove:
 
     def fill(self, codes: Array, loads: Array) -> Array:
         """Each node's sum of the loads of the rows that fall in it."""
+        checkpoint()
         return kernels.fill(self.nodes, self.masks, self.starts, codes, loads)
 
     def read(
@@ -46,6 +48,7 @@ class Grove:
 
         Pass the loads and clusters of rows that filled the trees, to leave each one's cluster out.
         """
+        checkpoint()
         return kernels.read(self.nodes, self.masks, self.starts, sums, codes, loads, cluster)
 
     def leaves(self, codes: Array) -> Iterator[Array]:

@@ -8,6 +8,7 @@ from mcf.config import SplitRule
 from mcf.data.grid import Array, Grid
 from mcf.forest.grove import Grove, pack
 from mcf.forest.kernels import Growth, grow_tree
+from mcf.parallel import checkpoint
 
 
 def growth_for(
@@ -37,7 +38,10 @@ def split_statistics(outcome: Array, arm: Array, weight: Array, neighbours: Arra
 
 def grow(codes: Array, grid: Grid, statistics: Array, growth: Growth, seeds: Array) -> Grove:
     """An unfilled tree for each seed."""
-    trees = [grow_tree(codes, grid.ordered, grid.size, statistics, growth, int(s)) for s in seeds]
+    trees = []
+    for seed in map(int, seeds):
+        checkpoint()
+        trees.append(grow_tree(codes, grid.ordered, grid.size, statistics, growth, seed))
     nodes, masks = zip(*trees, strict=True)
     starts = np.cumsum([(0, 0)] + [(len(tree), len(mask)) for tree, mask in trees], axis=0)
     return Grove(np.concatenate(nodes), np.concatenate(masks), starts)

@@ -48,6 +48,7 @@ class Scratch(NamedTuple):
     left: Array
     total: Array
     mask: Array  # the levels that the last unordered feature would send left
+    stats: Array  # (rows, lanes) what each row adds to a histogram; only read
 
 
 def _emit_add_lanes(_: Any, target: Any, at: Any, source: Any, start: Any, factor: Any) -> Any:
@@ -85,34 +86,6 @@ def _random(state: Array, below: int) -> int:
     z = (state[0] ^ (state[0] >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return int(np.int64(((z >> np.uint64(32)) * np.uint64(below)) >> np.uint64(32)))
-
-
-@helper
-def _partition(
-    column: Array,
-    low: int,
-    high: int,
-    masks: Array,
-    rows: Array,
-    spare: Array,
-    start: int,
-    end: int,
-) -> int:
-    """Move the slice's rows that go left to its front, without branches; return where they end."""
-    left, right, one = np.uint64(start), np.uint64(0), np.uint64(1)
-    for i in range(np.uint64(start), np.uint64(end)):
-        row = rows[i]
-        code = column[row]
-        if low >= 0:
-            goes_left = np.uint64(np.uint64(code - low) <= np.uint64(high - low))
-        else:
-            goes_left = np.uint64(masks[np.uint64(high + (code >> 3))] >> (code & 7)) & one
-        rows[left], spare[right] = row, row
-        left += goes_left
-        right += one - goes_left
-    for i in range(right):
-        rows[left + i] = spare[i]
-    return int(np.int64(left))
 
 
 @helper
@@ -159,22 +132,18 @@ def _gain(left: Array, total: Array, arms: int, rule: int, penalty: float) -> fl
 
 @helper
 def _histogram(
-    column: Array, stats: Array, rows: Array, offset: int, shift: int, cells: Array
+    column: Array, rows: Array, offset: int, shift: int, buckets: int, scratch: Scratch
 ) -> None:
-    """Add each row's statistics to its bucket; bucket 0 is for missing values."""
-    width = stats.shape[1]
+    """Sum the rows' statistics by bucket; bucket 0 is for missing values."""
+    cells, stats, width = scratch.cells, scratch.stats, scratch.stats.shape[1]
+    for bucket in range(buckets):
+        for lane in range(width):
+            cells[bucket, lane] = 0
     for lane in range(0, width, LANES):
         for row in rows:
             code = column[row]
             bucket = 0 if code == MISSING else (code + offset) >> shift
             _add_lanes(cells, bucket * width + lane, stats, row * width + lane, 1)
-
-
-@helper
-def _clear(cells: Array, count: int) -> None:
-    for bucket in range(count):
-        for lane in range(cells.shape[1]):
-            cells[bucket, lane] = 0
 
 
 @helper
@@ -247,13 +216,7 @@ def _codes_left(nodes: Array, parent: Array, node: int, feature: int, last: int)
 
 @helper
 def _split_ordered(
-    column: Array,
-    span: tuple[int, int],
-    stats: Array,
-    rows: Array,
-    growth: Growth,
-    rule: int,
-    scratch: Scratch,
+    column: Array, span: tuple[int, int], rows: Array, growth: Growth, rule: int, scratch: Scratch
 ) -> tuple[float, int, int]:
     """The gain, LOW and HIGH of the best cut among a few buckets at a random offset."""
     (first, last), order, shift = span, scratch.order, 0
@@ -261,8 +224,7 @@ def _split_ordered(
         shift += 1
     offset = (1 << shift) + _random(scratch.state, 1 << shift) - first
     buckets = max(0, (last + offset) >> shift)
-    _clear(scratch.cells, buckets + 1)
-    _histogram(column, stats, rows, offset, shift, scratch.cells)
+    _histogram(column, rows, offset, shift, buckets + 1, scratch)
 
     best, low, high, gaps = -1.0, 0, 0, int(scratch.cells[MISSING, 0] > 0)
     for gaps_left in range(1 + gaps):
@@ -279,17 +241,15 @@ def _split_ordered(
 
 @helper
 def _split_unordered(
-    column: Array, size: int, stats: Array, rows: Array, growth: Growth, rule: int, scratch: Scratch
+    column: Array, size: int, rows: Array, growth: Growth, rule: int, scratch: Scratch
 ) -> float:
     """The gain of the best cut through the ranked levels, which is left in `scratch.mask`."""
     # Many levels would win by chance, so they are ranked on half the rows and judged on the rest.
     halved = size - 1 > FEW_LEVELS
-    _clear(scratch.cells, size)
-    _histogram(column, stats, rows[: len(rows) // 2] if halved else rows, 0, 0, scratch.cells)
+    _histogram(column, rows[: len(rows) // 2] if halved else rows, 0, 0, size, scratch)
     levels = _rank_levels(scratch, size, growth.arms)
     if halved:
-        _clear(scratch.cells, size)
-        _histogram(column, stats, rows[len(rows) // 2 :], 0, 0, scratch.cells)
+        _histogram(column, rows[len(rows) // 2 :], 0, 0, size, scratch)
     gain, cut, most_left = _best_cut(scratch, levels, growth, rule)
     for byte in range(size // 8 + 1):  # levels not seen here follow the majority
         scratch.mask[byte] = 255 * most_left
@@ -316,24 +276,17 @@ def grow_tree(
     for f in range(features):
         candidates[f], most_levels = f, max(most_levels, 0 if ordered[f] else size[f])
     buckets, lanes = max(most_levels, 2 * MAX_BUCKETS), stats.shape[1]
-    scratch = Scratch(
-        state,
-        np.zeros((buckets, lanes), np.float32),
-        np.empty(buckets, np.int64),
-        np.empty(buckets),
-        np.zeros(lanes, np.float32),
-        np.zeros(lanes, np.float32),
-        np.zeros(buckets, np.uint8),
-    )
-    nodes = np.zeros((most_nodes, 5), np.int32)
+    cells, mask = np.zeros((buckets, lanes), np.float32), np.zeros(buckets, np.uint8)
+    left, total = np.zeros(lanes, np.float32), np.zeros(lanes, np.float32)
+    order, keys = np.empty(buckets, np.int64), np.empty(buckets)
+    scratch = Scratch(state, cells, order, keys, left, total, mask, stats)
+    nodes, bounds = np.zeros((most_nodes, 5), np.int32), np.zeros((most_nodes, 2), np.int64)
     masks = np.zeros((most_nodes // 2 + 1) * (most_levels // 8 + 1), np.uint8)
-    start = np.zeros(most_nodes, np.int64)
-    end = np.zeros(most_nodes, np.int64)
     parent = np.zeros(most_nodes, np.int64)
 
-    end[0], node, count, mask_end = drawn, 0, 1, 0
+    bounds[0, 1], node, count, mask_end = drawn, 0, 1, 0
     while node < count:
-        here, rule = rows[start[node] : end[node]], growth.rule
+        here, rule = rows[bounds[node, 0] : bounds[node, 1]], growth.rule
         if rule == SWITCHING:
             rule = PENALTY_ONLY if growth.penalty > 0 and _random(state, 2) else MSE_MCE
         best, feature, low, high = -1.0, 0, 0, 0
@@ -346,29 +299,24 @@ def grow_tree(
             f = candidates[attempt]
             if ordered[f]:
                 span = _codes_left(nodes, parent, node, f, size[f] - 1)
-                gain, lowest, highest = _split_ordered(
-                    codes[f], span, stats, here, growth, rule, scratch
-                )
+                gain, first, last = _split_ordered(codes[f], span, here, growth, rule, scratch)
                 if _beats(gain, best):
-                    best, feature, low, high = gain, f, lowest, highest
+                    best, feature, low, high = gain, f, first, last
             else:
-                gain = _split_unordered(codes[f], size[f], stats, here, growth, rule, scratch)
+                gain = _split_unordered(codes[f], size[f], here, growth, rule, scratch)
                 if _beats(gain, best):
                     best, feature, low, high = gain, f, -1, mask_end
                     for byte in range(size[f] // 8 + 1):
                         masks[mask_end + byte] = scratch.mask[byte]
 
         if best >= 0:
-            middle = _partition(
-                codes[feature], low, high, masks, rows, spare, start[node], end[node]
-            )
             nodes[node, FEATURE], nodes[node, LOW] = feature, low
             nodes[node, HIGH], nodes[node, LEFT] = high, count
-            start[count], end[count], parent[count] = start[node], middle, node
-            start[count + 1], end[count + 1], parent[count + 1] = middle, end[node], node
+            _descend(nodes, node, masks, codes, rows, spare, bounds)
+            parent[count], parent[count + 1] = node, node
             count += 2
             mask_end += size[feature] // 8 + 1 if low < 0 else 0
-        rows_above = end[parent[node]] - start[parent[node]] if node else 1 << 62
+        rows_above = bounds[parent[node], 1] - bounds[parent[node], 0] if node else 1 << 62
         for depth, limit in enumerate((growth.coarse, growth.middle, 0)):
             if rows_above > limit and (len(here) <= limit or best < 0):
                 nodes[node, READS] |= 1 << depth
@@ -380,16 +328,24 @@ def grow_tree(
 def _descend(
     nodes: Array, node: int, masks: Array, codes: Array, rows: Array, spare: Array, bounds: Array
 ) -> None:
-    """Hand a node's rows to its children."""
+    """Hand a node's rows to its children: those that go left move to the front, branch-free."""
+    column, low, high = codes[nodes[node, FEATURE]], np.int64(nodes[node, LOW]), nodes[node, HIGH]
     child, start, end = nodes[node, LEFT], bounds[node, 0], bounds[node, 1]
-    middle = start
-    if start < end:
-        column = codes[nodes[node, FEATURE]]
-        middle = _partition(
-            column, nodes[node, LOW], nodes[node, HIGH], masks, rows, spare, start, end
-        )
-    bounds[child, 0], bounds[child, 1] = start, middle
-    bounds[child + 1, 0], bounds[child + 1, 1] = middle, end
+    left, right, one = np.uint64(start), np.uint64(0), np.uint64(1)
+    for i in range(np.uint64(start), np.uint64(end)):
+        row = rows[i]
+        code = column[row]
+        if low >= 0:
+            goes_left = np.uint64(np.uint64(code - low) <= np.uint64(high - low))
+        else:
+            goes_left = np.uint64(masks[np.uint64(high + (code >> 3))] >> (code & 7)) & one
+        rows[left], spare[right] = row, row
+        left += goes_left
+        right += one - goes_left
+    for i in range(right):
+        rows[left + i] = spare[i]
+    bounds[child, 0], bounds[child, 1] = start, left
+    bounds[child + 1, 0], bounds[child + 1, 1] = left, end
 
 
 @helper
@@ -457,15 +413,14 @@ def read(
     count, width = codes.shape[1], sums.shape[1]
     means = np.zeros((count, DEPTHS, width), np.float32)
     rows, spare = np.empty(count + 1, np.uint32), np.empty(count + 1, np.uint32)
+    bounds, waiting = np.empty((len(nodes), 2), np.int64), np.empty(len(nodes), np.int64)
     others = np.zeros(width, np.float32)
     alone = len(loads) > 0 and cluster[count - 1] - cluster[0] == count - 1
     for t in range(len(starts) - 1):
         root = starts[t, 0]
         tree, tree_masks = nodes[root : starts[t + 1, 0]], masks[starts[t, 1] :]
-        bounds = np.empty((len(tree), 2), np.int64)
         _enter(count, rows, bounds)
-        waiting, reached = np.empty(len(tree), np.int64), int(count > 0)  # only nodes with rows
-        waiting[0] = 0
+        waiting[0], reached = 0, int(count > 0)  # only nodes with rows are visited
         while reached:
             reached -= 1
             node = waiting[reached]
@@ -505,7 +460,7 @@ def leaves(nodes: Array, masks: Array, codes: Array) -> Array:
     """Each row's leaf in one tree."""
     count = codes.shape[1]
     rows, spare = np.empty(count + 1, np.uint32), np.empty(count + 1, np.uint32)
-    leaf, bounds = np.zeros(count, np.int64), np.empty((len(nodes), 2), np.int64)
+    leaf, bounds = np.zeros(count, np.int32), np.empty((len(nodes), 2), np.int64)
     _enter(count, rows, bounds)
     for node in range(len(nodes)):
         if nodes[node, LEFT]:

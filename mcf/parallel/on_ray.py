@@ -1,16 +1,17 @@
 """The parallel map's backend on Ray. Importing this module does not import Ray."""
 
-import contextlib
 import functools
 import logging
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Generator
+from itertools import islice
 from typing import Any
+from unittest.mock import patch
 
 from joblib import cpu_count
 
-from mcf.parallel.pool import Pool, Result, single_blas_thread
+from mcf.parallel.pool import Pool, Result, Task, single_blas_thread
 
 # A Ray that we start stays on this machine, and reports to no one.
 PRIVATE = {
@@ -18,6 +19,8 @@ PRIVATE = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
 }
+QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
+_our_jobs: set[Any] = set()
 
 
 class RayPool(Pool):
@@ -27,80 +30,66 @@ class RayPool(Pool):
         super().__init__(workers, progress)
         self._stored: dict[int, tuple[Any, Any]] = {}  # holds each object, so its id stays its own
 
-    def _run(
-        self, task: Callable[..., Result], items: list[Any], shared: tuple[Any, ...]
-    ) -> Iterator[Result]:
-        if len(items) == 1:  # not worth a trip
-            yield task(items[0], *shared)
-            return
+    def _run(self, task: Task, items: list, shared: tuple) -> Generator:
         ray = _session()
-        for value in shared:
-            if id(value) not in self._stored:
-                self._stored[id(value)] = value, ray.put(value)
-        references = [self._stored[id(value)][1] for value in shared]
-        submitted: list[Any] = []
-        running: list[Any] = []
+        running: dict[Any, int] = {}
         try:
+            # What one map shares with the next, such as the sample, is stored only once.
+            self._stored = {id(v): self._stored.get(id(v)) or (v, ray.put(v)) for v in shared}
+            references = [self._stored[id(value)][1] for value in shared]
+            waiting, finished = enumerate(items), {}
             for position in range(len(items)):
-                # Keep the workers fed while waiting for the next result in order.
-                while len(submitted) <= position or submitted[position] in running:
-                    while len(submitted) < len(items) and len(running) < (
-                        self.workers or len(items)
-                    ):
-                        submitted.append(
-                            _remote_call().remote(task, items[len(submitted)], *references)
-                        )
-                        running.append(submitted[-1])
-                    _, running = ray.wait(running, fetch_local=False)
-                yield ray.get(submitted[position])
-                submitted[position] = None
+                while position not in finished:
+                    for k, item in islice(waiting, (self.most or len(items)) - len(running)):
+                        running[_remote_call().remote(task, item, *references)] = k
+                    (done,), _ = ray.wait(list(running))
+                    finished[running.pop(done)] = ray.get(done)
+                yield finished.pop(position)
         finally:
             for reference in running:
                 ray.cancel(reference, force=True)
 
 
-def _call(task: Callable[..., Result], item: Any, *shared: Any) -> Result:
+def ray_is_offered() -> bool:
+    return _open_job() is not None or bool(os.environ.get("RAY_ADDRESS"))
+
+
+def stop_our_ray() -> None:
+    if _open_job() in _our_jobs:
+        sys.modules["ray"].shutdown()
+
+
+def _call(task: Task[Result], item: Any, *shared: Any) -> Result:
     with single_blas_thread():
         return task(item, *shared)
 
 
 @functools.cache
 def _remote_call() -> Any:
-    return _session().remote(num_cpus=1, max_retries=5)(_call)
+    # By default Ray queues short tasks on the node that holds the data, and leaves others idle.
+    return _session().remote(num_cpus=1, max_retries=5, scheduling_strategy="SPREAD")(_call)
 
 
 def _session() -> Any:
     """Ray, connected: to the open session, to `RAY_ADDRESS`, or to a local one that we start."""
-    if os.environ.get("RAY_ADDRESS") or (
-        "ray" in sys.modules and sys.modules["ray"].is_initialized()
-    ):
+    if ray_is_offered():
         import ray
 
         if not ray.is_initialized():
-            ray.init(logging_level=logging.ERROR, log_to_driver=False)
+            ray.init(**QUIET)
         return ray
-    with _environment(PRIVATE):
+    with patch.dict(os.environ, PRIVATE):
         import ray
 
         # Ray reads this once, on import, which may have come before our settings.
         ray._private.ray_constants.ENABLE_RAY_CLUSTER = False
-        ray.init(
-            "local",
-            num_cpus=cpu_count(),
-            include_dashboard=False,
-            logging_level=logging.ERROR,
-            log_to_driver=False,
-        )
+        ray.init("local", num_cpus=cpu_count(), include_dashboard=False, **QUIET)
+    _our_jobs.add(_open_job())
     return ray
 
 
-@contextlib.contextmanager
-def _environment(settings: dict[str, str]) -> Iterator[None]:
-    before = {name: os.environ[name] for name in settings if name in os.environ}
-    os.environ.update(settings)
-    try:
-        yield
-    finally:
-        for name in settings:
-            del os.environ[name]
-        os.environ.update(before)
+def _open_job() -> tuple[str, str] | None:
+    if "ray" not in sys.modules or not sys.modules["ray"].is_initialized():
+        return None
+    context = sys.modules["ray"].get_runtime_context()
+    return context.get_node_id(), context.get_job_id()

@@ -2,20 +2,24 @@
 
 import functools
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import closing, contextmanager
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager, closing, contextmanager
 from typing import Any, TypeVar
 
+from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 Result = TypeVar("Result")
+Task = Callable[..., Result]
 QUIET_SECONDS = 3  # shorter work shows no progress bar
-# scikit-learn swaps the process's warning filters as it works; two threads at once would lose them.
-SCIKIT_LEARN = threading.Lock()
+TURN_SECONDS = 0.02
+PATIENCE_SECONDS = 1  # after Ctrl-C; a caller's learner cannot be stopped in mid-fit
 
 _worker = threading.local()
+_scikit_learn = threading.Lock()
 _controller = functools.cache(ThreadpoolController)  # finding the libraries takes milliseconds
 
 
@@ -23,50 +27,88 @@ class Pool:
     """Maps on threads. The default, one worker, serves work that is itself a task."""
 
     def __init__(self, workers: int | None = 1, progress: bool = False) -> None:
-        self.workers = workers
-        self.progress = progress
+        self.most, self.workers, self.progress = workers, workers or cpu_count(), progress
 
-    def map(
-        self, task: Callable[..., Result], items: Iterable[Any], *shared: Any, label: str
-    ) -> list[Result]:
+    def map(self, task: Task[Result], items: Iterable, *shared: Any, label: str) -> list[Result]:
         """`task(item, *shared)` for each item, in order.
 
         Tasks are pure, module-level functions, and how work is cut into items never depends on
         the pool. So every backend and worker count gives the same numbers.
         """
         items = list(items)
-        with closing(self._run(task, items, shared)) as results:  # type: ignore[type-var]
-            if not self.progress or len(items) == 1:
+        if len(items) < 2:
+            return [task(item, *shared) for item in items]
+        with closing(self._run(task, items, shared)) as results:
+            if not self.progress:
                 return list(results)
             return list(tqdm(results, label, len(items), leave=False, delay=QUIET_SECONDS))
 
-    def _run(
-        self, task: Callable[..., Result], items: list[Any], shared: tuple[Any, ...]
-    ) -> Iterator[Result]:
-        if self.workers == 1 or len(items) == 1:
-            for item in items:
-                checkpoint()
-                yield task(item, *shared)
+    def _run(self, task: Task, items: list, shared: tuple) -> Generator:
+        if self.workers == 1:
+            yield from (task(item, *shared) for item in items)
             return
-        cancelled = threading.Event()
-        executor = ThreadPoolExecutor(
-            self.workers, initializer=setattr, initargs=(_worker, "cancelled", cancelled)
-        )
+        cores = _Cores(self.workers)
+        executor = ThreadPoolExecutor(at_once(len(items), self.workers))
+        futures = []
         try:
-            yield from executor.map(lambda item: task(item, *shared), items)
+            futures += [executor.submit(cores.run, task, item, *shared) for item in items]
+            yield from (future.result() for future in futures)
         finally:
-            cancelled.set()
-            executor.shutdown(cancel_futures=True)
+            cores.cancelled = True
+            executor.shutdown(wait=False, cancel_futures=True)
+            wait([future for future in futures if future.running()], PATIENCE_SECONDS)
+
+
+def at_once(tasks: int, workers: int) -> int:
+    """Five tasks on two cores would leave one idle at the end; three at a time do not."""
+    return -(-tasks // max(tasks // workers, 1))
+
+
+class _Cores:
+    """Threads take turns at so many cores, and hand them on at checkpoints."""
+
+    def __init__(self, count: int) -> None:
+        self.free, self.queue, self.cancelled = threading.Semaphore(count), threading.Lock(), False
+
+    def run(self, task: Task[Result], *arguments: Any) -> Result:
+        try:
+            self.take()
+            return task(*arguments)
+        finally:
+            self.free.release()
+
+    def take(self) -> None:
+        with self.queue:  # or the thread that has just let go would win again
+            self.free.acquire()
+        _worker.cores, _worker.since = self, time.monotonic()
+        _end_if_cancelled()
 
 
 def checkpoint() -> None:
-    """End a long task whose map was interrupted: Ctrl-C reaches only the main thread."""
-    if hasattr(_worker, "cancelled") and _worker.cancelled.is_set():
+    """Long tasks call this often: Ctrl-C reaches only the main thread, and others need a turn."""
+    if hasattr(_worker, "cores") and time.monotonic() > _worker.since + TURN_SECONDS:
+        _worker.cores.free.release()
+        _worker.cores.take()
+
+
+def _end_if_cancelled() -> None:
+    if hasattr(_worker, "cores") and _worker.cores.cancelled:
         raise CancelledError
 
 
 @contextmanager
-def single_blas_thread() -> Iterator[None]:
-    """BLAS threads would fight the pool, and round differently from one machine to the next."""
-    with _controller().limit(limits=1, user_api="blas"):
+def scikit_learn() -> Iterator[None]:
+    """It swaps the process's warning filters as it works; two threads at once would lose them."""
+    with _scikit_learn:
+        _end_if_cancelled()
         yield
+
+
+def single_blas_thread() -> AbstractContextManager:
+    """BLAS threads would fight the pool, and round differently from one machine to the next."""
+    return _controller().limit(limits=1, user_api="blas")
+
+
+def block_size(rows: int) -> int:
+    """Rows for one task: few enough to stay in the cache, and to give small jobs a few tasks."""
+    return min(max(-(-rows // 4), 512), 4096)

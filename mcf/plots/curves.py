@@ -1,32 +1,30 @@
-"""Curves with a pointwise band."""
-
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+"""Curves with pointwise bands."""
 
 import pandas as pd
 
-from mcf.plots import style
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from mcf.data.grid import Array
+from mcf.plots import Axes, style
 
 
-def plot_curves(curves: dict[str, pd.DataFrame], along: str, ax: Axes) -> Axes:
-    handles = {}
+def plot_toc(curves: dict[str, pd.DataFrame], title: str, value: str, ax: Axes | None) -> Axes:
+    along, handles = "Top share of rows, by priority", {}
+    ax = style.axes(ax, title, along, f"{value}: top share minus all rows")
     for k, (name, curve) in enumerate(curves.items()):
-        alpha = 0.2 * min(1, 2 / len(curves))
-        ax.fill_between(
-            curve[along], curve.lower, curve.upper, color=style.colour(k), alpha=alpha, linewidth=0
-        )
-        (handles[name],) = ax.plot(curve[along], curve.estimate, **style.line(k))
-    ax.axhline(0, color=style.GREY, linewidth=0.8)
+        style.band(ax, curve.q, curve.lower, curve.upper, k, len(curves))
+        (handles[name],) = ax.plot(curve.q, curve.estimate, **style.line(k))
+    ax.axhline(0, **style.RULE)
     style.legend(ax, handles)
     return ax
 
 
-def plot_toc(curves: dict[str, pd.DataFrame], title: str, value: str, ax: Axes | None) -> Axes:
-    ax = style.axes(
-        ax, title, "Top share of rows, by priority", f"{value}: top share minus all rows"
-    )
-    return plot_curves(curves, "q", ax)
+def plot_bounds(shares: Array, curves: dict[str, Array], value: str, ax: Axes | None) -> Axes:
+    """Each curve has four columns: the lower limit, both bounds, and the upper limit."""
+    along, handles = "Strength of the confounder (% on both scales); shaded: confidence limits", {}
+    ax = style.axes(ax, "Bounds under omitted confounding", along, value)
+    for k, (name, curve) in enumerate(curves.items()):
+        handles[name], _ = ax.plot(100 * shares, curve[:, 1:3], **style.line(k))
+        for side in (0, 2):
+            style.band(ax, 100 * shares, curve[:, side], curve[:, side + 1], k, len(curves))
+    ax.axhline(0, **style.RULE)
+    style.legend(ax, handles, always=True)
+    return ax

@@ -1,19 +1,15 @@
 """Plots of estimates with their intervals."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from mcf.plots import style
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from mcf.plots import Axes, style
 
 MANY_OUTCOMES = 4
 ALWAYS_NAMED = ("group", "minus", "feature", "term", "quantile")
+JOINTS = {"control": " vs ", "minus": " minus "}
 
 
 class Layout(NamedTuple):
@@ -27,27 +23,17 @@ class Layout(NamedTuple):
 
 def describe(table: pd.DataFrame, columns: list[str]) -> pd.Series:
     """Each row's labels in these columns, as a phrase."""
-
-    def phrase(row: dict[Any, Any]) -> str:
-        joints = {"control": " vs ", "minus": " minus "}
-        return "".join(joints.get(name, ", ") + str(row[name]) for name in columns).removeprefix(
-            ", "
-        )
-
-    return pd.Series(map(phrase, table.to_dict("records")), table.index, dtype=object)
+    rows = table.to_dict("records")
+    phrases = ("".join(JOINTS.get(name, ", ") + str(row[name]) for name in columns) for row in rows)
+    return pd.Series([phrase.removeprefix(", ") for phrase in phrases], table.index, dtype=object)
 
 
 def plot_estimates(
-    table: pd.DataFrame,
-    labels: list[str],
-    title: str,
-    layout: Layout,
-    level: float,
-    ax: Axes | None,
+    table: pd.DataFrame, title: str, layout: Layout, level: float, ax: Axes | None
 ) -> Axes:
-    varying = [
-        name for name in labels if name in ALWAYS_NAMED or table[name].nunique(dropna=False) > 1
-    ]
+    """The table's columns before `estimate` are its labels."""
+    labels = list(table)[: table.columns.get_loc("estimate")]
+    varying = [x for x in labels if x in ALWAYS_NAMED or table[x].nunique(dropna=False) > 1]
     contrast: list[str] = [name for name in ("treatment", "control") if name in labels]
     inner = [name for name in varying if name not in ("outcome", "arm", "subgroup", *contrast)]
     value = layout.value
@@ -58,77 +44,47 @@ def plot_estimates(
     elif contrast:
         varying = [name for name in labels if name in varying or name in contrast]
 
-    if layout.curve or (
-        not inner and "outcome" in varying and table.outcome.nunique() >= MANY_OUTCOMES
-    ):
+    many_outcomes = "outcome" in varying and table.outcome.nunique() >= MANY_OUTCOMES
+    if layout.curve or (many_outcomes and not inner):
         along = "group" if layout.curve else "outcome"
         series = describe(table, [name for name in varying if name != along])
         caption = f"{layout.group}\nBands: {level:.0%} pointwise (dark) and simultaneous (light)"
-        ax = style.axes(ax, title, "", value)
-        ax.set_xlabel("\n".join(style.text(part) for part in caption.split("\n")))
-        return _bands(table, table[along], series, layout, ax)
+        return _bands(table, table[along], series, layout, style.axes(ax, title, caption, value))
     rows = inner or [name for name in varying if name != "outcome"] or varying or labels
-    series = describe(table, [name for name in varying if name not in rows])
-    names = describe(table, rows)
+    names, series = describe(table, rows), describe(table, [x for x in varying if x not in rows])
     height = style.rows_height(names.nunique(), series.nunique())
     ax = style.axes(ax, title, f"{value}, with {level:.0%} intervals", layout.group, height)
     return _points(table, names, series, layout, ax)
 
 
-def _points(
-    table: pd.DataFrame, names: pd.Series, series: pd.Series, layout: Layout, ax: Axes
-) -> Axes:
+def _points(table: pd.DataFrame, names: Any, series: Any, layout: Layout, ax: Axes) -> Axes:
     row, row_names = pd.factorize(names)
-    handles, count = {}, series.nunique()
-    for k, name in enumerate(series.unique()):
-        mine = (series == name).to_numpy()
-        part, y = table[mine], row[mine] + 0.7 * (k - (count - 1) / 2) / count
-        ax.hlines(y, part.lower, part.upper, color=style.colour(k), linewidth=1.6)
-        (handles[name],) = ax.plot(part.estimate, y, linestyle="none", **style.marker(k))
-        for at, estimate in zip(
-            y[~np.isfinite(part.lower)], part.estimate[~np.isfinite(part.lower)], strict=True
-        ):
+    handles, count, margin = {}, series.nunique(), ax.get_yaxis_transform()
+    for k, (name, part) in enumerate(table.assign(y=row).groupby(series, sort=False)):
+        y, colour = part.y + 0.7 * (k - (count - 1) / 2) / count, style.colour(k)
+        ax.hlines(y, part.lower, part.upper, color=colour, linewidth=1.6)
+        (handles[name],) = ax.plot(part.estimate, y, **style.marker(k))
+        for at, estimate in part.estimate[~np.isfinite(part.lower)].items():
             remark = "cannot be estimated" if np.isnan(estimate) else "interval unbounded"
-            ax.text(
-                0.01,
-                at,
-                remark,
-                transform=ax.get_yaxis_transform(),
-                color=style.colour(k),
-                fontsize=8,
-                va="center",
-            )
+            ax.text(0.01, y[at], remark, transform=margin, color=colour, fontsize=8, va="center")
     if layout.zero:
-        ax.axvline(0, color=style.GREY, linewidth=0.8)
+        ax.axvline(0, **style.RULE)
     style.label_rows(ax, list(row_names))
     style.legend(ax, handles)
     return ax
 
 
-def _bands(
-    table: pd.DataFrame, along: pd.Series, series: pd.Series, layout: Layout, ax: Axes
-) -> Axes:
-    x, handles = along.to_numpy(), {}
+def _bands(table: pd.DataFrame, x: Any, series: Any, layout: Layout, ax: Axes) -> Axes:
+    handles, count, marker = {}, series.nunique(), "" if layout.curve else "."
     if not layout.curve:
-        x, names = pd.factorize(along)
-        ax.set_xticks(
-            range(len(names)),
-            [style.text(name, 24) for name in names],
-            rotation=45,
-            ha="right",
-            rotation_mode="anchor",
-        )
-    faint = min(1, 2 / series.nunique())
-    for k, name in enumerate(series.unique()):
-        mine = (series == name).to_numpy()
-        part = table[mine]
-        fill: dict[str, Any] = {"color": style.colour(k), "linewidth": 0}
-        ax.fill_between(x[mine], part.joint_lower, part.joint_upper, alpha=0.12 * faint, **fill)
-        ax.fill_between(x[mine], part.lower, part.upper, alpha=0.2 * faint, **fill)
-        (handles[name],) = ax.plot(
-            x[mine], part.estimate, marker="" if layout.curve else ".", **style.line(k)
-        )
+        x, names = pd.factorize(x)
+        ticks = [style.text(name, 24) for name in names]
+        ax.set_xticks(range(len(ticks)), ticks, rotation=45, ha="right", rotation_mode="anchor")
+    for k, (name, part) in enumerate(table.assign(x=x).groupby(series, sort=False)):
+        style.band(ax, part.x, part.joint_lower, part.joint_upper, k, count, alpha=0.12)
+        style.band(ax, part.x, part.lower, part.upper, k, count)
+        (handles[name],) = ax.plot(part.x, part.estimate, marker=marker, **style.line(k))
     if layout.zero:
-        ax.axhline(0, color=style.GREY, linewidth=0.8)
+        ax.axhline(0, **style.RULE)
     style.legend(ax, handles)
     return ax

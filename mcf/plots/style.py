@@ -1,22 +1,19 @@
 """One look for every plot, set on the axes themselves and never in matplotlib's global settings."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from mcf.plots import Axes
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart; markers and dashes help.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 MARKERS = "osD^vP<X>*"
 DASHES = ("-", "--", ":")
 GREY = "#666666"
+RULE: dict[str, Any] = {"color": GREY, "linewidth": 0.8}
 _detached = ContextVar("detached", default=False)
 
 
@@ -39,28 +36,33 @@ def line(series: int) -> dict[str, Any]:
 
 
 def marker(series: int) -> dict[str, Any]:
-    return {"color": colour(series), "marker": MARKERS[series % len(MARKERS)], "markersize": 5}
+    shape = MARKERS[series % len(MARKERS)]
+    return {"color": colour(series), "marker": shape, "markersize": 5, "linestyle": "none"}
 
 
 def text(label: Any, width: int = 60) -> str:
     """A caller's label as typed: wrapped, and never read as mathematics."""
-    return textwrap.fill(str(label), width).replace("$", r"\$")
+    lines = (textwrap.fill(line, width) for line in str(label).splitlines())
+    return "\n".join(lines).replace("$", r"\$")
+
+
+def band(
+    ax: Axes, x: Any, lower: Any, upper: Any, series: int, of: int, alpha: float = 0.2
+) -> None:
+    """The more series there are, the fainter."""
+    ax.fill_between(x, lower, upper, color=colour(series), alpha=alpha * min(1, 2 / of), lw=0)
 
 
 def axes(ax: Axes | None, title: str, x: Any = "", y: Any = "", height: float = 4.2) -> Axes:
     if ax is None:
-        maker = (
-            import_module("matplotlib.figure").Figure
-            if _detached.get()
-            else import_module("matplotlib.pyplot").figure
-        )
+        from matplotlib import figure, pyplot
+
+        maker: Any = figure.Figure if _detached.get() else pyplot.figure
         ax = maker(figsize=(8, min(height, 60)), layout="constrained").subplots()
     ax.set_title(text(title), loc="left", fontsize=11, fontweight="bold")
-    ax.set_xlabel(text(x, 80))
-    ax.set_ylabel(text(y, 45))
+    ax.set(xlabel=text(x, 80), ylabel=text(y, 45), axisbelow=True)
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(color="#e8e8e8", linewidth=0.6)
-    ax.set_axisbelow(True)
     return ax
 
 
@@ -78,13 +80,7 @@ def label_rows(ax: Axes, labels: Sequence[Any]) -> None:
 def legend(ax: Axes, handles: dict[Any, Any], always: bool = False) -> None:
     if len(handles) > 1 or always:
         # Labels go in afterwards: matplotlib would hide those that start with an underscore.
-        box = ax.legend(
-            handles.values(),
-            ["-"] * len(handles),
-            frameon=False,
-            fontsize=9,
-            loc="upper left",
-            bbox_to_anchor=(1, 1),
-        )
+        beside: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
+        box = ax.legend(handles.values(), ["-"] * len(handles), fontsize=9, **beside)
         for entry, label in zip(box.get_texts(), handles, strict=True):
             entry.set_text(text(label, 26))

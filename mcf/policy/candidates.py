@@ -1,8 +1,6 @@
 """The splits that a policy tree may use, as the walks over bins that its kernels read."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -37,11 +35,10 @@ class Binned:
             wanted = counts.sum() * np.arange(1, points + 1) / (points + 1)
             after = np.unique(((below[:-1] + below[1:]) / 2).searchsorted(wanted))
         cuts = distinct[after]
-        if reader.levels is None and not reader.holds_times:
+        if reader.levels is None and not reader.time_kind:
             cuts = np.array([_roundest(*distinct[k : k + 2]) for k in after])
-        return cls(
-            reader, cuts, np.where(gaps, len(cuts) + 1, cuts.searchsorted(values)), bool(gaps.any())
-        )
+        bins = np.where(gaps, len(cuts) + 1, cuts.searchsorted(values))
+        return cls(reader, cuts, bins, bool(gaps.any()))
 
     @property
     def size(self) -> int:
@@ -61,19 +58,11 @@ class Binned:
             means = np.column_stack([np.bincount(self.bins, arm, self.size) for arm in reward.T])
             means = means / np.bincount(self.bins, minlength=self.size).clip(1)[:, None]
             arms = range(1 if reward.shape[1] == 2 else reward.shape[1])
-            orders = [
-                np.argsort(np.delete(means, k, 1).max(axis=1) - means[:, k], kind="stable")[
-                    :-1
-                ].tolist()
-                for k in arms
-            ]
-        else:
-            steps = range(1, 2 ** (self.size - 1))
-            flipped = [(step & -step).bit_length() - 1 for step in steps]
-            return [
-                (b, 1 if (s ^ s >> 1) >> b & 1 else -1, s == 1)
-                for s, b in zip(steps, flipped, strict=True)
-            ]
+            losses = (np.delete(means, k, 1).max(axis=1) - means[:, k] for k in arms)
+            orders = [np.argsort(loss, kind="stable")[:-1].tolist() for loss in losses]
+        else:  # every subset, in Gray's order
+            flips = {s: (s & -s).bit_length() - 1 for s in range(1, 2 ** (self.size - 1))}
+            return [(b, 1 if (s ^ s >> 1) >> b & 1 else -1, s == 1) for s, b in flips.items()]
         return [(b, 1, j == 0) for order in orders for j, b in enumerate(order)]
 
 
@@ -87,27 +76,16 @@ def _roundest(low: float, high: float) -> float:
 
 
 class Candidates:
-    def __init__(
-        self, frame: pd.DataFrame, ordered: dict[Hashable, bool], points: int, reward: Array
-    ) -> None:
-        binned = (
-            Binned.of(frame[name], is_ordered, points) for name, is_ordered in ordered.items()
-        )
-        self.features = [feature for feature in binned if len(np.unique(feature.bins)) > 1]
+    def __init__(self, frame: pd.DataFrame, ordered: dict, points: int, reward: Array) -> None:
+        binned = (Binned.of(frame[name], ordered[name], points) for name in ordered)
+        self.features = [feature for feature in binned if np.ptp(feature.bins)]
         self.offsets = np.cumsum([0] + [feature.size for feature in self.features])
-        self.bins = np.zeros((len(frame), len(self.features)), np.uint32)
-        walks = []
+        self.bins, walks = np.zeros((len(frame), len(self.features)), np.uint32), []
         for f, feature in enumerate(self.features):
             self.bins[:, f] = self.offsets[f] + feature.bins
-            walks += [
-                (self.offsets[f] + b, sign, restart, f) for b, sign, restart in feature.walk(reward)
-            ]
+            walks += [(self.offsets[f] + b, *move, f) for b, *move in feature.walk(reward)]
         table = np.array(walks, np.int64).reshape(-1, 4)
         self.walk, self.feature = np.ascontiguousarray(table[:, :3]), table[:, 3]
-
-    @cached_property
-    def sizes(self) -> Array:
-        return self.offsets[[1, -1]]
 
     def left_bins(self, split: int) -> Array:
         """Whether each bin goes left; bins of other features do not."""

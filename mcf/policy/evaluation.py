@@ -1,23 +1,24 @@
 """What a rule, or a budget, is worth: always on rows that did not choose it."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mcf.config import check_count
+from mcf.data.columns import aligned
 from mcf.data.grid import Array
 from mcf.data.sample import Stream, deal, generator
 from mcf.effects import Estimates
-from mcf.effects.inference import dense_influence, gather
+from mcf.effects.inference import column_means, gather
 from mcf.parallel import Pool
 from mcf.plots.estimates import Layout
 from mcf.policy.limits import lowest_price
 from mcf.policy.rules import Rule
 from mcf.policy.settings import PolicySettings
-from mcf.policy.solving import solve_scores, solve_tree
+from mcf.policy.solving import solve_scores
 from mcf.policy.task import Task
+from mcf.policy.trees import learn_tree
+from mcf.problems import check_count
 from mcf.validation.refits import Refits, folded_refits
 
 SPENDING_LEVELS = 20
@@ -27,21 +28,17 @@ TIE_BREAK = 0.01  # the share of the ranking's fainter signs that orders rows wi
 def value_of_learning(task: Task, settings: PolicySettings, folds: int, pool: Pool) -> Estimates:
     """Each fold but the first gets a rule that only the earlier folds' outcomes chose."""
     check_count("folds", folds, 2)
-    if task.cluster[-1] + 1 < 2 * folds:
-        raise ValueError(
-            f"{task.cluster[-1] + 1} rows or clusters are too few for {folds} folds. Use fewer."
-        )
+    if (units := task.cluster[-1] + 1) < 2 * folds:
+        raise ValueError(f"{units} rows or clusters are too few for {folds} folds. Use fewer.")
     arm = np.zeros(len(task), int)
     if settings.gen_method == "policy_tree":
         strata = np.zeros(len(task), int) if task.observed is None else task.observed
         fold = deal(strata, task.cluster, folds, generator(settings.gen_seed, Stream.VALIDATION))
         for k in range(1, folds):
-            rule = solve_tree(task.take(np.flatnonzero(fold < k)), settings, pool)
+            rule = learn_tree(task.take(np.flatnonzero(fold < k)), settings, pool)
             arm[fold == k] = rule.choose(task.frame[fold == k], warns=False)
     else:
-        fold, refits = _refits(
-            task, folds, "best_policy_score", intervals=settings.bps_alpha is not None
-        )
+        fold, refits = _refits(task, folds, "best_policy_score", settings.bps_alpha is not None)
         for k in np.unique(fold[fold > 0]):
             rows = np.flatnonzero(fold == k)
             part = task.take(rows)
@@ -50,9 +47,7 @@ def value_of_learning(task: Task, settings: PolicySettings, folds: int, pool: Po
     return _gains(task, arm, fold, "Gain from learning the rule, out of sample")
 
 
-def value_of_rule(task: Task, rule: Rule | pd.Series | Callable[[pd.DataFrame], Any]) -> Estimates:
-    population = task.population
-    frame = task.frame if population is None else population.frame
+def value_of_rule(task: Task, frame: pd.DataFrame, rule: Any) -> Estimates:
     if isinstance(rule, Rule):
         if np.isin(np.array(rule.learnt_on, np.uint64), task.keys).any():
             raise ValueError(
@@ -60,33 +55,24 @@ def value_of_rule(task: Task, rule: Rule | pd.Series | Callable[[pd.DataFrame], 
                 "would be too high. Call evaluate without it."
             )
         rule = rule.allocate
-    labels = rule if isinstance(rule, pd.Series) or not callable(rule) else rule(frame.copy())
+    labels = rule(frame.copy()) if callable(rule) else rule
     if callable(rule) and not isinstance(labels, pd.Series) and np.shape(labels) == (len(frame),):
         labels = pd.Series(labels, frame.index)
     if not isinstance(labels, pd.Series):
-        raise ValueError(
-            "A rule is a Series of arm labels, or a function of the frame that gives one."
-        )
-    if population is not None:
-        labels = population.column(labels).iloc[task.source]
-    arm = task.arms.read(
-        labels if labels.index.equals(task.frame.index) else labels.reindex(frame.index)
-    )
+        raise ValueError("A rule is a Series of arm labels, or a function from a frame to one.")
+    arm = task.arms.read(aligned(labels, frame.index).iloc[task.source])
     return _gains(task, arm, np.ones(len(task), int), "Gain from the given rule")
 
 
 def _gains(task: Task, arm: Array, fold: Array, title: str) -> Estimates:
     """The rule's mean outcome less that of other allocations, on the folds from 1."""
-    rows = np.arange(len(task))
-    labels = task.arms.labels
-    sign = 1 if task.objective.maximize else -1
-    value = sign * task.objective.reward(task.scores, task.costs)
+    rows, labels, objective = np.arange(len(task)), task.arms.labels, task.objective
+    value = objective.sign * objective.reward(task.scores, task.costs)
     weight = task.weight * task.evidence * (fold > 0)
     others = {f"nobody treated ({labels[0]})": value[:, 0]}
     if task.observed is not None and task.observed_outcome is not None:
-        others["observed allocation"] = sign * task.objective.reward(
-            task.observed_outcome, task.costs[rows, task.observed]
-        )
+        observed = objective.reward(task.observed_outcome, task.costs[rows, task.observed])
+        others["observed allocation"] = objective.sign * observed
     others |= {f"everyone in {labels[k]}": value[:, k] for k in task.arms.shown if k}
     shares = np.zeros((fold.max() + 1, len(labels)))
     np.add.at(shares, (fold, arm), weight)
@@ -94,25 +80,22 @@ def _gains(task: Task, arm: Array, fold: Array, title: str) -> Estimates:
     others["random, same shares"] = (shares[fold] * value).sum(axis=1)
 
     differences = value[rows, arm][:, None] - np.column_stack(list(others.values()))
-    title += ", costs included" * bool(
-        task.objective.deduct_costs and task.costs.any()
-    ) + " (lower is better)" * (sign < 0)
-    layout = Layout("Compared with", value=f"Change in mean {_outcome_name(task)}")
-    return _means(task, differences, weight, title, pd.DataFrame({"against": list(others)}), layout)
+    title += ", costs included" * bool(objective.deduct_costs and task.costs.any())
+    title += " (lower is better)" * (not objective.maximize)
+    layout = Layout("Compared with", value=f"Change in mean {task.outcome_name}")
+    means = column_means(differences, weight, task.cluster)
+    return gather([means], title, pd.DataFrame({"against": list(others)}), layout)
 
 
 def qini_curve(task: Task, folds: int) -> Estimates:
     """The mean gain over treating nobody when each budget goes where it is predicted to do most."""
     fold, refits = _refits(task, folds, "A Qini curve", intervals=False)
-    sign, rows = 1 if task.objective.maximize else -1, np.arange(len(task))
-    costs = (
-        task.costs - task.costs[:, :1]
-        if task.costs.any()
-        else np.ones(task.costs.shape) * (np.arange(task.costs.shape[1]) > 0)
-    )
-    predicted = sign * (refits.effects + TIE_BREAK * (refits.priorities - refits.effects))
-    weight = task.weight * task.evidence * (fold > 0)
-    everyone = np.average(costs[rows, 1 + predicted[:, 1:].argmax(axis=1)], weights=weight)
+    costs = task.costs - task.costs[:, :1]
+    costs[:, 1:] += not task.costs.any()
+    predicted = refits.effects + TIE_BREAK * (refits.priorities - refits.effects)
+    predicted, weight = task.objective.sign * predicted, task.weight * task.evidence * (fold > 0)
+    best = 1 + predicted[:, 1:].argmax(axis=1)
+    everyone = np.average(costs[np.arange(len(task)), best], weights=weight)
     if everyone <= 0:
         raise ValueError("A Qini curve needs arms that cost more than the control.")
     budgets = everyone * np.arange(SPENDING_LEVELS + 1) / SPENDING_LEVELS
@@ -123,19 +106,11 @@ def qini_curve(task: Task, folds: int) -> Estimates:
         for b, budget in enumerate(budgets):
             arm = _within_budget(predicted[mine], costs[mine], weight[mine], budget)
             gains[mine, b] = task.scores[mine, arm] - task.scores[mine, 0]
-    layout = Layout(
-        "Budget per row" if task.costs.any() else "Largest share treated",
-        curve=True,
-        value=f"Change in mean {_outcome_name(task)}",
-    )
-    return _means(
-        task,
-        gains,
-        weight,
-        "Qini curve: gain over treating nobody, out of sample",
-        pd.DataFrame({"group": budgets}),
-        layout,
-    )
+    axis = "Budget per row" if task.costs.any() else "Largest share treated"
+    layout = Layout(axis, curve=True, value=f"Change in mean {task.outcome_name}")
+    title = "Qini curve: gain over treating nobody, out of sample"
+    means = column_means(gains, weight, task.cluster)
+    return gather([means], title, pd.DataFrame({"group": budgets}), layout)
 
 
 def _within_budget(predicted: Array, costs: Array, weight: Array, budget: float) -> Array:
@@ -144,9 +119,8 @@ def _within_budget(predicted: Array, costs: Array, weight: Array, budget: float)
     def exceeds(price: float) -> bool:
         return weight @ costs[rows, (predicted - price * costs).argmax(axis=1)] > room
 
-    price = (
-        lowest_price(exceeds, 0, np.abs(predicted).mean() / costs.max(), 16) if exceeds(0) else 0
-    )
+    step = np.abs(predicted).mean() / costs.max()
+    price = lowest_price(exceeds, 0, step, 16) if exceeds(0) else 0
     return (predicted - price * costs).argmax(axis=1)
 
 
@@ -162,24 +136,3 @@ def _refits(task: Task, folds: int, method: str, intervals: bool) -> tuple[Array
     se = None if refits.se is None else refits.se[row]
     fold = np.where(row >= 0, refits.split.fold[row], 0)
     return fold, Refits(refits.split, refits.effects[row], refits.priorities[row], se)
-
-
-def _outcome_name(task: Task) -> Any:
-    return (
-        "score"
-        if task.population is None
-        else task.population.study.config.var_y_name[task.outcome]
-    )
-
-
-def _means(
-    task: Task, values: Array, weight: Array, title: str, labels: pd.DataFrame, layout: Layout
-) -> Estimates:
-    weight = weight / weight.sum()
-    mean = weight @ values
-    return gather(
-        [dense_influence(mean, weight[:, None] * (values - mean), weight, task.cluster)],
-        title,
-        labels,
-        layout,
-    )

@@ -17,15 +17,15 @@ NOT_ALLOWED = -1e300
 
 @kernel
 def pair_sums(
-    firsts: Array, count: int, bins: Array, loads: Array, walk: Array, sizes: Array
+    firsts: Array, count: int, bins: Array, loads: Array, walk: Array, offsets: Array
 ) -> Array:
     """(count, lanes, splits + 1): by first bin, the sums left of each split and, last, of all rows.
 
     `firsts` (rows, any) holds each row's first bins, below `count`; `bins` (rows, features) all.
-    `sizes` is the number of bins of the first feature, and of all.
+    `offsets` says where each feature's bins begin, and where the last one's end.
     """
     lanes = loads.shape[1]
-    cells = np.zeros((count, sizes[1], lanes))
+    cells = np.zeros((count, offsets[-1], lanes))
     for i in range(len(loads)):
         for first in firsts[i]:
             for second in bins[i]:
@@ -36,12 +36,10 @@ def pair_sums(
         for lane in range(lanes):
             running = 0.0
             for s in range(len(walk)):
-                running = (
-                    running * (1 - walk[s, RESTART])
-                    + walk[s, SIGN] * cells[first, walk[s, BIN], lane]
-                )
+                moved = walk[s, SIGN] * cells[first, walk[s, BIN], lane]
+                running = running * (1 - walk[s, RESTART]) + moved
                 sums[first, lane, s] = running
-            for second in range(sizes[0]):
+            for second in range(offsets[1]):
                 sums[first, lane, len(walk)] += cells[first, second, lane]
     return sums
 
@@ -61,9 +59,8 @@ def _one_level(sums: Array, min_leaf: int, values: Array, right: Array) -> float
             right[s] = total - left[s] if total - left[s] > right[s] else right[s]
     counts, most = sums[0], sums[0, splits] - min_leaf
     for s in range(splits):
-        values[s] = (
-            values[s] + right[s] if (counts[s] >= min_leaf) & (counts[s] <= most) else NOT_ALLOWED
-        )
+        allowed = (counts[s] >= min_leaf) & (counts[s] <= most)
+        values[s] = values[s] + right[s] if allowed else NOT_ALLOWED
     for s in range(splits):
         if values[s] > best:
             best = values[s]

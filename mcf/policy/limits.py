@@ -1,7 +1,8 @@
 """Limits on shares and spending, and the shadow prices at which a free choice keeps to them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -26,16 +27,11 @@ class Limits:
     def of(cls, weight: Array, costs: Array, max_shares: Array, budget: float) -> Self:
         capped, cost_unit = np.flatnonzero(max_shares < 1), costs.max() or 1.0
         use = [np.outer(weight, np.arange(len(max_shares)) == k) for k in capped]
-        room = list(max_shares[capped])
+        room = max_shares[capped]
         if np.isfinite(budget):
             use.append(weight[:, None] * costs / cost_unit)
-            room.append(budget / cost_unit)
-        return cls(
-            np.reshape(use, (len(use), *costs.shape)),
-            np.array(room) * weight.sum(),
-            capped,
-            cost_unit,
-        )
+            room = np.append(room, budget / cost_unit)
+        return cls(np.reshape(use, (-1, *costs.shape)), room * weight.sum(), capped, cost_unit)
 
     def excess(self, arm: Array) -> Array:
         return self.use[:, np.arange(len(arm)), arm].sum(axis=1) - self.room
@@ -53,10 +49,8 @@ class Limits:
         return places, float(prices[len(self.capped) :].sum() / self.cost_unit)
 
 
-def price_search(
-    reward: Array, limits: Limits, choose: Callable[[Array], Array], rounds: int
-) -> Iterator[Array]:
-    """Kelley's cutting planes on the dual: yields ever better prices, which `choose` answers.
+def price_search(reward: Array, limits: Limits, choose: Callable, rounds: int) -> Array:
+    """Kelley's cutting planes on the dual. `choose` answers each set of prices with its best arms.
 
     Every allocation gives a plane, value - prices × excess, below the dual function.
     """
@@ -66,27 +60,22 @@ def price_search(
     prices, rows, values, excesses = np.zeros(len(limits.room)), np.arange(len(reward)), [], []
     for _ in range(rounds):
         arm = choose(limits.charged(reward, prices))
-        yield prices
         values.append(reward[rows, arm].sum())
         excesses.append(limits.excess(arm))
         # The programme is posed around the current prices, so its tolerance bites ever less.
         heights = (np.array(values) - np.array(excesses) @ prices) / scale
         if len(values) > 1 and heights[-1] <= heights[:-1].max() + 1e-10:
-            return
-        found = linprog(
-            np.append(np.zeros(len(prices)), 1),
-            np.column_stack([-np.array(excesses), -np.ones(len(values))]),
-            heights[-1] - heights,
-            bounds=[*zip(-prices / scale, (ceiling - prices) / scale, strict=True), (None, None)],
-        )
+            break
+        planes = np.column_stack([-np.array(excesses), -np.ones(len(values))])
+        bounds = [*zip(-prices / scale, (ceiling - prices) / scale, strict=True), (None, None)]
+        found = linprog(np.eye(len(bounds))[-1], planes, heights[-1] - heights, bounds=bounds)
         if not found.success:
-            return
+            break
         prices = (prices + scale * found.x[:-1]).clip(0)
+    return prices
 
 
-def lowest_price(
-    exceeds: Callable[[float], bool], low: float, step: float, halvings: int = 40
-) -> float:
+def lowest_price(exceeds: Callable[[float], bool], low: float, step: float, halvings: int) -> float:
     """The lowest price from `low` up at which a limit holds; infinite if there is none."""
     for _ in range(80):
         if not exceeds(low + step):
@@ -103,25 +92,20 @@ def lowest_price(
 def row_prices(reward: Array, limits: Limits) -> Array:
     """Prices at which rows' own best arms keep to the limits, and are all but the best that do."""
 
-    def choose(charged: Array) -> Array:
-        return charged.argmax(axis=1)
+    def exceeds(limit: int, at_others: Array, price: float) -> bool:
+        return limits.excess((at_others - price * limits.use[limit]).argmax(axis=1))[limit] > SLACK
 
-    *_, prices = (
-        price_search(reward, limits, choose, rounds=1000) if len(limits.room) else [np.zeros(0)]
-    )
+    prices = price_search(reward, limits, partial(np.argmax, axis=1), rounds=1000)
     # At the optimum a few rows are indifferent. Raising prices a hair tips them the safe way.
     hair = 1e-11 * (np.abs(reward).mean() or 1.0)
     for attempt in range(200):
-        excess = limits.excess(choose(limits.charged(reward, prices)))
+        excess = limits.excess(limits.charged(reward, prices).argmax(axis=1))
         if (excess <= SLACK).all():
             return prices
-        limit = excess.argmax()
-        others = limits.charged(reward, prices * (np.arange(len(prices)) != limit))
-
-        def exceeds(price: float, limit: np.intp = limit, others: Array = others) -> bool:
-            return limits.excess(choose(others - price * limits.use[limit]))[limit] > SLACK
-
-        prices[limit] = lowest_price(exceeds, prices[limit], hair, 20) + hair * 1.15**attempt
-        if np.isinf(prices[limit]):
+        k = int(excess.argmax())
+        at_others = limits.charged(reward, prices * (np.arange(len(prices)) != k))
+        lowest = lowest_price(partial(exceeds, k, at_others), prices[k], hair, 20)
+        prices[k] = lowest + hair * 1.15**attempt
+        if np.isinf(lowest):
             break
     raise ValueError(f"{CANNOT_BE_MET} by whole rows. Loosen one of them.")

@@ -33,22 +33,17 @@ class Split:
             left = values <= (np.inf if self.goes_left is None else self.goes_left)
         return np.where(np.isnan(values), self.missing_left, left)
 
-    def conditions(self, reader: Reader, time_kind: str) -> list[str]:
+    def conditions(self, reader: Reader) -> list[str]:
         """Each side's condition, in the caller's names and units."""
-        levels = reader.levels or []
-        if isinstance(self.goes_left, list) or (levels and self.goes_left is not None):
+        levels = np.array([*map(str, reader.levels or [])])
+        if isinstance(self.goes_left, list) or (len(levels) and self.goes_left is not None):
             left = self.sends_left(np.arange(len(levels), dtype=float))
-            sides = [
-                " or ".join(
-                    str(level) for level, here in zip(levels, left == side, strict=True) if here
-                )
-                for side in (True, False)
-            ]
-            texts = [f"is {side}" if side else "" for side in sides]
+            texts = [f"is {' or '.join(levels[side])}" * bool(side.any()) for side in (left, ~left)]
         elif self.goes_left is None:
             texts = ["is present", ""]
         else:
-            texts = [f"{sign} {_threshold(self.goes_left, time_kind)}" for sign in ("<=", ">")]
+            threshold = _threshold(self.goes_left, reader.time_kind)
+            texts = [f"<= {threshold}", f"> {threshold}"]
         gaps = int(not self.missing_left)
         texts[gaps] = f"{texts[gaps]} (or missing)" if texts[gaps] else "is missing"
         return [f"{reader.name} {text}" for text in texts]
@@ -65,21 +60,17 @@ def _threshold(value: float, time_kind: str) -> str:
     return f"{int(value):,}" if value.is_integer() and abs(value) < 1e15 else f"{value:,}"
 
 
-def allocate(node: Node, values: dict[int, Array], rows: Array, arm: Array) -> None:
+def allocate(node: Node, values: dict[int, Array]) -> Array | int:
     if isinstance(node, Leaf):
-        arm[rows] = node.arm
-        return
-    left = node.sends_left(values[node.feature][rows])
-    allocate(node.left, values, rows[left], arm)
-    allocate(node.right, values, rows[~left], arm)
+        return node.arm
+    left = node.sends_left(values[node.feature])
+    return np.where(left, allocate(node.left, values), allocate(node.right, values))
 
 
 def features_of(node: Node) -> set[int]:
-    return (
-        set()
-        if isinstance(node, Leaf)
-        else {node.feature} | features_of(node.left) | features_of(node.right)
-    )
+    if isinstance(node, Leaf):
+        return set()
+    return {node.feature} | features_of(node.left) | features_of(node.right)
 
 
 def from_dict(fields: dict[str, Any]) -> Node:

@@ -11,10 +11,10 @@ from mcf.effects import Estimates
 from mcf.keywords import Configurable
 from mcf.parallel import open_pool
 from mcf.policy import evaluation
+from mcf.policy.reading import read_task
 from mcf.policy.rules import Rule
 from mcf.policy.settings import PolicySettings
 from mcf.policy.solving import solve
-from mcf.policy.task import read_task
 
 if TYPE_CHECKING:
     from mcf.results import Results
@@ -52,7 +52,8 @@ class OptimalPolicy(Configurable):
         """
         task = read_task(data, self._settings)
         if rule is not None:
-            return evaluation.value_of_rule(task, rule)
+            frame = data if task.population is None else task.population.frame
+            return evaluation.value_of_rule(task, frame, rule)
         with open_pool(self._settings) as pool:
             return evaluation.value_of_learning(task, self._settings, folds, pool)
 

@@ -13,20 +13,19 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from mcf.data.columns import complete_numbers, require_columns
+from mcf.data.columns import number_columns, require_columns
 from mcf.data.features import Reader, read_features
 from mcf.data.grid import Array
 from mcf.data.identity import lottery
 from mcf.effects import Population
-from mcf.estimator import Study
+from mcf.estimator import Study, standard_errors
+from mcf.plots import Axes
 from mcf.plots.policies import Outline, plot_shares, plot_tree
 from mcf.policy import nodes
 from mcf.policy.task import Objective
 from mcf.tables import number
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
     from mcf.model import ModifiedCausalForest
 
 FORMAT_VERSION = 1
@@ -44,9 +43,9 @@ class Rule(ABC):
     """
 
     arms: list[Any]
-    reached: list[float]
-    spending: float
-    remarks: list[str]
+    reached: list[float] = field(default_factory=list)
+    spending: float = 0
+    remarks: list[str] = field(default_factory=list)
     learnt_on: list[int] = field(default_factory=list)  # to refuse an evaluation on the same rows
 
     @property
@@ -72,45 +71,31 @@ class Rule(ABC):
 
     def to_json(self) -> str:
         """The rule as text that `Rule.from_json` reads."""
-        content = {part.name: getattr(self, part.name) for part in fields(self) if part.compare}
-        return json.dumps(
-            {"rule": type(self).__name__, "version": FORMAT_VERSION} | content,
-            default=asdict,
-            indent=1,
-        )
+        content = {"rule": type(self).__name__, "version": FORMAT_VERSION}
+        content |= {part.name: getattr(self, part.name) for part in fields(self) if part.compare}
+        return json.dumps(content, default=asdict, indent=1)
 
     @staticmethod
     def from_json(text: str, model: ModifiedCausalForest | None = None) -> Rule:
         """Read a rule. One that goes by a model's predictions needs that `model` again."""
         try:
             content = json.loads(text)
-            kind, version = content.pop("rule"), content.pop("version")
-            if version > FORMAT_VERSION:
-                raise ValueError(
-                    f"The rule has format version {version}. Upgrade modified-causal-forest."
-                )
-            if kind == TreeRule.__name__:
-                features = [Reader(**reader) for reader in content["features"]]
-                return TreeRule(
-                    **(content | {"features": features, "tree": nodes.from_dict(content["tree"])})
-                )
-            return ScoreRule(
-                **(content | {"objective": Objective(**content["objective"])}),
-                study=None if model is None else model.study,
-            )
+            if (version := content.pop("version")) > FORMAT_VERSION:
+                raise ValueError(f"The rule has version {version}. Upgrade modified-causal-forest.")
+            if content.pop("rule") == TreeRule.__name__:
+                features = [Reader(**reader) for reader in content.pop("features")]
+                tree = nodes.from_dict(content.pop("tree"))
+                return TreeRule(tree=tree, features=features, **content)
+            objective = Objective(**content.pop("objective"))
+            return ScoreRule(objective=objective, study=model.study if model else None, **content)
         except (json.JSONDecodeError, AttributeError, KeyError, TypeError) as error:
-            raise ValueError(
-                "This is not the JSON of a rule, as rule.to_json() writes it."
-            ) from error
+            raise ValueError("This is not the JSON that rule.to_json() writes.") from error
 
     def __repr__(self) -> str:
-        shares = ", ".join(
-            f"{arm} {share:.1%}" for arm, share in zip(self.arms, self.reached, strict=True)
-        )
+        shares = ", ".join(map("{} {:.1%}".format, self.arms, self.reached))
         spending = f"; spending {number(self.spending)}" * bool(self.spending)
-        return "\n".join(
-            [*self._lines(), f"On the training rows: {shares}{spending}.", *self.remarks]
-        )
+        record = f"On the training rows: {shares}{spending}."
+        return "\n".join([*self._lines(), record, *self.remarks])
 
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(repr(self))}</pre>"
@@ -120,21 +105,17 @@ class Rule(ABC):
 class TreeRule(Rule):
     tree: nodes.Node
     features: list[Reader]
-    time_kinds: list[str]  # by feature: "date", "duration" or nothing
 
     def choose(self, data: pd.DataFrame, warns: bool = True) -> Array:
-        used, arm = sorted(nodes.features_of(self.tree)), np.zeros(len(data), int)
-        values = list(read_features([self.features[f] for f in used], data, warns))
-        nodes.allocate(self.tree, dict(zip(used, values, strict=True)), np.arange(len(data)), arm)
-        return arm
+        used = sorted(nodes.features_of(self.tree))
+        values = read_features([self.features[f] for f in used], data, warns)
+        return np.full(len(data), nodes.allocate(self.tree, dict(zip(used, values, strict=True))))
 
     def _outline(self, node: nodes.Node, condition: str = "everyone") -> Outline:
         if isinstance(node, nodes.Leaf):
             return Outline(condition, [], node.arm, f"{self.arms[node.arm]} ({node.share:.1%})")
-        left, right = node.conditions(self.features[node.feature], self.time_kinds[node.feature])
-        return Outline(
-            condition, [self._outline(node.left, left), self._outline(node.right, right)]
-        )
+        conditions = node.conditions(self.features[node.feature])
+        return Outline(condition, [*map(self._outline, (node.left, node.right), conditions)])
 
     def _lines(self) -> Iterator[str]:
         def lines(outline: Outline, indent: str) -> Iterator[str]:
@@ -155,24 +136,30 @@ class TreeRule(Rule):
 @dataclass(frozen=True, repr=False, kw_only=True)
 class ScoreRule(Rule):
     objective: Objective
-    outcome: Hashable  # the model's outcome that is predicted; None if `arms` are score columns
+    outcome: Hashable = None  # the model's outcome that is predicted; None for score columns
     alpha: float | None
     scale: float  # of the gains between arms
     place_prices: list[float]
-    cost_price: float
-    lottery: bool  # a limit may have to part rows that tie; a draw by index label then does
+    cost_price: float = 0
+    lottery: bool = False  # a limit may have to part rows that tie; a draw by index label then does
     study: Study | None = field(default=None, compare=False)
 
     def choose(self, data: pd.DataFrame) -> Array:
-        return self.best(
-            data, *predictions(data, self.arms, self.study, self.outcome, self.alpha is not None)
-        )
+        return self.best(data, *self.predictions(data))
+
+    def predictions(self, data: pd.DataFrame) -> tuple[Array, Array | None]:
+        """(rows, arms): the model's effects or the frame's scores; and the effects' errors."""
+        if self.outcome is None:
+            return number_columns(data, self.arms, "score"), None
+        if self.study is None or self.study.schema.arms.labels != self.arms:
+            remedy = "Load it with Rule.from_json(text, model)"
+            raise ValueError(f"This rule goes by its model's predictions. {remedy}.")
+        rows, j = Population(self.study, data), self.study.outcome(self.outcome)
+        return rows.effects(j).estimate, standard_errors(rows.covariance(j)) if self.alpha else None
 
     def best(self, data: pd.DataFrame, predicted: Array, se: Array | None) -> Array:
-        costs = self.objective.row_costs(data)
-        return (
-            self.merit(data, predicted, se) - self.place_prices - self.cost_price * costs
-        ).argmax(axis=1)
+        net = self.merit(data, predicted, se) - self.place_prices
+        return (net - self.cost_price * self.objective.row_costs(data)).argmax(axis=1)
 
     def merit(self, data: pd.DataFrame, predicted: Array, se: Array | None) -> Array:
         """Each arm's gain over the control; far below zero where that is not significant."""
@@ -191,29 +178,10 @@ class ScoreRule(Rule):
         yield f"Each row gets the arm with the {best} {what}{costs}."
         if self.alpha is not None:
             yield f"An arm must beat {self.arms[0]} at the one-sided {self.alpha:.0%} level."
-        charges = [
-            f"{number(price)} for a place in {arm}"
-            for arm, price in zip(self.arms, self.place_prices, strict=True)
-            if price
-        ]
-        charges += [f"{number(self.cost_price)} for each unit spent"] * bool(self.cost_price)
-        if charges:
+        goods = [*(f"a place in {arm}" for arm in self.arms), "each unit spent"]
+        prices = zip(goods, [*self.place_prices, self.cost_price], strict=True)
+        if charges := [f"{number(price)} for {good}" for good, price in prices if price]:
             yield f"To keep to the limits, it is charged {', and '.join(charges)}."
 
     def plot(self, ax: Axes | None = None) -> Axes:
         return plot_shares(self.shares, ax)
-
-
-def predictions(
-    data: pd.DataFrame, arms: list[Any], study: Study | None, outcome: Hashable, with_se: bool
-) -> tuple[Array, Array | None]:
-    """(rows, arms): a model's effects, or the frame's score columns; and their standard errors."""
-    if outcome is None:
-        require_columns(data, arms)
-        return np.column_stack([complete_numbers(data[name], "score") for name in arms]), None
-    if study is None or study.schema.arms.labels != arms:
-        raise ValueError(
-            "This rule goes by its model's predictions. Load it with Rule.from_json(text, model)."
-        )
-    population, j = Population(study, data), study.outcome(outcome)
-    return population.effects(j), population.effects_with_covariance(j).se if with_se else None

@@ -38,56 +38,37 @@ class Search:
         best, split, needed = rewards.sum(axis=0).max(), -1, 0
         # No tree beats giving each row its own best arm, so reaching that ends the search.
         bound, tolerance = rewards.max(axis=1).sum(), 1e-11 * np.abs(rewards).sum()
+        deepest = min(depth, EXACT_DEPTH, len(rows) // self.min_leaf - 1)
         # A deeper tree must be truly better, which keeps idle splits out.
-        for levels in range(1, min(depth, EXACT_DEPTH) + 1):
-            if (
-                best >= bound - tolerance
-                or len(rows) < (levels + 1) * self.min_leaf
-                or not len(self.candidates.walk)
-            ):
+        for levels in range(1, deepest + 1):
+            if best >= bound - tolerance or not self.candidates.features:
                 break
             values = self._values(levels, rows, pool)
             if values.max() > best + tolerance:
-                best = values.max()
-                split = int((values >= values.max() - tolerance / 2).argmax())
-                needed = levels
+                best, needed = values.max(), levels
+                split = int((values >= best - tolerance / 2).argmax())
         if split < 0:
             return Branch(rows)
         left = self.candidates.goes_left(split, rows)
         rest = depth - 1 if depth > EXACT_DEPTH else needed - 1
-        return Branch(
-            rows, split, (self.tree(rest, pool, rows[left]), self.tree(rest, pool, rows[~left]))
-        )
+        sides = self.tree(rest, pool, rows[left]), self.tree(rest, pool, rows[~left])
+        return Branch(rows, split, sides)
 
     def _values(self, levels: int, rows: Array, pool: Pool) -> Array:
         """The best value of a tree of so many levels under each root split."""
         if levels == 1:
             return split_values(self.whole(rows), self.min_leaf)
-        feature = self.candidates.feature
-        by_feature = [np.flatnonzero(feature == f) for f in range(len(self.candidates.features))]
+        feature, label = self.candidates.feature, "Policy tree"
+        roots = [np.flatnonzero(feature == f) for f in range(len(self.candidates.features))]
         if levels == 2:
-            return np.concatenate(
-                pool.map(_two_levels, by_feature, self, rows, label="Policy tree")
-            )
-        blocks = [
-            part
-            for roots in by_feature
-            for part in np.array_split(roots, -(-len(roots) // ROOTS_A_TASK))
-        ]
-        return np.concatenate(
-            pool.map(_three_levels, blocks, self, rows, self.pairs(rows), label="Policy tree")
-        )
+            return np.concatenate(pool.map(_two_levels, roots, self, rows, label=label))
+        roots = [part for r in roots for part in np.array_split(r, -(-len(r) // ROOTS_A_TASK))]
+        found = pool.map(_three_levels, roots, self, rows, self.pairs(rows), label=label)
+        return np.concatenate(found)
 
     def sums(self, rows: Array, firsts: Array, count: int) -> Array:
-        candidates = self.candidates
-        return pair_sums(
-            firsts,
-            int(count),
-            candidates.bins[rows],
-            self.loads[rows],
-            candidates.walk,
-            candidates.sizes,
-        )
+        bins, walk, offsets = self.candidates.bins, self.candidates.walk, self.candidates.offsets
+        return pair_sums(firsts, int(count), bins[rows], self.loads[rows], walk, offsets)
 
     def whole(self, rows: Array) -> Array:
         return self.sums(rows, np.zeros((len(rows), 1), np.uint32), 1)[0]
@@ -102,20 +83,17 @@ class Search:
 
 
 def _two_levels(roots: Array, search: Search, rows: Array) -> Array:
-    candidates = search.candidates
-    f = candidates.feature[roots[0]]
+    candidates, f = search.candidates, search.candidates.feature[roots[0]]
     first, moves = candidates.offsets[f], candidates.walk[roots]
     moves[:, BIN] -= first
-    pairs = search.sums(
-        rows, candidates.bins[rows, f : f + 1] - np.uint32(first), candidates.features[f].size
-    )
+    own_bins = candidates.bins[rows, f : f + 1] - np.uint32(first)
+    pairs = search.sums(rows, own_bins, candidates.features[f].size)
     return two_level_values(pairs, pairs.sum(axis=0), moves, search.min_leaf)
 
 
 def _three_levels(roots: Array, search: Search, rows: Array, everything: Array) -> Array:
     """From one root split to the next few rows change sides, so the tables are only updated."""
-    values = np.full(len(roots), NOT_ALLOWED)
-    pairs = np.zeros_like(everything)
+    values, pairs = np.full(len(roots), NOT_ALLOWED), np.zeros_like(everything)
     left = np.zeros(len(rows), bool)
     for j, split in enumerate(roots):
         checkpoint()
@@ -125,19 +103,13 @@ def _three_levels(roots: Array, search: Search, rows: Array, everything: Array) 
         for moved, update in ((now & ~left, np.add), (left & ~now, np.subtract)):
             if moved.any():
                 update(pairs, search.pairs(rows[moved]), out=pairs)
-        values[j], left = (
-            search.best_two_levels(pairs) + search.best_two_levels(everything - pairs),
-            now,
-        )
+        values[j] = search.best_two_levels(pairs) + search.best_two_levels(everything - pairs)
+        left = now
     return values
 
 
 def expected_seconds(candidates: Candidates, depth: int, arms: int) -> float:
     """On one core, roughly."""
     exact = min(depth, EXACT_DEPTH)
-    return (
-        SECONDS_A_STEP
-        * (arms + 1)
-        * float(len(candidates.walk)) ** exact
-        * (2 ** (depth - exact + 1) - 1)
-    )
+    searches = 2 ** (depth - exact + 1) - 1
+    return SECONDS_A_STEP * (arms + 1) * float(len(candidates.walk)) ** exact * searches

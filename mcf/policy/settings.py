@@ -2,11 +2,10 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any, Literal, get_args
 
-from mcf.config import Keywords, Names, check_count, check_share
-from mcf.problems import check_choice
+from mcf.config import Keywords, Names
+from mcf.problems import check_amount, check_choice, check_count, check_share
 
 Method = Literal["policy_tree", "best_policy_score"]
 MAX_DEPTH = 8
@@ -35,25 +34,19 @@ class PolicySettings(Keywords):
     other_max_shares: Any = None
     other_budget: float | None = None
 
-    gen_seed: int = 0
-
     def __post_init__(self) -> None:
         super().__post_init__()
         check_choice("gen_method", self.gen_method, get_args(Method))
-        check_count("gen_seed", self.gen_seed, 0)
         check_count("pt_depth", self.pt_depth, 0)
         if self.pt_depth > MAX_DEPTH:
             raise ValueError(f"pt_depth can be at most {MAX_DEPTH}, not {self.pt_depth}.")
         for name in ("pt_no_of_evalupoints", "pt_min_leaf_size"):
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name), 1)
-        features = self.var_x_name_ord + self.var_x_name_unord
-        if len(set(features)) < len(features):
+        if len(self.ordered) < len(self.var_x_name_ord + self.var_x_name_unord):
             raise ValueError("A feature is named twice in var_x_name_ord and var_x_name_unord.")
-        if self.gen_method == "policy_tree" and self.pt_depth and not features:
-            raise ValueError(
-                "Name the features that the rule may use in var_x_name_ord or var_x_name_unord."
-            )
+        if self.gen_method == "policy_tree" and self.pt_depth and not self.ordered:
+            raise ValueError("Name the rule's features in var_x_name_ord or var_x_name_unord.")
         if self.bps_alpha is not None:
             check_share("bps_alpha", self.bps_alpha)
             if self.gen_method != "best_policy_score":
@@ -61,15 +54,10 @@ class PolicySettings(Keywords):
         if len(self.var_polscore_name) == 1:
             raise ValueError("var_polscore_name needs a column for each arm, so at least two.")
         if self.other_budget is not None:
-            if not isinstance(self.other_budget, Real) or not 0 <= self.other_budget < float("inf"):
-                raise ValueError(
-                    f"other_budget must be a number of 0 or more, not {self.other_budget!r}."
-                )
+            check_amount("other_budget", self.other_budget)
             if self.other_costs_of_treat is None:
                 raise ValueError("A budget needs the arms' costs in other_costs_of_treat.")
 
     @property
     def ordered(self) -> dict[Hashable, bool]:
-        return dict.fromkeys(self.var_x_name_ord, True) | dict.fromkeys(
-            self.var_x_name_unord, False
-        )
+        return {x: x in self.var_x_name_ord for x in self.var_x_name_ord + self.var_x_name_unord}

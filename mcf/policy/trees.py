@@ -8,29 +8,27 @@ import numpy as np
 from scipy.optimize import LinearConstraint, milp
 
 from mcf.data.grid import Array
-from mcf.estimator.memory import bytes_available
+from mcf.estimator.memory import require_memory
 from mcf.parallel import Pool
 from mcf.policy.candidates import FULL_SEARCH_LEVELS, Candidates
 from mcf.policy.limits import CANNOT_BE_MET, SLACK, Limits, price_search
 from mcf.policy.nodes import Leaf, Node, Split
+from mcf.policy.rules import TreeRule
 from mcf.policy.search import EXACT_DEPTH, Branch, Search, expected_seconds
 from mcf.policy.settings import PolicySettings
 from mcf.policy.task import Task
 from mcf.problems import SearchWarning, listing, warn
 
 PRICE_ROUNDS = 25
-LONG_SECONDS = 300
+LONG_MINUTES = 5
 SHORTER = "Lower pt_depth or pt_no_of_evalupoints, or use fewer features."
 
 
-def learn_tree(
-    task: Task, settings: PolicySettings, pool: Pool
-) -> tuple[Node, Candidates, list[str]]:
-    """The tree, its candidate splits, and any reasons why it is not proven optimal."""
+def learn_tree(task: Task, settings: PolicySettings, pool: Pool) -> TreeRule:
     depth, reward, limits = settings.pt_depth, task.reward, task.limits
     points = settings.pt_no_of_evalupoints or (100 if depth <= 2 else 24)
     candidates = Candidates(task.frame, settings.ordered, points, reward)
-    _check_size(candidates, depth, task, pool)
+    _check_size(candidates, depth, task, pool.workers)
     min_leaf = settings.pt_min_leaf_size or max(1, len(task) // 100)
     search = Search(candidates, np.insert(reward, 0, 1, axis=1), min_leaf)
 
@@ -40,41 +38,27 @@ def learn_tree(
         tree, arm = _within_limits(search, tree, depth, limits, pool)
         caveats.append("the limits bind, and are met through shadow prices")
     if depth > EXACT_DEPTH:
-        caveats.append(
-            f"beyond depth {EXACT_DEPTH}, each split looks only {EXACT_DEPTH} levels ahead"
-        )
+        caveats.append(f"each split looks only {EXACT_DEPTH} levels ahead")
     if depth and (thinned := [f.reader.name for f in candidates.features if f.is_thinned]):
-        caveats.append(
-            f"of features with over {FULL_SEARCH_LEVELS} levels ({listing(thinned)}), only some "
-            "groupings were tried"
-        )
-    return _described(tree, arm, candidates, task), candidates, caveats
+        features = f"features with over {FULL_SEARCH_LEVELS} levels ({listing(thinned)})"
+        caveats.append(f"of {features}, only some groupings were tried")
+    among = f"trees of depth {depth}, over {len(candidates.walk):,} candidate splits"
+    verdict = f"Not proven optimal: {'; '.join(caveats)}."
+    remarks = [verdict if caveats else f"Optimal on these rows among {among}."]
+    root, readers = _described(tree, arm, candidates, task), [f.reader for f in candidates.features]
+    return TreeRule(arms=task.arms.labels, remarks=remarks, tree=root, features=readers)
 
 
-def _check_size(candidates: Candidates, depth: int, task: Task, pool: Pool) -> None:
-    arms, splits, workers = len(task.arms.labels), len(candidates.walk), pool.workers or 1
-    firsts = (
-        candidates.offsets[-1]
-        if depth >= 3
-        else np.diff(candidates.offsets).max(initial=0) * (depth == 2)
-    )
+def _check_size(candidates: Candidates, depth: int, task: Task, workers: int) -> None:
+    arms, splits, bins = len(task.arms.labels), len(candidates.walk), np.diff(candidates.offsets)
+    firsts = bins.sum() if depth >= 3 else bins.max(initial=0) * (depth == 2)
     needed = 8.0 * (arms + 1) * firsts * splits * (1 + 4 * workers)
-    if needed > 1e8 and needed > bytes_available():
-        raise ValueError(
-            f"A search over {splits:,} splits needs about {needed / 1e9:.0f} GB, more than is "
-            f"available. {SHORTER}"
-        )
-    seconds = (
-        expected_seconds(candidates, depth, arms)
-        / workers
-        * (PRICE_ROUNDS if len(task.limits.room) else 1)
-    )
-    if seconds > LONG_SECONDS:
-        warn(
-            f"A depth of {depth} over {splits:,} splits may take about {seconds / 60:,.0f} "
-            f"minutes. {SHORTER}",
-            SearchWarning,
-        )
+    require_memory(needed, f"A search over {splits:,} splits", SHORTER)
+    searches = PRICE_ROUNDS if len(task.limits.room) else 1
+    minutes = searches * expected_seconds(candidates, depth, arms) / workers / 60
+    if minutes > LONG_MINUTES:
+        search = f"A depth of {depth} over {splits:,} splits"
+        warn(f"{search} may take about {minutes:,.0f} minutes. {SHORTER}", SearchWarning)
 
 
 def _best_arms(tree: Branch, reward: Array) -> Array:
@@ -94,16 +78,11 @@ def _within_limits(
         trees.append(replace(search, loads=np.insert(charged, 0, 1, axis=1)).tree(depth, pool))
         return _best_arms(trees[-1], charged)
 
-    for _ in price_search(reward, limits, choose, PRICE_ROUNDS):
-        pass
+    price_search(reward, limits, choose, PRICE_ROUNDS)
     trees += _best_single_split(search, limits) if depth and len(search.candidates.walk) else []
-    allowed = [
-        (tree, arm) for tree in trees if (arm := _allowed_arms(tree, reward, limits)) is not None
-    ]
+    allowed = [(t, arm) for t in trees if (arm := _allowed_arms(t, reward, limits)) is not None]
     if not allowed:
-        raise ValueError(
-            f"{CANNOT_BE_MET} by any tree that was found. Loosen one, or raise pt_depth."
-        )
+        raise ValueError(f"{CANNOT_BE_MET} by any tree found. Loosen one, or raise pt_depth.")
     return max(allowed, key=lambda pair: reward[free.rows, pair[1]].sum())
 
 
@@ -118,26 +97,18 @@ def _best_single_split(search: Search, limits: Limits) -> Iterator[Branch]:
         allowed = large & (totals[1:] <= limits.room[:, None] + SLACK).all(axis=0)
         values = np.maximum(values, np.where(allowed, totals[0], -np.inf))
     if np.isfinite(values.max()):
-        goes_left = search.candidates.goes_left(int(values.argmax()), rows)
-        yield Branch(
-            rows, int(values.argmax()), (Branch(rows[goes_left]), Branch(rows[~goes_left]))
-        )
+        goes_left = search.candidates.goes_left(split := int(values.argmax()), rows)
+        yield Branch(rows, split, (Branch(rows[goes_left]), Branch(rows[~goes_left])))
 
 
 def _allowed_arms(tree: Branch, reward: Array, limits: Limits) -> Array | None:
     leaves, arms = tree.leaves(), reward.shape[1]
     value = np.concatenate([reward[rows].sum(axis=0) for rows in leaves])
     use = np.hstack([limits.use[:, rows].sum(axis=1) for rows in leaves])
-    constraints = [
-        LinearConstraint(use, ub=limits.room + SLACK),
-        LinearConstraint(np.kron(np.eye(len(leaves)), np.ones(arms)), 1, 1),
-    ]
-    found = milp(
-        -value / (np.abs(value).max() or 1),
-        constraints=constraints,
-        integrality=np.ones(len(value)),
-        bounds=(0, 1),
-    )
+    one_each = LinearConstraint(np.kron(np.eye(len(leaves)), np.ones(arms)), 1, 1)
+    constraints = [LinearConstraint(use, ub=limits.room + SLACK), one_each]
+    loss = -value / (np.abs(value).max() or 1)
+    found = milp(loss, constraints=constraints, integrality=1, bounds=(0, 1))
     if not found.success:
         return None
     arm = np.zeros(len(reward), int)
@@ -164,21 +135,15 @@ def _described(tree: Branch, arm: Array, candidates: Candidates, task: Task) -> 
         if shorter := _applied(side, tree.rows, arm, candidates):  # this split changes nothing
             return _described(shorter, arm, candidates, task)
     f = int(candidates.feature[tree.split])
-    feature = candidates.features[f]
+    feature, cuts = candidates.features[f], candidates.features[f].cuts
     left = candidates.left_bins(tree.split)[candidates.offsets[f] : candidates.offsets[f + 1]]
-    present = np.flatnonzero(left[: len(feature.cuts) + 1])
+    present = np.flatnonzero(left[: len(cuts) + 1])
     saw_gaps = feature.has_gaps and (feature.bins[tree.rows] == feature.size - 1).any()
-    missing_left = bool(
-        left[-1] if saw_gaps else len(tree.sides[0].rows) >= len(tree.sides[1].rows)
-    )
+    missing_left = bool(left[-1] if saw_gaps else 2 * len(tree.sides[0].rows) >= len(tree.rows))
     sides = [_described(side, arm, candidates, task) for side in tree.sides]
     if not feature.reader.ordered:
         return Split(f, present.tolist(), missing_left, *sides)
     if not len(present):  # only the missing go left
         return Split(f, None, False, *sides[::-1])
-    return Split(
-        f,
-        float(feature.cuts[present[-1]]) if present[-1] < len(feature.cuts) else None,
-        missing_left,
-        *sides,
-    )
+    threshold = float(cuts[present[-1]]) if present[-1] < len(cuts) else None
+    return Split(f, threshold, missing_left, *sides)

@@ -11,9 +11,8 @@ MOST_SENTENCES = 9
 
 
 def _interval(lower: float, upper: float) -> str:
-    if not np.isfinite(upper - lower):
-        return "the data cannot bound it"
-    return f"95% interval {number(lower)} to {number(upper)}"
+    bounded = f"95% interval {number(lower)} to {number(upper)}"
+    return bounded if np.isfinite(upper - lower) else "the data cannot bound it"
 
 
 def average_effects(estimates: Estimates, compliers: bool) -> Iterator[str]:
@@ -23,25 +22,17 @@ def average_effects(estimates: Estimates, compliers: bool) -> Iterator[str]:
         if np.isnan(row.estimate):
             yield f"{start} has an effect on {row.outcome} that {row.note}."
         elif row.lower <= 0 <= row.upper:
-            yield (
-                f"{start} has no clear effect on {row.outcome}: the estimate is "
-                f"{number(row.estimate)} ({_interval(row.lower, row.upper)})."
-            )
+            found = f"{number(row.estimate)} ({_interval(row.lower, row.upper)})"
+            yield f"{start} has no clear effect on {row.outcome}: the estimate is {found}."
         else:
-            verb = "raises" if row.estimate > 0 else "lowers"
-            lower, upper = sorted([abs(row.lower), abs(row.upper)])
-            yield (
-                f"{start} {verb} {row.outcome} by {number(abs(row.estimate))} on average "
-                f"({_interval(lower, upper)})."
-            )
+            verb, size = "raises" if row.estimate > 0 else "lowers", number(abs(row.estimate))
+            interval = _interval(*sorted([abs(row.lower), abs(row.upper)]))
+            yield f"{start} {verb} {row.outcome} by {size} on average ({interval})."
     if len(table) > MOST_SENTENCES:
         yield f"The other {len(table) - MOST_SENTENCES} average effects are in the table below."
 
 
 def policy_value(gains: Estimates) -> str:
-    row = next(gains.to_frame().itertuples())
-    return (
-        f"{gains.title}: against {row.against}, the "
-        f"{gains.layout.value[0].lower()}{gains.layout.value[1:]} "
-        f"is {number(row.estimate)} ({_interval(row.lower, row.upper)})."
-    )
+    row, change = next(gains.to_frame().itertuples()), gains.layout.value.removeprefix("Change")
+    found = f"{number(row.estimate)} ({_interval(row.lower, row.upper)})"
+    return f"{gains.title}: against {row.against}, the change{change} is {found}."

@@ -1,40 +1,52 @@
-"""Fills the page's template, with everything escaped."""
+"""A page of sections, and its template, in which everything is escaped."""
 
-from __future__ import annotations
-
-import os
-from collections.abc import Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING
+import io
+from base64 import b64encode
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
 
 import jinja2
+import pandas as pd
 
-from mcf.effects.groups import Column
-from mcf.report.sections import Contents
-
-if TYPE_CHECKING:
-    from mcf.policy import OptimalPolicy
-    from mcf.results import Results
+from mcf.plots.style import fresh_figures
+from mcf.tables import as_html
 
 
-def write_report(
-    results: Results,
-    path: str | os.PathLike[str],
-    groups: Sequence[Column] | None,
-    policy: OptimalPolicy | None,
-    title: str | None,
-) -> None:
-    target, config = Path(path).expanduser(), results.population.study.config
-    if not target.parent.is_dir():
-        raise FileNotFoundError(
-            f"There is no folder {str(target.parent)!r} to write the report in."
-        )
-    contents = Contents(results, groups, policy)
+@dataclass
+class Section:
+    heading: str
+    blocks: list[tuple[str, str, str]] = field(default_factory=list)  # kind, content, caption
+
+    def say(self, *sentences: str) -> None:
+        self.blocks.append(("text", " ".join(sentences), ""))
+
+    def code(self, *lines: str) -> None:
+        self.blocks.append(("code", "\n".join(lines), ""))
+
+    def table(self, frame: pd.DataFrame, caption: str) -> None:
+        self.blocks.append(("table", as_html(frame), caption))
+
+    def figure(self, plot: Callable[..., Any], **options: Any) -> None:
+        with fresh_figures():
+            ax = plot(**options)
+        ax.figure.savefig(image := io.BytesIO(), format="png", dpi=130)
+        title = ax.get_title("left").replace(r"\$", "$")
+        self.blocks.append(("figure", b64encode(image.getvalue()).decode(), title))
+
+    def show(self, result: Any) -> None:
+        self.figure(result.plot)
+        self.table(result.to_frame(), result.title)
+
+    def attempt(self, compute: Callable[..., Any], **options: Any) -> Any:
+        """A method that does not apply says why, and the rest of the report stands."""
+        try:
+            return compute(**options)
+        except ValueError as refusal:
+            self.say(f"Not available: {refusal}")
+            return None
+
+
+def render(**content: Any) -> str:
     environment = jinja2.Environment(loader=jinja2.PackageLoader("mcf", "report"), autoescape=True)
-    page = environment.get_template("template.html").render(
-        title=title or f"Effects of {config.var_d_name}",
-        findings=contents.findings,
-        sections=contents.sections,
-        instrument=config.var_iv_name,
-    )
-    target.write_text(page, encoding="utf-8")
+    return environment.get_template("template.html").render(content)

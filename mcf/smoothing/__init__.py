@@ -1,16 +1,7 @@
 """The sparse additive model, shared by centering and the guide."""
 
-from mcf.smoothing.families import GAMMA, GAUSSIAN, LOGISTIC
-from mcf.smoothing.fitting import Problem, fit_additive, fit_trend, promising_features
+from mcf.smoothing.fitting import fit_additive, fit_trend, promising_features
 from mcf.smoothing.model import AdditiveModel
+from mcf.smoothing.problem import Problem
 
-__all__ = [
-    "GAMMA",
-    "GAUSSIAN",
-    "LOGISTIC",
-    "AdditiveModel",
-    "Problem",
-    "fit_additive",
-    "fit_trend",
-    "promising_features",
-]
+__all__ = ["AdditiveModel", "Problem", "fit_additive", "fit_trend", "promising_features"]

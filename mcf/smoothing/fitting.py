@@ -1,22 +1,24 @@
 """Fits the additive model: propose terms, take a Newton step with learnt priors, and repeat."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
 
-from mcf.data.grid import Array, Grid, Index
-from mcf.parallel import checkpoint
+from mcf.data.grid import Array, Index
 from mcf.smoothing.evidence import maximise_evidence
-from mcf.smoothing.families import GAUSSIAN, Family
+from mcf.smoothing.families import GAUSSIAN
 from mcf.smoothing.levels import LevelEffects
 from mcf.smoothing.model import AdditiveModel, Basis
-from mcf.smoothing.search import DENSE_LEVELS, LENIENT, STRICT, Evidence, Search
+from mcf.smoothing.problem import Problem
+from mcf.smoothing.products import hidden_products, product_terms, retuned_terms
+from mcf.smoothing.search import DENSE_LEVELS, STRICT, Evidence, Search
 from mcf.smoothing.shapes import Column, Shape, Term
 
 ROUNDS = 7
 NEWTON_STEPS = 8
+LARGEST_STEP = 30  # on the scale of the link, whose exponential must not overflow
 MAX_COLUMNS = 400
 TREND_SPREAD = 0.15  # the prior standard deviation of a trend, beside a noise of one
 RANGE_ROWS = 20_000
@@ -24,73 +26,46 @@ RANGE_ROWS = 20_000
 PROGRESS, SETTLED = 5.0, 2.0
 
 
-@dataclass(frozen=True)
-class Problem:
-    """link(target) = level(x) + Σ_r multipliers[r] × effect_r(x); either part may be absent.
-
-    The target should be of order one. The model's roles are the level, then the effects.
-    """
-
-    codes: Array
-    grid: Grid
-    target: Array
-    weight: Array
-    cluster: Array
-    family: Family = GAUSSIAN
-    level: bool = True
-    multipliers: Array | None = None  # (rows, effects)
-    strict_level: bool = False
-
-
 def fit_additive(problem: Problem, products: bool = True) -> AdditiveModel:
-    fit = _Fit(problem)
+    fit, sample = _Fit(problem), problem.sample
     fit.add(fit.main_terms(lines_only=True))
     fit.settle(3)
     first_pass = fit.model()
     # The first pass's predictions become features, which lets the model learn its own link.
-    predictions = first_pass.predict(problem.codes)
-    index = Index.of(predictions)
-    grid = problem.grid.with_indices(first_pass.roles)
-    fit.search = Search(
-        index.append(problem.codes, predictions), grid, problem.cluster, first_pass.roles
-    )
+    predictions = first_pass.predict(sample.codes)
+    index, grid = Index.of(predictions), sample.grid.with_indices(fit.roles)
+    fit.search = Search(index.append(sample.codes, predictions), grid, sample.cluster, fit.roles)
     for round_ in range(ROUNDS):
         proposals = [fit.main_terms(lines_only=False)]
         if products:
-            proposals.append(fit.search.product_terms(fit.evidence, fit.terms))
-        proposals += [
-            fit.search.retuned_terms(role, fit.information * z**2, fit.terms)
-            for role, z in zip(fit.evidence, fit.multipliers, strict=True)
-        ]
+            proposals.append(product_terms(fit.search, fit.evidence, fit.terms))
+        for evidence, z in zip(fit.evidence, fit.multipliers, strict=True):
+            proposals.append(retuned_terms(fit.search, evidence, fit.information * z**2, fit.terms))
         if products and round_ == 0:
-            proposals += map(fit.search.hidden_products, fit.evidence)
+            proposals += [hidden_products(fit.search, evidence) for evidence in fit.evidence]
         if not fit.add(chain(*proposals)):
             break
         fit.step()
         if fit.movement < PROGRESS and round_ > 0:
             break
-        if fit.movement > len(problem.target) / 20:  # less noise may now show more
+        if fit.movement > len(sample) / 20:  # less noise may now show more
             fit.search.barren.clear()
     fit.settle(NEWTON_STEPS)
     model = fit.model()
-    if (model.basis.feature < len(problem.grid)).all():
+    if (model.basis.feature < len(sample.grid)).all():
         return model
     return replace(model, first_pass=first_pass, index=index)
 
 
 def fit_trend(problem: Problem) -> AdditiveModel:
     """Every feature's line, or its levels, under one fixed and cautious prior."""
-    fit, grid = _Fit(problem), problem.grid
+    fit, grid = _Fit(problem), problem.sample.grid
     shapes = [Shape(f, "line") for f in np.flatnonzero(grid.ordered).tolist()]
     for f in np.flatnonzero(~grid.ordered & (grid.size <= DENSE_LEVELS)).tolist():
         shapes += fit.search.shapes.levels(f)
-    columns = tuple((shape,) for shape in shapes[: MAX_COLUMNS // fit.roles])
-    precision = len(grid) / TREND_SPREAD**2
-    fit.terms += [
-        Term(role, columns, 0, precision, 0, np.zeros(len(columns)))
-        for role in range(fit.roles)
-        if columns
-    ]
+    if columns := tuple((shape,) for shape in shapes[: MAX_COLUMNS // fit.roles]):
+        precision, start = len(grid) / TREND_SPREAD**2, np.zeros(len(columns))
+        fit.terms += [Term(role, columns, 0, precision, 0, start) for role in range(fit.roles)]
     fit.step()
     return fit.model()
 
@@ -105,30 +80,27 @@ def promising_features(problem: Problem) -> Array:
 class _Fit:
     def __init__(self, problem: Problem) -> None:
         self.problem, self.family = problem, problem.family
-        rows = len(problem.target)
+        sample, grid, rows = problem.sample, problem.sample.grid, len(problem.target)
         # Scaled to Kish's effective sample size, so that the evidence is not overstated.
-        self.weight = problem.weight * problem.weight.sum() / (problem.weight @ problem.weight)
-        effects = np.empty((rows, 0)) if problem.multipliers is None else problem.multipliers
-        self.multipliers = np.vstack([np.ones((int(problem.level), rows)), effects.T])
-        self.roles = len(self.multipliers)
-        self.standards = [STRICT if problem.strict_level else LENIENT] * problem.level
-        self.standards += [STRICT] * effects.shape[1]
-        self.search = Search(problem.codes, problem.grid, problem.cluster)
+        self.weight = sample.weight * sample.weight.sum() / (sample.weight @ sample.weight)
+        levels = [problem.level] if problem.level else []
+        self.multipliers = np.vstack([np.ones((len(levels), rows)), problem.multipliers.T])
+        self.standards = levels + [STRICT] * problem.multipliers.shape[1]
+        self.roles = len(self.standards)
+        self.search = Search(sample.codes, grid, sample.cluster)
         self.terms = [Term(role, ((),), 0, 1e-3, 0, np.zeros(1)) for role in range(self.roles)]
         self.tried: set[tuple[int, tuple[Column, ...]]] = set()
         self.level_effects = [
-            LevelEffects(role, int(feature), self.search.shapes.width)
-            for feature in np.flatnonzero(
-                ~problem.grid.ordered & (problem.grid.size > DENSE_LEVELS)
-            )
+            LevelEffects(role, feature, self.search.shapes.width)
+            for feature in np.flatnonzero(~grid.ordered & (grid.size > DENSE_LEVELS)).tolist()
             for role in range(self.roles)
         ]
         self.offset, self.freedom, self.movement = np.zeros(rows), 0.0, np.inf
-        start = self.family.start(np.average(problem.target, weights=self.weight)) * problem.level
+        start = self.family.start(np.average(problem.target, weights=self.weight)) * len(levels)
         self.terms[0].coefficients = np.array([start])
         self.covariance = np.zeros((self.roles, self.roles))
         self._move_to(np.full(rows, start))
-        if problem.multipliers is not None:
+        if problem.treated is not None:
             self.step()
 
     def _move_to(self, link: Array) -> None:
@@ -179,21 +151,15 @@ class _Fit:
             self.step()
 
     def step(self) -> None:
-        checkpoint()
         before = self.link
         self._update_level_effects()
         basis, old = self.search.shapes.basis(self.terms), self._coefficients()
         gram, gradient = self._normal_equations(basis)
         sizes = [len(term.columns) for term in self.terms]
         group = np.repeat(np.arange(len(sizes)), sizes)
-        posterior = maximise_evidence(
-            gram,
-            gradient + gram @ old,
-            group,
-            np.array([term.precision for term in self.terms]),
-            np.array([term.caution for term in self.terms]),
-        )
-        functions = basis.combine(self.search.codes, posterior.coefficients, self.roles)
+        precision, caution = np.transpose([(term.precision, term.caution) for term in self.terms])
+        posterior = maximise_evidence(gram, gradient + gram @ old, group, precision, caution)
+        functions = basis.combine(self.search.codes, posterior.coefficients)
         change = np.einsum("ir,ri->i", functions, self.multipliers) + self.offset - self.link
         length = self._step_length(change)
         new = old + length * (posterior.coefficients - old)
@@ -239,15 +205,13 @@ class _Fit:
         def loss(length: float) -> float:
             return self.weight @ self.family.loss(self.problem.target, self.link + length * change)
 
-        length, allowed = 1.0, loss(0) + 2 * len(self.terms)
-        while length > 0.01 and not (
-            np.abs(change).max() * length < 30 and loss(length) <= allowed
-        ):
+        length, largest, allowed = 1.0, np.abs(change).max(), loss(0) + 2 * len(self.terms)
+        while length > 0.01 and not (largest * length < LARGEST_STEP and loss(length) <= allowed):
             length /= 2
         return length
 
     def _coefficients(self) -> Array:
-        return np.concatenate([t.coefficients for t in self.terms if t.coefficients is not None])
+        return np.concatenate([term.coefficients for term in self.terms])
 
     def model(self) -> AdditiveModel:
         basis = self.search.shapes.basis(self.terms)

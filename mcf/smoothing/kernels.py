@@ -8,66 +8,70 @@ from mcf.data.grid import Array
 # The columns of `scan`'s result. Statistics are squared z-scores.
 LINEAR, BEND, LOW, HIGH, SINGLE, LEVEL, SPREAD = range(7)
 KNOTS = 12
+BLOCK = 2048  # rows whose design matrix stays in the cache
 LEAST_INFORMATION = 3.0  # a shape must rest on about this many rows
 
 
-@kernel
-def evaluate(codes: Array, tables: Array, feature: Array, factors: Array) -> Array:
-    """(columns, rows): each column is the product of the tables that its factors name."""
-    looked_up = np.empty((len(tables), codes.shape[1]), np.float32)
+@helper
+def _design(codes: Array, start: int, tables: Array, feature: Array, factors: Array) -> Array:
+    rows = min(BLOCK, codes.shape[1] - start)
+    looked_up = np.empty((len(tables), rows), np.float32)
     for shape in range(len(tables)):
-        table, column, out = tables[shape], codes[feature[shape]], looked_up[shape]
-        for i in range(len(out)):
+        table, column, out = tables[shape], codes[feature[shape], start:], looked_up[shape]
+        for i in range(rows):
             out[i] = table[column[i]]
-    design = np.ones((len(factors), codes.shape[1]), np.float32)
+    design = np.ones((len(factors), rows), np.float32)
     for c in range(len(factors)):
         out = design[c]
         for shape in factors[c]:
             if shape >= 0:
                 values = looked_up[shape]
-                for i in range(len(out)):
+                for i in range(rows):
                     out[i] *= values[i]
     return design
 
 
 @kernel
-def add_up(design: Array, coefficients: Array, role: Array, roles: int) -> Array:
+def evaluate(codes: Array, start: int, tables: Array, feature: Array, factors: Array) -> Array:
+    """(columns, a block of rows): each column is the product of the tables in its factors."""
+    return _design(codes, start, tables, feature, factors)
+
+
+@kernel
+def add_up(
+    codes: Array, tables: Array, feature: Array, factors: Array, role: Array, coefficients: Array
+) -> Array:
     """(roles, rows). Unlike BLAS, this rounds a row's sum alike among any other rows."""
-    sums = np.zeros((roles, design.shape[1]))
-    for c in range(len(design)):
-        out, values, coefficient = sums[role[c]], design[c], coefficients[c]
-        for i in range(len(out)):
-            out[i] += coefficient * values[i]
+    sums = np.zeros((role.max() + 1, codes.shape[1]))
+    for start in range(0, codes.shape[1], BLOCK):
+        design = _design(codes, start, tables, feature, factors)
+        for c in range(len(design)):
+            out, values, coefficient = sums[role[c], start:], design[c], coefficients[c]
+            for i in range(len(values)):
+                out[i] += coefficient * values[i]
     return sums
 
 
 @kernel
 def scan(
-    codes: Array,
-    ordered: Array,
-    size: Array,
-    value: Array,
-    score: Array,
-    variance: Array,
-    beyond_line: bool,
+    codes: Array, ordered: Array, size: Array, value: Array, g: Array, v: Array, beyond_line: bool
 ) -> Array:
-    """Score tests of what each feature's shapes would add, given each row's score and its variance.
+    """Score tests of what each feature's shapes would add, from rows' scores g with variances v.
 
     LINEAR: the line. BEND: the best ramp (beyond the line, or alone), from code LOW to code HIGH.
     SINGLE: the best indicator of one code, LEVEL. SPREAD: all levels at once, as one z-score.
     """
     found = np.zeros((len(codes), 7))
-    least = LEAST_INFORMATION * variance.sum() / len(variance)
+    least = LEAST_INFORMATION * v.sum() / len(v)
     for f in range(len(codes)):
         cells = np.zeros((size[f], 2))
         column = codes[f]
         for i in range(len(column)):
-            cells[column[i], 0] += score[i]
-            cells[column[i], 1] += variance[i]
+            cells[column[i], 0] += g[i]
+            cells[column[i], 1] += v[i]
         _test_levels(cells, 1 if ordered[f] else size[f], least, found[f])
         if ordered[f] and size[f] > 2:
-            scratch = np.zeros((size[f], 6))
-            _test_ramps(cells, value[f], scratch, least, beyond_line, found[f])
+            _test_ramps(cells, value[f], np.zeros((size[f], 6)), least, beyond_line, found[f])
     return found
 
 

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcf.data.grid import Array, Index
-from mcf.smoothing.kernels import add_up, evaluate
-
-BLOCK = 2048  # rows whose design matrix stays in the cache
+from mcf.parallel import checkpoint
+from mcf.smoothing.kernels import BLOCK, add_up, evaluate
 
 
 @dataclass(frozen=True)
@@ -22,17 +21,16 @@ class Basis:
 
     def blocks(self, codes: Array) -> Iterator[tuple[slice, Array]]:
         """The design matrix (columns, rows), a few rows at a time."""
-        used, feature = np.unique(self.feature, return_inverse=True)
+        codes = np.ascontiguousarray(codes)
         for start in range(0, codes.shape[1], BLOCK):
-            rows = slice(start, start + BLOCK)
-            yield rows, evaluate(codes[used, rows], self.tables, feature, self.factors)
+            checkpoint()
+            design = evaluate(codes, start, self.tables, self.feature, self.factors)
+            yield slice(start, start + BLOCK), design
 
-    def combine(self, codes: Array, coefficients: Array, roles: int) -> Array:
+    def combine(self, codes: Array, coefficients: Array) -> Array:
         """(rows, roles): the value of each function."""
-        values = np.empty((codes.shape[1], roles))
-        for rows, design in self.blocks(codes):
-            values[rows] = add_up(design, coefficients, self.role, roles).T
-        return values
+        sums = add_up(codes, self.tables, self.feature, self.factors, self.role, coefficients)
+        return np.ascontiguousarray(sums.T)
 
 
 @dataclass(frozen=True)
@@ -54,17 +52,17 @@ class AdditiveModel:
 
     def predict(self, codes: Array) -> Array:
         """(rows, roles), on the scale of the link."""
-        values = self.basis.combine(self._extended(codes), self.coefficients, self.roles)
-        return values.clip(*self.bounds)
+        return self.basis.combine(self._extended(codes), self.coefficients).clip(*self.bounds)
 
     def uncertainty(self, codes: Array) -> Array:
         """(rows, roles, roles): the posterior covariance of `predict(codes)`."""
-        role, ones = self.basis.role, np.ones(len(self.coefficients))
+        own = self.basis.role == np.arange(self.roles)[:, None]
         found = np.empty((codes.shape[1], self.roles, self.roles))
         for rows, design in self.basis.blocks(self._extended(codes)):
-            for r in range(self.roles):
-                products = self.covariance[:, role == r] @ design[role == r] * design
-                found[rows, r] = add_up(products.astype(np.float32), ones, role, self.roles).T
+            for r, mine in enumerate(own):
+                products = self.covariance[:, mine] @ design[mine] * design
+                # Single precision hides how BLAS rounds a row differently among other rows.
+                found[rows, r] = (own @ products).T.astype(np.float32)
         return found
 
     def _extended(self, codes: Array) -> Array:

@@ -1,7 +1,8 @@
 """The one-feature functions that the additive model is built from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -40,7 +41,7 @@ class Term:
     caution: float  # a lone column stays while its squared z-score is above this
     precision: float = np.nan
     strength: float = 0.0
-    coefficients: Array | None = None
+    coefficients: Array = field(default_factory=lambda: np.zeros(0))
 
 
 class Shapes:
@@ -61,17 +62,12 @@ class Shapes:
         """Ramps from each quantile to the next. Their outer ends reach past the tails' bulk."""
         below = self.counts(feature)[1:].cumsum()
         shares = (1 - np.cos(np.linspace(0, np.pi, count + 1))) / 4 + np.linspace(0, 0.5, count + 1)
-        knots = sorted(
-            {*(1 + below.searchsorted(np.maximum(shares * below[-1] - 1e-6, 1))).tolist()}
-        )
-        return [
-            Shape(feature, "ramp", low, high) for low, high in zip(knots, knots[1:], strict=False)
-        ]
+        knots = 1 + below.searchsorted(np.maximum(shares * below[-1] - 1e-6, 1))
+        return [Shape(feature, "ramp", *ends) for ends in pairwise(sorted(set(knots.tolist())))]
 
     def levels(self, feature: int) -> list[Shape]:
-        return [
-            Shape(feature, "level", code) for code in self.counts(feature).nonzero()[0].tolist()
-        ]
+        seen = np.flatnonzero(self.counts(feature)).tolist()
+        return [Shape(feature, "level", code) for code in seen]
 
     def table(self, shape: Shape) -> Array:
         if shape not in self._tables:

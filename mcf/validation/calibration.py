@@ -7,13 +7,12 @@ import pandas as pd
 
 from mcf.data.grid import Array
 from mcf.effects import Estimates
-from mcf.effects.aggregates import target_labels
 from mcf.effects.estimates import p_values, t_ratio
 from mcf.effects.inference import gather
+from mcf.effects.labels import target_labels
 from mcf.effects.means import score_means
-from mcf.effects.regression import Design, regress_scores
-from mcf.estimator import Study
-from mcf.estimator.scores import Target
+from mcf.effects.regression import regress_scores
+from mcf.estimator import Study, Target
 from mcf.plots.estimates import Layout
 from mcf.validation.refits import Refits
 
@@ -40,12 +39,11 @@ def calibrate(study: Study, refits: Refits, targets: list[Target]) -> Calibratio
         predicted = target.of(refits.effects)
         rows = (fold >= refits.split.first) & scores.supported(target)
         weight = scores.sample.weight * rows
-        mean = (np.bincount(fold, weight * predicted) / np.bincount(fold, weight).clip(1e-300))[
-            fold
-        ]
+        by_fold = np.bincount(fold, weight * predicted) / np.bincount(fold, weight).clip(1e-300)
+        mean = by_fold[fold]
         centred = np.where(np.abs(predicted - mean) > 1e-9 * np.abs(mean), predicted - mean, 0)
-        parts.append(regress_scores(study, target, Design(rows, np.column_stack([mean, centred]))))
-    labels = target_labels(study, targets, pd.DataFrame({"term": ["mean", "slope"]}))
+        parts.append(regress_scores(study, target, rows, np.column_stack([mean, centred])))
+    labels = target_labels(study, targets, {"term": ["mean", "slope"]})
     return Calibration(**vars(gather(parts, "Calibration", labels, Layout(value="Coefficient"))))
 
 
@@ -66,15 +64,9 @@ def rank_groups(
 def rank_group_effects(
     study: Study, refits: Refits, targets: list[Target], groups: int, among: Array | bool = True
 ) -> Estimates:
+    members = {target: rank_groups(study, refits, target, groups, among) for target in targets}
     arms = study.schema.arms.labels
-    parts = [
-        score_means(study.scores, t, rank_groups(study, refits, t, groups, among), groups, arms)
-        for t in targets
-    ]
-    labels = target_labels(study, targets, pd.DataFrame({"group": range(1, groups + 1)}))
-    return gather(
-        parts,
-        "Effects by rank of predicted effect, out of sample",
-        labels,
-        Layout("Rank group (1 is lowest)"),
-    )
+    parts = [score_means(study.scores, t, member, groups, arms) for t, member in members.items()]
+    labels = target_labels(study, targets, {"group": range(1, groups + 1)})
+    title = "Effects by rank of predicted effect, out of sample"
+    return gather(parts, title, labels, Layout("Rank group (1 is lowest)"))

@@ -25,9 +25,8 @@ class Ranking:
         self.sums = (self.weight * self._over_ties(self.scores)).cumsum() * (self.tie[-1] > 0)
 
     def _over_ties(self, values: Array) -> Array:
-        return (np.bincount(self.tie, self.weight * values) / np.bincount(self.tie, self.weight))[
-            self.tie
-        ]
+        means = np.bincount(self.tie, self.weight * values) / np.bincount(self.tie, self.weight)
+        return means[self.tie]
 
     def _influence(self, slope: Array, rest: Array) -> Array:
         """weight × (slope × score + rest), centred and in the caller's order of rows."""
@@ -45,12 +44,11 @@ class Ranking:
         toc = self.sums / self.share
         emphasis = self.share if weighting == "qini" else 1
         mass = self.weight * emphasis
+        slope = from_here_on(mass / self.share) - mass.sum()
         rest = emphasis * toc - from_here_on(mass * toc / self.share)
         if weighting == "qini":
             rest += from_here_on(self.weight * toc)
-        return float(mass @ toc), self._influence(
-            from_here_on(mass / self.share) - mass.sum(), rest
-        )
+        return float(mass @ toc), self._influence(slope, rest)
 
     def toc(self, q: float) -> tuple[float, Array]:
         """The mean score of the top share `q` less that of all rows, and each row's influence."""

@@ -1,29 +1,24 @@
 """The rank-weighted average treatment effect (RATE) of any ranking, with its standard error."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import methodcaller
-from typing import TYPE_CHECKING, Any, get_args
+from typing import Any, Self, get_args
 
 import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from mcf.config import check_share
-from mcf.data.columns import cluster_codes, complete_numbers
+from mcf.data.columns import aligned, cluster_codes, complete_numbers
 from mcf.data.grid import Array
 from mcf.data.schema import read_weights
 from mcf.effects.estimates import p_values, t_ratio
+from mcf.plots import Axes
 from mcf.plots.curves import plot_toc
-from mcf.problems import check_choice
+from mcf.problems import check_choice, check_share
 from mcf.tables import Table
 from mcf.validation.ranking import Ranking, Weighting
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 FEW_CLUSTERS = 30  # up to here the jackknife replaces its linear approximation
 SHARES = np.arange(1, 21) / 20
@@ -45,25 +40,20 @@ class Rate(Table):
         return "Difference in " * (len(self.priorities) - 1) + f"RATE ({self.target})"
 
     @cached_property
-    def _rankings(self) -> list[Ranking]:
-        return [Ranking(self.scores, priorities, self.weight) for priorities in self.priorities]
+    def _rankings(self) -> list[list[Ranking]]:
+        """Those of all rows; then, for the jackknife, those without each cluster."""
+        left_out = range(self.df + 1 if self.df < FEW_CLUSTERS else 0)
+        kept = (self.cluster != c for c in [-1, *left_out])
+        scores, weight = self.scores, self.weight
+        return [[Ranking(scores[k], p[k], weight[k]) for p in self.priorities] for k in kept]
 
     def _measure(self, statistic: Statistic) -> tuple[float, float]:
         """An estimate and its standard error."""
-        estimate, influence = _difference(statistic, self._rankings)
-        clusters = self.cluster.max() + 1
-        if clusters > FEW_CLUSTERS:
-            sums = np.bincount(self.cluster, influence)
-            return estimate, float(np.sqrt(sums @ sums * clusters / (clusters - 1)))
-        without = [_difference(statistic, rankings)[0] for rankings in self._without_each_cluster]
-        return estimate, float(np.sqrt(np.var(without) * (clusters - 1)))
-
-    @cached_property
-    def _without_each_cluster(self) -> list[list[Ranking]]:
-        kept = (self.cluster != c for c in range(self.cluster.max() + 1))
-        return [
-            [Ranking(self.scores[k], p[k], self.weight[k]) for p in self.priorities] for k in kept
-        ]
+        (estimate, influence), *without = (_difference(statistic, r) for r in self._rankings)
+        if without:
+            return estimate, float(np.sqrt(np.var([value for value, _ in without]) * self.df))
+        sums = np.bincount(self.cluster, influence)
+        return estimate, float(np.sqrt(sums @ sums * (self.df + 1) / self.df))
 
     @cached_property
     def _area(self) -> tuple[float, float]:
@@ -89,18 +79,12 @@ class Rate(Table):
         """Two-sided, against a RATE of zero."""
         return float(p_values(t_ratio(self.estimate, self.se), self.df))
 
-    def __sub__(self, other: Rate) -> Rate:
-        alike = [
-            np.array_equal(getattr(self, name), getattr(other, name))
-            for name in ("scores", "weight", "cluster", "target")
-        ]
-        if not all(alike) or len(self.priorities + other.priorities) != 2:
-            raise ValueError(
-                "Two rankings compare only on the same scores, weights, clusters and target."
-            )
-        return Rate(
-            self.scores, self.priorities + other.priorities, self.target, self.weight, self.cluster
-        )
+    def __sub__(self, other: Self) -> Self:
+        shared = ("scores", "weight", "cluster", "target")
+        alike = all(np.array_equal(getattr(self, name), getattr(other, name)) for name in shared)
+        if not alike or len(self.priorities + other.priorities) != 2:
+            raise ValueError("Rankings compare on the same scores, weights, clusters and target.")
+        return replace(self, priorities=self.priorities + other.priorities)
 
     def _table(self, measured: Iterable[tuple[float, float]], level: float) -> pd.DataFrame:
         check_share("level", level)
@@ -151,9 +135,7 @@ def rate(
     Series are aligned by index; anything else by position.
     """
     check_choice("target", target, get_args(Weighting))
-    frame = _aligned(
-        {"scores": scores, "priorities": priorities, "weights": weights, "clusters": clusters}
-    )
+    frame = _aligned(scores=scores, priorities=priorities, weights=weights, clusters=clusters)
     weight = read_weights(frame, None if weights is None else "weights")
     frame, weight = frame[weight > 0], weight[weight > 0]
     cluster = np.arange(len(frame)) if clusters is None else cluster_codes(frame.clusters)
@@ -163,15 +145,11 @@ def rate(
     return Rate(values[0], values[1:], target, weight, cluster)
 
 
-def _aligned(inputs: dict[str, Any]) -> pd.DataFrame:
+def _aligned(**inputs: Any) -> pd.DataFrame:
     given = {name: values for name, values in inputs.items() if values is not None}
     shapes = {name: np.shape(values) for name, values in given.items()}
     if len(set(shapes.values())) > 1 or len(shapes["scores"]) != 1:
         raise ValueError(f"Pass one value a row in each input; their shapes are {shapes}.")
-    indices = [values.index for values in given.values() if isinstance(values, pd.Series)]
-    for index in indices[1:]:
-        if not index.equals(indices[0]) and not (
-            index.is_unique and indices[0].is_unique and index.isin(indices[0]).all()
-        ):
-            raise ValueError("The Series have different index labels. Align them, or pass arrays.")
-    return pd.DataFrame(given, index=indices[0] if indices else None)
+    series = {name: values for name, values in given.items() if isinstance(values, pd.Series)}
+    index = next((values.index for values in series.values()), None)
+    return pd.DataFrame(given | {k: aligned(values, index) for k, values in series.items()}, index)

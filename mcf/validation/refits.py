@@ -4,12 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mcf.config import Config, check_count
+from mcf.config import Config
 from mcf.data.grid import Array
 from mcf.data.sample import Sample, Stream, generator
 from mcf.data.schema import LEAST_ROWS
-from mcf.estimator import Study, fit
+from mcf.estimator import Study, fit, standard_errors
 from mcf.parallel import Pool, open_pool, single_blas_thread
+from mcf.problems import check_count
 from mcf.validation.priorities import faint_trend, priorities
 
 AMPLE_ROWS = 15_000  # with more, three centering folds rank as well as five in half the time
@@ -42,11 +43,10 @@ def split_into_folds(study: Study, folds: int, sequential: bool) -> Split:
 
 
 def split_once(study: Study, share: float) -> Split:
-    tested = study.scores.sample.draw_share(
-        share, generator(study.config.gen_seed, Stream.VALIDATION)
-    )
+    sample = study.scores.sample
+    tested = sample.draw_share(share, generator(study.config.gen_seed, Stream.VALIDATION))
     if not tested.any():
-        raise _too_few(study.scores.sample, "none would be held out")
+        raise _too_few(sample, "none would be held out")
     return Split(tested.astype(int), 1, True)
 
 
@@ -65,23 +65,19 @@ def folded_refits(
 ) -> Refits:
     key = ("refits", folds, outcome, sequential, intervals)
     if key not in study.memo:
-        study.memo[key] = refit(
-            study, split_into_folds(study, folds, sequential), outcome, intervals
-        )
+        split = split_into_folds(study, folds, sequential)
+        study.memo[key] = refit(study, split, outcome, intervals)
     return study.memo[key]
 
 
 def out_of_bag(study: Study, outcome: int) -> Refits:
     """The trained model's own predictions, as a single fold."""
-    scores, effects = study.scores, study.fit.out_of_bag(outcome)
-    fold = scores.sample.folds(
-        study.config.lc_cs_cv_k, generator(study.config.gen_seed, Stream.FOLDS)
-    )
+    sample, effects = study.scores.sample, study.fit.out_of_bag(outcome)
+    fold = sample.folds(study.config.lc_cs_cv_k, generator(study.config.gen_seed, Stream.FOLDS))
     trend = np.empty_like(effects.estimate)
     with single_blas_thread():
-        for k in range(fold.max() + 1):
-            codes = scores.sample.codes[:, fold == k]
-            trend[fold == k] = faint_trend(scores, outcome, fold != k, study.fit.features, codes)
+        for test in fold == np.arange(fold.max() + 1)[:, None]:
+            trend[test] = faint_trend(study.fit, outcome, ~test, sample.codes[:, test])
     return Refits(Split(0 * fold, 0, False), effects.estimate, priorities(effects, trend))
 
 
@@ -109,28 +105,21 @@ def _settings(config: Config, sample: Sample, split: Split, k: int) -> Config:
             settings = replace(config, lc_cs_cv_k=folds, cf_boot=min(config.cf_boot, REFIT_TREES))
             if settings.least_units <= fewest:
                 return settings
-    raise _too_few(
-        sample,
-        f"one model would train on {len(train)} rows, with {fewest} in the smallest arm, and be "
-        f"tested on {len(test)}",
-    )
+    sizes = f"{len(train)} rows, with {fewest} in the smallest arm, and be tested on {len(test)}"
+    raise _too_few(sample, f"one model would train on {sizes}")
 
 
 def _too_few(sample: Sample, detail: str) -> ValueError:
-    unit = "clusters" if sample.clustered else "rows"
     return ValueError(
-        f"The sample has too few {unit} for this split: {detail}. Use fewer folds, or "
+        f"The sample has too few {sample.unit} for this split: {detail}. Use fewer folds, or "
         "holdout(share=0.5), or oob(), which needs no split."
     )
 
 
-def _predict_fold(
-    job: tuple[int, Config], sample: Sample, split: Split, intervals: bool
-) -> list[Array]:
+def _predict_fold(job: tuple[int, Config], sample: Sample, split: Split, intervals: bool) -> list:
     k, config = job
     model = fit(sample.take(split.trains(k)), config, Pool(), intervals)
-    assert model.training is not None
-    scores, test = model.training.scores, sample.take(split.fold == k)
-    effects = model.predict(test.rows, 0, np.zeros(len(test), bool) if intervals else None)
-    trend = faint_trend(scores, 0, np.ones(len(scores.sample), bool), model.features, test.codes)
-    return [effects.estimate, priorities(effects, trend), *([effects.se] if intervals else [])]
+    rows, every = sample.take(split.fold == k).rows, np.ones(len(model.training.gap), bool)
+    effects = model.predict(rows, 0)
+    se = [standard_errors(model.covariance(rows, effects.gap, False, 0))] if intervals else []
+    return [effects.estimate, priorities(effects, faint_trend(model, 0, every, rows.codes)), *se]

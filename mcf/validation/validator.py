@@ -2,33 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri, stdtr
 
-from mcf.config import check_count, check_share
-from mcf.data.grid import Array
-from mcf.data.sample import renumber
 from mcf.effects import Estimates, Population
-from mcf.effects.aggregates import effect_targets, target_labels
-from mcf.effects.estimates import p_values, t_ratio
+from mcf.effects.estimates import p_values
 from mcf.estimator import Study
-from mcf.estimator.scores import Target
-from mcf.problems import check_choice
+from mcf.estimator.study import Which
+from mcf.problems import check_count, check_share
 from mcf.validation.calibration import Calibration, calibrate, rank_group_effects
 from mcf.validation.ranking import Weighting
-from mcf.validation.rate import Rate
-from mcf.validation.refits import Refits, Split, folded_refits, out_of_bag, refit, split_once
-from mcf.validation.verdicts import HeterogeneitySummary, HeterogeneityTest, holm
+from mcf.validation.refits import folded_refits, out_of_bag, refit, split_once
+from mcf.validation.testing import Alternative, RankTest
+from mcf.validation.verdicts import HeterogeneitySummary, HeterogeneityTest
 
 if TYPE_CHECKING:
     from mcf.model import ModifiedCausalForest
 
-Alternative = Literal["two-sided", "greater"]
-Pooling = Callable[[pd.DataFrame], tuple[float, float]]  # folds to a statistic and a p-value
 # Rows rank each other, which RATE's variance leaves out. The true one is between once and twice it.
 OUT_OF_BAG_INFLATION = 1.5
 
@@ -46,7 +38,7 @@ class HeterogeneityValidator:
 
     def __init__(self, model: ModifiedCausalForest | Population) -> None:
         self._model = model
-        self._study.scores  # noqa: B018 - fails now if the model is untrained or has no rows
+        self._study.require_rows()
 
     @property
     def _study(self) -> Study:
@@ -60,9 +52,7 @@ class HeterogeneityValidator:
         target: Weighting = "autoc",
         alternative: Alternative = "two-sided",
         weighted: bool = False,
-        treatment: Any = None,
-        control: Any = None,
-        outcome: Hashable = None,
+        **which: Unpack[Which],
     ) -> HeterogeneityTest:
         """The recommended test (Wager 2024). Each fold is ranked by a model of the earlier ones.
 
@@ -75,49 +65,31 @@ class HeterogeneityValidator:
             statistic = weight @ by_fold.z / np.sqrt(weight @ weight)
             return statistic, float(p_values(statistic, np.inf, alternative))
 
-        targets = self._targets(treatment, control, outcome, target, alternative)
-        refits = folded_refits(self._study, folds, targets[0].outcome, sequential=True)
-        return self._test(
-            f"Sequential test, {folds} folds", refits, targets, target, alternative, pooled
-        )
+        test = RankTest(self._study, self._study.outcome_targets(**which), target, alternative)
+        refits = folded_refits(self._study, folds, test.outcome, sequential=True)
+        return test.run(f"Sequential test, {folds} folds", refits, pooled)
 
     def median(
-        self,
-        folds: int = 5,
-        *,
-        target: Weighting = "autoc",
-        treatment: Any = None,
-        control: Any = None,
-        outcome: Hashable = None,
+        self, folds: int = 5, *, target: Weighting = "autoc", **which: Unpack[Which]
     ) -> HeterogeneityTest:
         """The median of ordinary K-fold tests' two-sided p-values. It is conservative."""
-        targets = self._targets(treatment, control, outcome, target)
-        refits = folded_refits(self._study, folds, targets[0].outcome, sequential=False)
-        return self._test(
-            f"Median test, {folds} folds", refits, targets, target, "two-sided", _medians
-        )
+        test = RankTest(self._study, self._study.outcome_targets(**which), target, "two-sided")
+        refits = folded_refits(self._study, folds, test.outcome, sequential=False)
+        return test.run(f"Median test, {folds} folds", refits, _medians)
 
     def oob(
-        self,
-        *,
-        target: Weighting = "autoc",
-        alternative: Literal["greater"] = "greater",
-        treatment: Any = None,
-        control: Any = None,
-        outcome: Hashable = None,
+        self, *, target: Weighting = "autoc", alternative: str = "greater", **which: Unpack[Which]
     ) -> HeterogeneityTest:
         """A one-sided heuristic with no refit: ranks the training rows by out-of-bag effects."""
-        targets = self._targets(treatment, control, outcome, target, alternative)
+        test = RankTest(self._study, self._study.outcome_targets(**which), target, alternative)
         if alternative != "greater":
             raise ValueError(
                 "oob() is one-sided only. Leaving a row out pushes its prediction away from its "
                 "own score, so the statistic is often far below zero when effects do not vary at "
                 "all. For a two-sided test use sequential()."
             )
-        ranked = out_of_bag(self._study, targets[0].outcome)
-        return self._test(
-            "Out-of-bag test (a heuristic)", ranked, targets, target, alternative, _deflated
-        )
+        ranked = out_of_bag(self._study, test.outcome)
+        return test.run("Out-of-bag test (a heuristic)", ranked, _deflated)
 
     def holdout(
         self,
@@ -125,110 +97,37 @@ class HeterogeneityValidator:
         *,
         target: Weighting = "autoc",
         alternative: Alternative = "two-sided",
-        treatment: Any = None,
-        control: Any = None,
-        outcome: Hashable = None,
+        **which: Unpack[Which],
     ) -> HeterogeneityTest:
         """The baseline: tests on a random `share` of the rows, ranked by a model of the rest."""
         check_share("share", share)
-        targets = self._targets(treatment, control, outcome, target, alternative)
-        refits = refit(self._study, split_once(self._study, share), targets[0].outcome)
-        return self._test("Holdout test", refits, targets, target, alternative, _medians)
+        test = RankTest(self._study, self._study.outcome_targets(**which), target, alternative)
+        refits = refit(self._study, split_once(self._study, share), test.outcome)
+        return test.run("Holdout test", refits, _medians)
 
-    def calibration(
-        self,
-        folds: int = 5,
-        *,
-        treatment: Any = None,
-        control: Any = None,
-        outcome: Hashable = None,
-    ) -> Calibration:
+    def calibration(self, folds: int = 5, **which: Unpack[Which]) -> Calibration:
         """Regresses scores on the sequential folds' mean and centred predictions: are both 1?"""
-        targets = self._targets(treatment, control, outcome)
-        return calibrate(
-            self._study,
-            folded_refits(self._study, folds, targets[0].outcome, sequential=True),
-            targets,
-        )
+        targets = self._study.outcome_targets(**which)
+        refits = folded_refits(self._study, folds, targets[0].outcome, sequential=True)
+        return calibrate(self._study, refits, targets)
 
-    def quantile_groups(
-        self,
-        n: int = 5,
-        *,
-        folds: int = 5,
-        treatment: Any = None,
-        control: Any = None,
-        outcome: Hashable = None,
-    ) -> Estimates:
+    def quantile_groups(self, n: int = 5, *, folds: int = 5, **which: Unpack[Which]) -> Estimates:
         """Effects in `n` groups of rising predicted effect, ranked within the sequential folds."""
         check_count("n", n, 2)
-        targets = self._targets(treatment, control, outcome)
+        targets = self._study.outcome_targets(**which)
         refits = folded_refits(self._study, folds, targets[0].outcome, sequential=True)
         return rank_group_effects(self._study, refits, targets, n)
 
     def summary(
-        self,
-        folds: int = 5,
-        *,
-        target: Weighting = "autoc",
-        treatment: Any = None,
-        control: Any = None,
-        outcome: Hashable = None,
+        self, folds: int = 5, *, target: Weighting = "autoc", **which: Unpack[Which]
     ) -> HeterogeneitySummary:
         """The three tests in one table, and what may be concluded."""
-        which: dict[str, Any] = {
-            "target": target,
-            "treatment": treatment,
-            "control": control,
-            "outcome": outcome,
-        }
         tests = {
-            "sequential": self.sequential(folds, **which),
-            "median": self.median(folds, **which),
-            "oob (heuristic)": self.oob(**which),
+            "sequential": self.sequential(folds, target=target, **which),
+            "median": self.median(folds, target=target, **which),
+            "oob (heuristic)": self.oob(target=target, **which),
         }
-        return HeterogeneitySummary(
-            "Do the effects vary? (p-values are Holm-adjusted over arms)", tests
-        )
-
-    def _targets(
-        self,
-        treatment: Any,
-        control: Any,
-        outcome: Hashable,
-        weighting: str = "autoc",
-        alternative: str = "greater",
-    ) -> list[Target]:
-        check_choice("target", weighting, get_args(Weighting))
-        check_choice("alternative", alternative, get_args(Alternative))
-        self._study.outcome(outcome)
-        return effect_targets(self._study, treatment, control, outcome)
-
-    def _test(
-        self,
-        title: str,
-        refits: Refits,
-        targets: list[Target],
-        weighting: Weighting,
-        alternative: str,
-        pooled: Pooling,
-    ) -> HeterogeneityTest:
-        tables, verdicts, rates = [], [], []
-        for target in targets:
-            by_fold = _fold_rates(self._study, refits, target, weighting)
-            table = _fold_table(by_fold, refits.split, alternative)
-            # A constant ranking says nothing, and must not dilute the folds that do.
-            informative = table[table.se > 0]
-            verdicts.append(pooled(informative) if len(informative) else (0.0, 1.0))
-            tables.append(target_labels(self._study, [target], table))
-            rates.append(list(by_fold.values()))
-        statistic, p_value = np.transpose(verdicts)
-        by_arm = target_labels(self._study, targets).assign(
-            statistic=statistic, p_value=holm(p_value), p_unadjusted=p_value
-        )
-        sides = "one-sided" if alternative == "greater" else alternative
-        title = f"{title}: {weighting}, {sides}"
-        return HeterogeneityTest(title, by_arm, pd.concat(tables, ignore_index=True), rates)
+        return HeterogeneitySummary(tests)
 
 
 def _medians(by_fold: pd.DataFrame) -> tuple[float, float]:
@@ -238,31 +137,3 @@ def _medians(by_fold: pd.DataFrame) -> tuple[float, float]:
 def _deflated(by_fold: pd.DataFrame) -> tuple[float, float]:
     statistic = by_fold.z.iloc[0] / np.sqrt(OUT_OF_BAG_INFLATION)
     return statistic, float(p_values(statistic, np.inf, "greater"))
-
-
-def _fold_rates(
-    study: Study, refits: Refits, target: Target, weighting: Weighting
-) -> dict[int, Rate]:
-    scores, sample = study.scores, study.scores.sample
-    effect, priority = target.of(scores.by_arm(target.outcome)), target.of(refits.priorities)
-    rates = {}
-    for k in refits.split.tested:
-        rows = np.flatnonzero((refits.split.fold == k) & scores.supported(target))
-        cluster = renumber(sample.cluster[rows])
-        if cluster.max(initial=0) > 0:
-            rates[k] = Rate(
-                effect[rows], (priority[rows],), weighting, sample.weight[rows], cluster
-            )
-    return rates
-
-
-def _fold_table(rates: dict[int, Rate], split: Split, alternative: str) -> pd.DataFrame:
-    rows = [
-        (k + 1, split.trains(k).sum(), len(r.scores), r.estimate, r.se, r.df)
-        for k, r in rates.items()
-    ]
-    table = pd.DataFrame(rows, columns=["fold", "n_train", "n", "estimate", "se", "df"])
-    t: Array = t_ratio(table.estimate.to_numpy(float), table.se.to_numpy(float))
-    # With few clusters t has heavy tails; z has the same tail probability.
-    z = -np.sign(t) * ndtri(stdtr(table.df.to_numpy(float), -np.abs(t)).clip(1e-300))
-    return table.assign(z=z, p_value=p_values(z, np.inf, alternative))

@@ -1,24 +1,24 @@
 """What a test for heterogeneity returns."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from mcf.data.grid import Array
+from mcf.plots import Axes
 from mcf.plots.curves import plot_toc
 from mcf.plots.estimates import describe
 from mcf.tables import Table
-from mcf.validation.rate import SHARES, Rate
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from mcf.validation.rate import Rate
 
 LEVEL = 0.05
-NOT_EQUAL = "Not rejecting is not evidence of equal effects: the sample may be too small."
+VARIES = "The effect on {y} varies for {arms}: rows that the model ranks higher do gain more."
+REVERSED = "For {arms}, rows that the model ranks higher gain less: do not target by this ranking."
+NOT_FOUND = (
+    "For {arms}, the test does not find that the effect on {y} varies. Not rejecting is not "
+    "evidence of equal effects: the sample may be too small."
+)
 
 
 def holm(p_values: Array) -> Array:
@@ -56,24 +56,11 @@ class HeterogeneityTest(Table):
     @property
     def conclusion(self) -> str:
         """What may be concluded at the 5% level, in plain words."""
-        table = self.by_arm.assign(name=describe(self.by_arm, ["treatment", "control"]))
-        rejects, outcome, sentences = table.p_value < LEVEL, table.outcome.iloc[0], []
-        if names := _and(table.name[rejects & (table.statistic > 0)]):
-            sentences.append(
-                f"The effect on {outcome} varies for {names}: rows that the model ranks higher do "
-                "gain more."
-            )
-        if names := _and(table.name[rejects & (table.statistic <= 0)]):
-            sentences.append(
-                f"For {names}, rows that the model ranks higher gain less: do not target by this "
-                "ranking."
-            )
-        if names := _and(table.name[~rejects]):
-            sentences.append(
-                f"For {names}, the test does not find that the effect on {outcome} varies. "
-                f"{NOT_EQUAL}"
-            )
-        return " ".join(sentences)
+        names, outcome = describe(self.by_arm, ["treatment", "control"]), self.by_arm.outcome[0]
+        rejects, rises = self.by_arm.p_value < LEVEL, self.by_arm.statistic > 0
+        cases = {VARIES: rejects & rises, REVERSED: rejects & ~rises, NOT_FOUND: ~rejects}
+        found = {sentence: _and(names[holds]) for sentence, holds in cases.items() if holds.any()}
+        return " ".join(text.format(arms=arms, y=outcome) for text, arms in found.items())
 
     def to_frame(self) -> pd.DataFrame:
         """A copy of `by_arm`."""
@@ -82,37 +69,28 @@ class HeterogeneityTest(Table):
     def plot(self, ax: Axes | None = None) -> Axes:
         """Each contrast's TOC curve, averaged over the folds, with a pointwise 95% band."""
         names = describe(self.by_arm, ["treatment", "control"])
-        curves = {
-            name: _mean_toc(rates) for name, rates in zip(names, self.rates, strict=True) if rates
-        }
-        return plot_toc(curves, self.title, f"Effect on {self.by_arm.outcome.iloc[0]}", ax)
+        curves = {name: _mean_toc(r) for name, r in zip(names, self.rates, strict=True) if r}
+        return plot_toc(curves, self.title, f"Effect on {self.by_arm.outcome[0]}", ax)
 
 
-def _and(names: Any) -> str:
-    *first, last = list(names) or [""]
+def _and(names: pd.Series) -> str:
+    *first, last = names
     return f"{', '.join(first)} and {last}" if first else last
 
 
 def _mean_toc(rates: list[Rate]) -> pd.DataFrame:
     curves = [rate.toc() for rate in rates]
-    estimate = np.mean([curve.estimate for curve in curves], axis=0)
+    mean = np.mean([curve.estimate for curve in curves], axis=0)
     half_width = np.sqrt(sum((curve.upper - curve.estimate) ** 2 for curve in curves)) / len(curves)
-    return pd.DataFrame(
-        {
-            "q": SHARES,
-            "estimate": estimate,
-            "lower": estimate - half_width,
-            "upper": estimate + half_width,
-        }
-    )
+    return curves[0][["q"]].assign(estimate=mean, lower=mean - half_width, upper=mean + half_width)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class HeterogeneitySummary(Table):
     """The sequential, median and out-of-bag tests side by side. The first gives the conclusion."""
 
-    title: str
     tests: dict[str, HeterogeneityTest]
+    title: str = "Do the effects vary? (p-values are Holm-adjusted over arms)"
 
     @property
     def conclusion(self) -> str:
@@ -121,10 +99,8 @@ class HeterogeneitySummary(Table):
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each test and contrast."""
-        tables = {
-            name: test.by_arm.drop(columns="p_unadjusted") for name, test in self.tests.items()
-        }
-        return pd.concat(tables, names=["test"]).reset_index("test").reset_index(drop=True)
+        table = pd.concat({name: test.by_arm for name, test in self.tests.items()}, names=["test"])
+        return table.drop(columns="p_unadjusted").reset_index("test").reset_index(drop=True)
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """The sequential test's TOC curves."""
