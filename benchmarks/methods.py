@@ -41,7 +41,7 @@ def sample(kind, rows, seed):
     outcomes = {
         y: level + effect / (1 + j / 8) + rng.normal(size=rows) for j, y in enumerate(names)
     }
-    return pd.DataFrame(x.T, columns=FEATURES).assign(d=arm, job=job, firm=firm, **outcomes)
+    return pd.DataFrame(x.T, columns=FEATURES).assign(d=arm, job=job.astype(str), firm=firm, **outcomes)
 
 
 def calls(model, new, folder):
@@ -54,6 +54,7 @@ def calls(model, new, folder):
         "print": repr,
         "ate, atet": lambda r: (r.ate(), r.atet()),
         "gate": lambda r: r.gate("x0"),
+        "gate, 500 groups": lambda r: r.gate(new.job, **one),
         "gate, smooth": lambda r: r.gate("x0", smooth=True),
         "average_outcomes, lift": lambda r: (r.average_outcomes("x0"), r.lift("x0")),
         "projection": lambda r: r.projection(FEATURES, **y),
@@ -85,6 +86,7 @@ def calls(model, new, folder):
         "policy tree: solve, evaluate": lambda r: (tree.solve(r), tree.evaluate(r)),
         "as many new rows: iate": lambda r: model.predict(new).iate(**one),
         "as many new rows: gate": lambda r: model.predict(new).gate("x0", **y),
+        "1,000 new rows: ate": lambda r: model.predict(new[:1000]).ate(**y),
         "save": lambda r: model.save(folder / "model"),
         "load": lambda r: ModifiedCausalForest.load(folder / "model"),
     }

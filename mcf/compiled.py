@@ -38,6 +38,8 @@ def kernel(function: Function) -> Function:
 
 
 def _read_only(argument: Any) -> Any:
+    if type(argument) is tuple:
+        return tuple(map(_read_only, argument))
     if not isinstance(argument, np.ndarray):
         return argument
     view = np.ascontiguousarray(argument).view()

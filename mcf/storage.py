@@ -33,7 +33,8 @@ from mcf.estimator.fitted import Training
 from mcf.estimator.forests import Filled, Forests
 from mcf.estimator.guide import Guide
 from mcf.forest import Grove
-from mcf.smoothing.model import AdditiveModel, Basis
+from mcf.smoothing.basis import Basis
+from mcf.smoothing.model import AdditiveModel
 
 FORMAT, VERSION = "modified-causal-forest", 1
 DAMAGE = zipfile.BadZipFile, EOFError, OSError, KeyError, TypeError, ValueError, NotImplementedError

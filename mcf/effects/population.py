@@ -61,6 +61,8 @@ class Population:
 
     @cached_property
     def rows(self) -> Rows:
+        if self.scored.all():  # no need to read the frame again
+            return self.study.scores.sample.rows.take(self.score_row)
         return self.study.schema.rows(self.frame, self.study.config)
 
     @cached_property

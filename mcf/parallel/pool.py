@@ -15,7 +15,7 @@ from tqdm import tqdm
 Result = TypeVar("Result")
 Task = Callable[..., Result]
 QUIET_SECONDS = 3  # shorter work shows no progress bar
-TURN_SECONDS = 0.02
+TURN_SECONDS = 0.1
 PATIENCE_SECONDS = 1  # after Ctrl-C; a caller's learner cannot be stopped in mid-fit
 
 _worker = threading.local()
@@ -48,7 +48,7 @@ class Pool:
             yield from (task(item, *shared) for item in items)
             return
         cores = _Cores(self.workers)
-        executor = ThreadPoolExecutor(at_once(len(items), self.workers))
+        executor = ThreadPoolExecutor(_at_once(len(items), self.workers))
         futures = []
         try:
             futures += [executor.submit(cores.run, task, item, *shared) for item in items]
@@ -59,9 +59,10 @@ class Pool:
             wait([future for future in futures if future.running()], PATIENCE_SECONDS)
 
 
-def at_once(tasks: int, workers: int) -> int:
+def _at_once(tasks: int, workers: int) -> int:
     """Five tasks on two cores would leave one idle at the end; three at a time do not."""
-    return -(-tasks // max(tasks // workers, 1))
+    waves = max(tasks // workers, 1)
+    return -(-tasks // waves) if waves < 4 else workers
 
 
 class _Cores:

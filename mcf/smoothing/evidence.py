@@ -56,10 +56,20 @@ def maximise_evidence(
 
 def _inverse_root(gram: Array, prior: Array) -> Array:
     """R with R'R = (gram + diag(prior))⁻¹: a quarter of the work of the inverse."""
-    while True:
-        lower, failed = lapack.dpotrf(gram + np.diag(prior), lower=True, overwrite_a=True)
-        if not failed:
-            return lapack.dtrtri(lower, lower=True, overwrite_c=True)[0]
-        if not np.isfinite(prior).all():
-            raise FloatingPointError("The additive model's equations are not finite.")
-        prior = 4 * prior  # rounding has made collinear columns look worse than singular
+    while np.isfinite(prior).all():
+        try:
+            return _lower_inverse(np.linalg.cholesky(gram + np.diag(prior)))
+        except np.linalg.LinAlgError:  # rounding has made collinear columns worse than singular
+            prior = 4 * prior
+    raise FloatingPointError("The additive model's equations are not finite.")
+
+
+def _lower_inverse(lower: Array) -> Array:
+    """By halves, because SciPy's routine holds the GIL and NumPy's products do not."""
+    if len(lower) <= 64:
+        return lapack.dtrtri(lower, lower=True)[0]
+    half, inverse = len(lower) // 2, np.zeros_like(lower)
+    first = inverse[:half, :half] = _lower_inverse(lower[:half, :half])
+    second = inverse[half:, half:] = _lower_inverse(lower[half:, half:])
+    inverse[half:, :half] = -second @ lower[half:, :half] @ first
+    return inverse

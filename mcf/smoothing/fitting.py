@@ -7,10 +7,11 @@ from itertools import chain
 import numpy as np
 
 from mcf.data.grid import Array, Index
+from mcf.smoothing.basis import Basis
 from mcf.smoothing.evidence import maximise_evidence
 from mcf.smoothing.families import GAUSSIAN
 from mcf.smoothing.levels import LevelEffects
-from mcf.smoothing.model import AdditiveModel, Basis
+from mcf.smoothing.model import AdditiveModel
 from mcf.smoothing.problem import Problem
 from mcf.smoothing.products import hidden_products, product_terms, retuned_terms
 from mcf.smoothing.search import DENSE_LEVELS, STRICT, Evidence, Search
@@ -188,11 +189,9 @@ class _Fit:
 
     def _normal_equations(self, basis: Basis) -> tuple[Array, Array]:
         root = np.sqrt(self.information)
-        scales = (self.multipliers * root).astype(np.float32)
         residual = (self.score / root).astype(np.float32)
         gram, gradient = np.zeros((len(basis.role),) * 2), np.zeros(len(basis.role))
-        for rows, design in basis.blocks(self.search.codes):
-            design *= scales[basis.role, rows] if self.roles > 1 else scales[:, rows]
+        for rows, design in basis.blocks(self.search.codes, self.multipliers * root):
             gram += design @ design.T
             gradient += design @ residual[rows]
         return gram, gradient

@@ -1,4 +1,4 @@
-"""The additive model's compiled loops."""
+"""Compiled score tests of the shapes that one feature could add."""
 
 import numpy as np
 
@@ -8,48 +8,7 @@ from mcf.data.grid import Array
 # The columns of `scan`'s result. Statistics are squared z-scores.
 LINEAR, BEND, LOW, HIGH, SINGLE, LEVEL, SPREAD = range(7)
 KNOTS = 12
-BLOCK = 2048  # rows whose design matrix stays in the cache
 LEAST_INFORMATION = 3.0  # a shape must rest on about this many rows
-
-
-@helper
-def _design(codes: Array, start: int, tables: Array, feature: Array, factors: Array) -> Array:
-    rows = min(BLOCK, codes.shape[1] - start)
-    looked_up = np.empty((len(tables), rows), np.float32)
-    for shape in range(len(tables)):
-        table, column, out = tables[shape], codes[feature[shape], start:], looked_up[shape]
-        for i in range(rows):
-            out[i] = table[column[i]]
-    design = np.ones((len(factors), rows), np.float32)
-    for c in range(len(factors)):
-        out = design[c]
-        for shape in factors[c]:
-            if shape >= 0:
-                values = looked_up[shape]
-                for i in range(rows):
-                    out[i] *= values[i]
-    return design
-
-
-@kernel
-def evaluate(codes: Array, start: int, tables: Array, feature: Array, factors: Array) -> Array:
-    """(columns, a block of rows): each column is the product of the tables in its factors."""
-    return _design(codes, start, tables, feature, factors)
-
-
-@kernel
-def add_up(
-    codes: Array, tables: Array, feature: Array, factors: Array, role: Array, coefficients: Array
-) -> Array:
-    """(roles, rows). Unlike BLAS, this rounds a row's sum alike among any other rows."""
-    sums = np.zeros((role.max() + 1, codes.shape[1]))
-    for start in range(0, codes.shape[1], BLOCK):
-        design = _design(codes, start, tables, feature, factors)
-        for c in range(len(design)):
-            out, values, coefficient = sums[role[c], start:], design[c], coefficients[c]
-            for i in range(len(values)):
-                out[i] += coefficient * values[i]
-    return sums
 
 
 @kernel

@@ -6,7 +6,8 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from mcf.data.grid import Array
-from mcf.smoothing.model import AdditiveModel, Basis
+from mcf.smoothing.basis import Basis
+from mcf.smoothing.model import AdditiveModel
 from mcf.smoothing.shapes import MAX_FACTORS
 
 

@@ -1,36 +1,11 @@
 """A fitted additive model: sums of products of one-feature lookup tables."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from mcf.data.grid import Array, Index
-from mcf.parallel import checkpoint
-from mcf.smoothing.kernels import BLOCK, add_up, evaluate
-
-
-@dataclass(frozen=True)
-class Basis:
-    """Columns, each a product of up to three shapes. A shape is a table over a feature's codes."""
-
-    tables: Array  # (shapes, codes)
-    feature: Array  # (shapes,)
-    factors: Array  # (columns, 3) shapes, or -1
-    role: Array  # (columns,) which of the model's functions the column belongs to
-
-    def blocks(self, codes: Array) -> Iterator[tuple[slice, Array]]:
-        """The design matrix (columns, rows), a few rows at a time."""
-        codes = np.ascontiguousarray(codes)
-        for start in range(0, codes.shape[1], BLOCK):
-            checkpoint()
-            design = evaluate(codes, start, self.tables, self.feature, self.factors)
-            yield slice(start, start + BLOCK), design
-
-    def combine(self, codes: Array, coefficients: Array) -> Array:
-        """(rows, roles): the value of each function."""
-        sums = add_up(codes, self.tables, self.feature, self.factors, self.role, coefficients)
-        return np.ascontiguousarray(sums.T)
+from mcf.smoothing.basis import Basis
 
 
 @dataclass(frozen=True)
@@ -58,7 +33,7 @@ class AdditiveModel:
         """(rows, roles, roles): the posterior covariance of `predict(codes)`."""
         own = self.basis.role == np.arange(self.roles)[:, None]
         found = np.empty((codes.shape[1], self.roles, self.roles))
-        for rows, design in self.basis.blocks(self._extended(codes)):
+        for rows, design in self.basis.blocks(self._extended(codes), np.ones(found.shape[1::-1])):
             for r, mine in enumerate(own):
                 products = self.covariance[:, mine] @ design[mine] * design
                 # Single precision hides how BLAS rounds a row differently among other rows.

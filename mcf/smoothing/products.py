@@ -50,7 +50,7 @@ def hidden_products(search: Search, evidence: Evidence) -> Iterator[Term]:
         return
     rows = slice(None, None, 1 + len(features) * len(evidence.score) // PAIR_SCREEN_CELLS)
     shapes = [Shape(f, "line") for f in features]
-    lines = np.array([search.shapes.table(s)[search.codes[s.feature, rows]] for s in shapes])
+    lines = np.array([search.shapes.table(s).take(search.codes[s.feature, rows]) for s in shapes])
     tests = np.triu(((lines * evidence.score[rows].astype(np.float32)) @ lines.T) ** 2, 1)
     best = tests.max(axis=1)
     for f in np.argsort(-best, kind="stable")[:3]:
