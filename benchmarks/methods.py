@@ -41,7 +41,9 @@ def sample(kind, rows, seed):
     outcomes = {
         y: level + effect / (1 + j / 8) + rng.normal(size=rows) for j, y in enumerate(names)
     }
-    return pd.DataFrame(x.T, columns=FEATURES).assign(d=arm, job=job.astype(str), firm=firm, **outcomes)
+    return pd.DataFrame(x.T, columns=FEATURES).assign(
+        d=arm, job=job.astype(str), firm=firm, **outcomes
+    )
 
 
 def calls(model, new, folder):

@@ -10,8 +10,7 @@ from mcf import storage
 from mcf.config import Config
 from mcf.effects import Population
 from mcf.effects.summary import centering_table
-from mcf.estimator import Study
-from mcf.estimator.memory import check_size
+from mcf.estimator import Study, check_size
 from mcf.keywords import Configurable
 from mcf.results import Results
 from mcf.validation import HeterogeneityValidator

@@ -20,7 +20,7 @@ from mcf.diagnostics.shared import FeatureSets
 from mcf.effects import Estimates, Population, aggregates, heterogeneity, summary, views
 from mcf.effects.groups import Column, Columns, make_groups
 from mcf.effects.individual import individual_effects
-from mcf.estimator.study import Which
+from mcf.estimator import Which
 from mcf.plots import Axes
 from mcf.policy import OptimalPolicy
 from mcf.report.sections import Report

@@ -8,44 +8,37 @@ import json
 import os
 import uuid
 import zipfile
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args, get_type_hints
 
 import numpy as np
 import pandas as pd
 
-from mcf.centering import Centering
+from mcf.centering import PropensityModel
 from mcf.centering.outcome import OutcomeModel
 from mcf.centering.own_learners import OwnLearner
-from mcf.centering.propensity import PropensityModel
-from mcf.centering.random_forest import RandomForest
-from mcf.config import Config
-from mcf.data.arms import Arms
-from mcf.data.features import Features, Reader
-from mcf.data.frames import StoredColumn, StoredFrame
-from mcf.data.grid import Grid, Index
-from mcf.data.sample import Frames, Sample
-from mcf.data.schema import Schema
-from mcf.estimator import Fit, Scores, Study
-from mcf.estimator.effect_model import EffectModel
-from mcf.estimator.fitted import Training
-from mcf.estimator.forests import Filled, Forests
-from mcf.estimator.guide import Guide
-from mcf.forest import Grove
-from mcf.smoothing.basis import Basis
-from mcf.smoothing.model import AdditiveModel
+from mcf.data.frames import StoredFrame
+from mcf.data.sample import Frames
+from mcf.estimator import Study
 
 FORMAT, VERSION = "modified-causal-forest", 1
 DAMAGE = zipfile.BadZipFile, EOFError, OSError, KeyError, TypeError, ValueError, NotImplementedError
-CLASSES: dict[str, type] = {
-    kind.__name__: kind
-    for kind in (
-        Study, Config, Schema, Features, Reader, Grid, Index, Arms, Sample, StoredFrame,
-        StoredColumn, Fit, Training, Scores, Centering, OutcomeModel, PropensityModel, RandomForest,
-        AdditiveModel, Basis, EffectModel, Guide, Forests, Filled, Grove,
-    )
-}  # fmt: skip
+
+
+def _classes() -> dict[str, type]:
+    """The dataclasses that a study can hold, by name. Loading builds nothing else."""
+    found: dict[str, type] = {}
+    waiting: list[Any] = [Study, StoredFrame, OutcomeModel, PropensityModel]
+    while waiting:
+        waiting += get_args(kind := waiting.pop())
+        if is_dataclass(kind) and isinstance(kind, type) and kind.__name__ not in found:
+            found[kind.__name__] = kind
+            waiting += get_type_hints(kind).values()
+    return found
+
+
+CLASSES = _classes()
 
 
 def save(study: Study, path: str | os.PathLike[str]) -> None:

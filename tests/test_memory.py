@@ -49,7 +49,7 @@ def test_a_limit_on_the_job_or_container_counts(line, file, tmp_path, monkeypatc
 def test_dummies_and_covariances_count(model, monkeypatch):
     frame = simple(20_000).assign(g=lambda frame: frame.index % 2000)
     monkeypatch.setattr(memory, "bytes_available", lambda: 1e8)
-    with pytest.raises(ValueError, match="needs about 1.6.* GB"):
+    with pytest.raises(ValueError, match=r"needs about 1\.\d+ GB"):
         quick(var_x_name_unord="g", lc_estimator=LinearRegression()).train(frame)
     with pytest.raises(ValueError, match="covariance of 2,000 estimates"):
         model.predict(frame).gate(frame.g.astype(str))

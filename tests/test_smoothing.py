@@ -7,10 +7,8 @@ from scipy.special import expit
 
 from mcf.data.features import Features
 from mcf.data.sample import Sample
-from mcf.smoothing import Problem, fit_additive
-from mcf.smoothing.families import LOGISTIC
+from mcf.smoothing import LOGISTIC, STRICT, Problem, fit_additive
 from mcf.smoothing.kernels import BEND, HIGH, LINEAR, LOW, scan
-from mcf.smoothing.search import STRICT
 
 RNG = np.random.default_rng(0)
 X = (

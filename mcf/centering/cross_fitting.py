@@ -10,8 +10,7 @@ from mcf.centering.outcome import OutcomeModel, Prognosis
 from mcf.centering.own_learners import OwnLearner
 from mcf.centering.propensity import PropensityModel, proper
 from mcf.config import Config
-from mcf.data.grid import Array
-from mcf.data.sample import Rows, Sample, Stream, generator, mean_of
+from mcf.data import Array, Rows, Sample, Stream, generator, mean_of
 from mcf.parallel import Pool
 
 

@@ -6,10 +6,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from mcf.centering.random_forest import RandomForest
-from mcf.data.grid import Array, Index
-from mcf.data.sample import Rows, Sample, standardise
-from mcf.smoothing import AdditiveModel, Problem, fit_additive
-from mcf.smoothing.problem import effect_loadings
+from mcf.data import Array, Index, Rows, Sample, standardise
+from mcf.smoothing import AdditiveModel, Problem, effect_loadings, fit_additive
 
 
 class Prognosis(NamedTuple):

@@ -12,8 +12,8 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
 from sklearn.utils.validation import has_fit_parameter
 
 from mcf.centering.outcome import Prognosis
-from mcf.data.grid import Array
-from mcf.data.sample import Frames, Rows, Sample
+from mcf.data import Array, Rows, Sample
+from mcf.data.sample import Frames
 from mcf.parallel import scikit_learn
 
 ENCODERS = (ColumnTransformer, OneHotEncoder, OrdinalEncoder, TargetEncoder)

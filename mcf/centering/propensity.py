@@ -6,10 +6,8 @@ from typing import Self
 import numpy as np
 from scipy.special import expit
 
-from mcf.data.grid import Array
-from mcf.data.sample import Rows, Sample
-from mcf.smoothing import AdditiveModel, Problem, fit_additive
-from mcf.smoothing.families import LOGISTIC
+from mcf.data import Array, Rows, Sample
+from mcf.smoothing import LOGISTIC, AdditiveModel, Problem, fit_additive
 
 LEAST = 1e-3  # of an arm's overall share; scores divide by propensities
 

@@ -8,7 +8,7 @@ import sklearn
 from sklearn.ensemble import RandomForestRegressor
 
 from mcf.compiled import kernel
-from mcf.data.grid import MISSING, Array
+from mcf.data import MISSING, Array
 from mcf.parallel import scikit_learn
 
 TREES = 8

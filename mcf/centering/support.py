@@ -3,8 +3,7 @@
 import numpy as np
 
 from mcf.config import Config
-from mcf.data.grid import Array
-from mcf.data.sample import Sample
+from mcf.data import Array, Sample
 
 DEFAULT_FLOOR = 1 / 20  # of the arm's overall share
 

@@ -47,6 +47,10 @@ def holds_text(column: pd.Series) -> bool:
     )
 
 
+def has_order(column: pd.Series) -> bool:
+    return bool(column.cat.ordered) if is_categorical(column) else not holds_text(column)
+
+
 def as_numbers(column: pd.Series, remedy: str = "") -> Array:
     """Floats, with NaN for gaps. Dates and durations count in seconds."""
     if column.dtype.kind == "M":
@@ -77,24 +81,20 @@ def _as_number(value: Any, column: pd.Series, remedy: str) -> float:
     return float(value)
 
 
-def complete_numbers(column: pd.Series, role: str) -> Array:
-    values = as_numbers(column)
-    _refuse_gaps(~np.isfinite(values), column, role)
-    return values
-
-
 def number_columns(frame: pd.DataFrame, names: Sequence[Hashable], role: str) -> Array:
+    """(rows, names), without gaps."""
     require_columns(frame, names)
-    return np.column_stack([complete_numbers(frame[name], role) for name in names])
+    columns = [as_numbers(frame[name]) for name in names]
+    for name, values in zip(names, columns, strict=True):
+        _refuse_gaps(~np.isfinite(values), frame[name], role)
+    return np.column_stack(columns)
 
 
 def time_kind(column: pd.Series) -> str:
     """What kind of time the column holds, if any."""
     first = column.dropna().iloc[:1] if column.dtype.kind in "mMO" else []
     marks = {"toordinal": "date", "total_seconds": "duration", "ordinal": "period"}
-    return next(
-        (kind for value in first for mark, kind in marks.items() if hasattr(value, mark)), ""
-    )
+    return next((marks[mark] for value in first for mark in marks if hasattr(value, mark)), "")
 
 
 def as_labels(column: pd.Series) -> tuple[Array, list[Any]]:

@@ -32,9 +32,7 @@ def example_data(rows: int = 5000, seed: int = 0) -> pd.DataFrame:
 
     east, young = region == 1, (40 - age) / 12
     prospects = (past - 24_000) / 9000 - (months - 10) / 10 - 0.4 * east
-    odds = np.column_stack(
-        [np.zeros(rows), -0.3 + 0.4 * young, -0.5 - 0.45 * prospects.clip(-3, 3)]
-    )
+    odds = np.column_stack([0 * young, -0.3 + 0.4 * young, -0.5 - 0.45 * prospects.clip(-3, 3)])
     arm = (rng.random((rows, 1)) > softmax(odds, axis=1).cumsum(axis=1)[:, :-1]).sum(axis=1)
 
     course = 3000 * expit(2.5 * young) + 900 * (education == 0) - 500

@@ -8,14 +8,7 @@ import pandas as pd
 
 from mcf.config import Config
 from mcf.data.arms import Arms
-from mcf.data.columns import (
-    cluster_codes,
-    complete_numbers,
-    holds_text,
-    is_categorical,
-    number_columns,
-    require_columns,
-)
+from mcf.data.columns import cluster_codes, has_order, number_columns, require_columns
 from mcf.data.features import Features
 from mcf.data.grid import Array
 from mcf.data.identity import mix
@@ -84,7 +77,7 @@ def read_weights(frame: pd.DataFrame, name: Hashable) -> Array:
     """Sampling weights, of which the largest is 1."""
     if name is None:
         return np.ones(len(frame))
-    weight = complete_numbers(frame[name], "weight")
+    (weight,) = number_columns(frame, [name], "weight").T
     if (weight < 0).any() or not weight.any():
         raise ValueError(
             f"Weights must be 0 or more, and not all 0, but {name!r} has {(weight < 0).sum():,} "
@@ -97,7 +90,7 @@ def orderedness(column: pd.Series, config: Config) -> bool:
     """As the keywords say; for a column that they do not class, as its dtype suggests."""
     if column.name in config.features:
         return column.name in config.var_x_name_ord
-    return bool(column.cat.ordered) if is_categorical(column) else not holds_text(column)
+    return has_order(column)
 
 
 def _check_size(sample: Sample, arms: Arms, config: Config) -> None:

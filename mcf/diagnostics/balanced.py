@@ -12,17 +12,14 @@ import numpy as np
 import pandas as pd
 
 from mcf.config import Names
+from mcf.data import Sample
 from mcf.data.arms import MAX_ARMS
 from mcf.data.features import Features
-from mcf.data.sample import Sample
 from mcf.data.schema import orderedness
 from mcf.diagnostics.shared import centering_scores
-from mcf.effects import Estimates, Population
+from mcf.effects import Estimates, Population, gather, obstacles, score_means, target_labels
 from mcf.effects.aggregates import among_compliers
 from mcf.effects.groups import Column, Groups, exogenous, make_groups
-from mcf.effects.inference import gather
-from mcf.effects.labels import target_labels
-from mcf.effects.means import obstacles, score_means
 from mcf.estimator import Target
 from mcf.plots.estimates import Layout
 from mcf.problems import listing

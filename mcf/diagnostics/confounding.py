@@ -12,12 +12,9 @@ import pandas as pd
 from scipy.optimize import brentq
 from scipy.special import stdtrit
 
-from mcf.data.grid import Array
+from mcf.data import Array
 from mcf.diagnostics.shared import centering_scores, feature_sets
-from mcf.effects import Estimates, Population
-from mcf.effects.inference import dense_influence, gather
-from mcf.effects.labels import target_labels
-from mcf.effects.means import obstacle
+from mcf.effects import Estimates, Population, dense_influence, gather, obstacle, target_labels
 from mcf.estimator import Scores, Target
 from mcf.plots import Axes
 from mcf.plots.curves import plot_bounds

@@ -7,23 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mcf.data.grid import Array
-from mcf.data.sample import Sample, Stream, generator, standardise
+from mcf.data import Array, Sample, Stream, generator, standardise
 from mcf.diagnostics.shared import feature_sets
-from mcf.effects import Estimates, Population
-from mcf.effects.estimates import CANNOT
-from mcf.effects.inference import column_means, gather
-from mcf.effects.labels import target_labels
-from mcf.effects.means import obstacle
+from mcf.effects import CANNOT, Estimates, Population, column_means, gather, obstacle, target_labels
 from mcf.effects.ratios import ratios
 from mcf.estimator import Target
 from mcf.parallel import open_pool
 from mcf.plots.estimates import Layout
-from mcf.smoothing import Problem, fit_additive
-from mcf.smoothing.search import STRICT
+from mcf.smoothing import STRICT, Problem, fit_additive
 
 FOLDS = 4
-NOTHING_TO_EXPLAIN = f"{CANNOT}no variation in effects was found out of sample"
+NO_VARIATION = f"{CANNOT}no variation in effects was found out of sample"
 
 
 def importance(population: Population, features: Any, targets: list[Target]) -> Estimates:
@@ -54,9 +48,7 @@ def importance(population: Population, features: Any, targets: list[Target]) -> 
         order = np.append(np.argsort(-weight @ excess[:, :total], kind="stable"), total)
         part = column_means(excess[:, order], weight, sample.cluster)
         explained = part.estimate[total] > np.sqrt(part.by_cluster[:, [total]].power(2).sum())
-        parts.append(
-            part._replace(note=np.full(total + 1, "" if explained else NOTHING_TO_EXPLAIN))
-        )
+        parts.append(part if explained else part._replace(note=np.full(total + 1, NO_VARIATION)))
         names = pd.Series([*sets, None], dtype=object).iloc[order]
         labels.append(target_labels(study, [target], {"feature": names}))
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from mcf.config import Config
-from mcf.data.sample import Stream, generator, starts
+from mcf.data import Stream, generator, starts
 from mcf.effects import Estimates, Population
 from mcf.effects.aggregates import group_effects
 from mcf.effects.groups import Column, make_groups

@@ -58,6 +58,5 @@ def profile(population: Population, target: Target, groups: int, folds: int) -> 
         means[name] = np.array([moments(values, weight * (member == g))[0] for g in range(groups)])
         standardised[name] = (means[name] - mean) / (np.sqrt(variance) or 1)
     effects = rank_group_effects(study, refits, [target], groups, population.in_scores)
-    return Profile(
-        effects, *(pd.DataFrame(t, range(1, groups + 1)).T for t in (means, standardised))
-    )
+    tables = (pd.DataFrame(table, range(1, groups + 1)).T for table in (means, standardised))
+    return Profile(effects, *tables)

@@ -8,9 +8,8 @@ import numpy as np
 
 from mcf.centering import centre, support_floors
 from mcf.config import Names, as_names
+from mcf.data import Array, Sample, Stream, generator
 from mcf.data.expansion import expand
-from mcf.data.grid import Array
-from mcf.data.sample import Sample, Stream, generator
 from mcf.estimator import Scores, Study
 from mcf.parallel import open_pool
 from mcf.problems import require_among

@@ -1,6 +1,7 @@
 """Aggregates of scores and of individual effects, with their covariance."""
 
-from mcf.effects.estimates import Estimates
+from mcf.effects.estimates import CANNOT, Estimates, p_values, t_ratio
+from mcf.effects.inference import column_means, dense_influence, gather
+from mcf.effects.labels import target_labels
+from mcf.effects.means import obstacle, obstacles, score_means
 from mcf.effects.population import Population
-
-__all__ = ["Estimates", "Population"]

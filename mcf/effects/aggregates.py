@@ -13,8 +13,7 @@ from mcf.effects.labels import as_taken, target_labels
 from mcf.effects.means import population_means
 from mcf.effects.population import Population
 from mcf.effects.ratios import ratios
-from mcf.estimator import Study, Target
-from mcf.estimator.memory import require_memory
+from mcf.estimator import Study, Target, require_memory
 from mcf.plots.estimates import Layout
 from mcf.problems import SupportWarning, warn
 
@@ -84,30 +83,6 @@ def less_average(population: Population, groups: Groups, targets: list[Target]) 
 
     both = among_compliers(study, targets, with_average)
     rows, identity = np.flatnonzero(np.arange(len(both)) % size < len(groups)), np.eye(len(both))
-    weights = identity[rows] - identity[rows // size * size + len(groups)]
-    found = both.combine(weights, both.labels.iloc[rows].reset_index(drop=True))
-    note = np.where(both.note[rows] != "", both.note[rows], found.note)
-    return replace(found, title=both.title, n=both.n[rows], note=note)
-
-
-def effects_less_average(
-    population: Population, groups: Groups, targets: list[Target]
-) -> Estimates:
-    """Each group's effect minus that of all rows."""
-
-    def with_average(targets: list[Target]) -> Estimates:
-        parts = zip(
-            *(population_means(population, g, targets) for g in (groups(population))), strict=True
-        )
-        labels = target_labels(
-            population.study, targets, groups.labels.reindex(range(len(groups) + 1))
-        )
-        title = f"Effects by {groups.name}, minus the average"
-        return gather([part for pair in parts for part in pair], title, labels, Layout(groups.name))
-
-    both = among_compliers(population.study, targets, with_average)
-    rows, size = np.arange(len(both)), len(groups) + 1
-    rows, identity = rows[rows % size < len(groups)], np.eye(len(both))
     weights = identity[rows] - identity[rows // size * size + len(groups)]
     found = both.combine(weights, both.labels.iloc[rows].reset_index(drop=True))
     note = np.where(both.note[rows] != "", both.note[rows], found.note)

@@ -5,8 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from mcf.data.grid import Array
-from mcf.data.sample import starts
+from mcf.data import Array, starts
 from mcf.effects.population import Population
 from mcf.estimator import Study
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from mcf.data.grid import Array
+from mcf.data import Array
 from mcf.plots import Axes
 from mcf.plots.estimates import Layout, plot_estimates
 from mcf.problems import check_choice, check_share, require_among

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from mcf.config import Names
+from mcf.data import Array
 from mcf.data.columns import as_labels, as_numbers, holds_text, is_categorical, labels_in_order
-from mcf.data.grid import Array
 from mcf.effects.endogeneity import refuse_endogenous
 from mcf.effects.population import Population
 from mcf.problems import check_count

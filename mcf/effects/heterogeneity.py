@@ -10,9 +10,9 @@ from scipy.interpolate import BSpline
 from scipy.linalg import block_diag
 
 from mcf.config import as_names
+from mcf.data import Array
 from mcf.data.columns import as_numbers
 from mcf.data.expansion import expand
-from mcf.data.grid import Array
 from mcf.effects.aggregates import among_compliers
 from mcf.effects.estimates import CANNOT, Estimates
 from mcf.effects.groups import Column, exogenous, is_named
@@ -43,6 +43,7 @@ def curve(population: Population, by: Column, targets: list[Target]) -> Estimate
     points, basis = np.linspace(first, last, POINTS), _spline(z[rows])
     nearest = np.rint(np.interp(z[rows], points, np.arange(POINTS))).astype(int)
     shown = pd.to_datetime(points, unit="s") if column.dtype.kind == "M" else points
+    by_name = str(column.name)
 
     def notes(target: Target) -> Array:
         supported = np.bincount(nearest, study.scores.supported(target)[rows], POINTS)
@@ -56,11 +57,8 @@ def curve(population: Population, by: Column, targets: list[Target]) -> Estimate
         parts = [regress_scores(study, t, rows, design)._replace(note=blank) for t in targets]
         labels = target_labels(study, targets, {"group": shown})
         found = gather(parts, "", pd.DataFrame(), Layout()).combine(at_points, labels)
-        note, layout = np.concatenate([*map(notes, targets)]), Layout(str(column.name), curve=True)
-        title, estimate = (
-            f"Effects along {column.name}",
-            np.where(note != "", np.nan, found.estimate),
-        )
+        note, layout = np.concatenate([*map(notes, targets)]), Layout(by_name, curve=True)
+        title, estimate = f"Effects along {by_name}", np.where(note == "", found.estimate, np.nan)
         return replace(found, title=title, estimate=estimate, note=note, layout=layout)
 
     return among_compliers(study, targets, estimator)

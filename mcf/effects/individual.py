@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from mcf.data.grid import Array
+from mcf.data import Array
 from mcf.effects.population import Population
 from mcf.estimator import Target
 from mcf.problems import check_share

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from mcf.data.grid import Array
+from mcf.data import Array
 from mcf.effects.estimates import Estimates
 from mcf.plots.estimates import Layout
 

@@ -5,8 +5,7 @@ from functools import lru_cache, partial
 import numpy as np
 from scipy import sparse
 
-from mcf.data.grid import Array
-from mcf.data.sample import starts
+from mcf.data import Array, starts
 from mcf.effects.estimates import CANNOT
 from mcf.effects.groups import Groups
 from mcf.effects.individual import contrast
@@ -94,9 +93,8 @@ def _new_means(rows: Population, groups: Groups, target: Target, transport: Tran
         else:
             estimate[g] = np.average(predicted[members], weights=weight[members]) + correction
     *values, cluster, column = map(np.concatenate, zip(*entries, strict=True))
-    theirs, spread = (
-        by_cluster(v, cluster, column, (sample.clusters, len(groups))) for v in values
-    )
+    shape = sample.clusters, len(groups)
+    theirs, spread = (by_cluster(each, cluster, column, shape) for each in values)
     n = np.bincount(groups.member[weight > 0], minlength=len(groups))
     # The correction removes the error of rows like these; each row's own remains, and averages out.
     share = weight / np.bincount(groups.member, weight).clip(1e-300)[groups.member]

@@ -7,14 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mcf.data import Array, Rows
 from mcf.data.columns import aligned, require_columns
-from mcf.data.grid import Array
 from mcf.data.identity import NEW
-from mcf.data.sample import Rows
 from mcf.data.schema import read_weights
-from mcf.estimator import Effects, Scores, Study
-from mcf.estimator.memory import require_memory
-from mcf.estimator.scores import Target, potential_outcomes
+from mcf.estimator import Effects, Scores, Study, potential_outcomes, require_memory
+from mcf.estimator.scores import Target
 from mcf.parallel import block_size, open_pool
 
 

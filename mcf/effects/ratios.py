@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mcf.data.grid import Array
+from mcf.data import Array
 from mcf.effects.estimates import CANNOT, Estimates, p_values, t_ratio
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mcf.data.grid import Array
+from mcf.data import Array
 from mcf.effects.estimates import CANNOT
 from mcf.effects.inference import Influence, dense_influence
 from mcf.effects.means import obstacle

@@ -6,12 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from mcf.data.grid import MISSING
+from mcf.data import MISSING
 from mcf.data.identity import NEW
 from mcf.effects.groups import MAX_DISCRETE
 from mcf.effects.population import Population
-from mcf.estimator import Study, Target
-from mcf.estimator.study import SET_ASIDE
+from mcf.estimator import SET_ASIDE, Study, Target
 from mcf.problems import listing
 from mcf.tables import number
 

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from mcf.data.grid import MISSING, Array
+from mcf.data import MISSING, Array
 from mcf.effects.population import Population
 from mcf.estimator.forests import draw_sides
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.optimize import nnls
 
-from mcf.data.grid import Array
+from mcf.data import Array
 from mcf.estimator.moments import Centred
 
 # The parts are the three depths of the plain trees, then those of the guided trees, then the guide.

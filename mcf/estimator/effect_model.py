@@ -6,8 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from mcf.config import Config
-from mcf.data.grid import Array, Index
-from mcf.data.sample import Sample, mean_of
+from mcf.data import Array, Index, Sample, mean_of
 from mcf.estimator.blend import blend
 from mcf.estimator.forests import SIGNS, Forests, Targets, draw_sides
 from mcf.estimator.guide import Guide

@@ -6,8 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from mcf.centering import Centering
-from mcf.data.grid import Array
-from mcf.data.sample import Rows
+from mcf.data import Array, Rows
 from mcf.estimator.effect_model import EffectModel
 from mcf.estimator.moments import with_control
 from mcf.estimator.scores import Scores

@@ -6,8 +6,7 @@ import numpy as np
 
 from mcf.centering import Nuisances, centre, support_floors
 from mcf.config import Config
-from mcf.data.grid import Array
-from mcf.data.sample import Sample, Stream, generator, standardise
+from mcf.data import Array, Sample, Stream, generator, standardise
 from mcf.estimator.effect_model import EffectModel, Outcome
 from mcf.estimator.fitted import Fit, Training
 from mcf.estimator.moments import Centred, with_control

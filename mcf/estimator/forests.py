@@ -1,20 +1,21 @@
 """The Modified Causal Forest: grown on one half of the sample, filled by the other, and swapped."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Self
 
 import numpy as np
 
 from mcf.config import Config
-from mcf.data.grid import Array, Grid
-from mcf.data.sample import Sample, Stream, generator, renumber, starts
+from mcf.data import Array, Grid, Sample, Stream, generator, renumber, starts
 from mcf.estimator.moments import Centred, solve
 from mcf.forest import DEPTHS, Grove, grow, growth_for, match, split_statistics
 from mcf.parallel import Pool, block_size
 
 SIGNS = 30  # sign flips of the residuals, from which the weights' variance is read
 NOISE_SHARE = 5  # one tree in so many carries them
+MANY_ROWS = 200_000
 
 
 @dataclass(frozen=True)
@@ -39,11 +40,7 @@ class Targets:
 class Filled:
     grove: Grove
     sums: Array
-    noise_sums: Array | None = None
-
-    @property
-    def noise_grove(self) -> Grove:
-        return self.grove.first(-(-len(self.grove) // NOISE_SHARE))
+    noise_sums: Array = field(default_factory=lambda: np.zeros(0))
 
 
 @dataclass(frozen=True)
@@ -59,9 +56,7 @@ class Forests:
 
     def predict(self, codes: Array) -> Array:
         """(rows, parts, arms - 1): a part for each depth of each kind of tree."""
-        kinds = zip(*self.halves, strict=True)
-        means = [sum(f.grove.read(f.sums, codes) for f in kind) for kind in kinds]
-        return solve(np.concatenate(means, axis=1), self.gram, 1)[..., 0]
+        return self._solved(lambda f: f.grove.read(f.sums, codes), 1)[..., 0]
 
     def leaves(self, codes: Array, trees: int) -> Array:
         groves = [half[0].grove for half in self.halves]
@@ -96,16 +91,16 @@ class Forests:
 
     def noise(self, codes: Array) -> Array:
         """(rows, parts, arms - 1, SIGNS): draws of the estimates' noise."""
-        means = [
-            sum(f.noise_grove.read(f.noise_sums, codes) for f in kind if f.noise_sums is not None)
-            for kind in zip(*self.halves, strict=True)
-        ]
-        return solve(np.concatenate(means, axis=1), self.gram, SIGNS)
+        return self._solved(lambda f: f.grove.share(NOISE_SHARE).read(f.noise_sums, codes), SIGNS)
+
+    def _solved(self, read: Callable[[Filled], Array], columns: int) -> Array:
+        means = [sum(map(read, kind)) for kind in zip(*self.halves, strict=True)]
+        return solve(np.concatenate(means, axis=1), self.gram, columns)
 
 
 def draw_sides(sample: Sample, config: Config) -> Array:
     """Halve the sample a few times; more often for large ones, to have tasks for many cores."""
-    halvings = min(5 if len(sample) < 200_000 else 16, max(1, config.cf_boot // 40))
+    halvings = min(5 if len(sample) < MANY_ROWS else 16, max(1, config.cf_boot // 40))
     rngs = [generator(config.gen_seed, Stream.HALVES, h) for h in range(halvings)]
     return np.array([sample.folds(2, rng).astype(np.int8) for rng in rngs])
 
@@ -153,4 +148,4 @@ def _fill_noise(
     rows = targets.fillers(half)
     flipped = residual[rows, None].astype(np.float32) * signs[sample.cluster[rows]]
     codes, loads = targets.codes(sample, rows), targets.centred.loads(rows, flipped)
-    return [filled.noise_grove.fill(codes, loads) for filled in forests.halves[half]]
+    return [f.grove.share(NOISE_SHARE).fill(codes, loads) for f in forests.halves[half]]

@@ -5,12 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from mcf.data.grid import Array
-from mcf.data.sample import Sample
+from mcf.data import Array, Sample
 from mcf.estimator.moments import Centred
 from mcf.parallel import Pool
-from mcf.smoothing import AdditiveModel, Problem, fit_additive
-from mcf.smoothing.problem import effect_loadings
+from mcf.smoothing import AdditiveModel, Problem, effect_loadings, fit_additive
 
 
 @dataclass(frozen=True)

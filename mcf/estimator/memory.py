@@ -13,10 +13,12 @@ from mcf.data.arms import MAX_ARMS
 from mcf.data.columns import require_columns
 from mcf.data.features import refuse_ids
 from mcf.data.schema import orderedness
+from mcf.estimator.forests import MANY_ROWS
 
 MAX_FEATURES = 5000
 CGROUPS, OWN_CGROUP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 SMALL = 1e7  # bytes that are not worth a look at the machine
+RESERVED = 2e8  # address space that threads claim and never fill
 
 
 def check_size(frame: pd.DataFrame, config: Config) -> None:
@@ -36,21 +38,19 @@ def check_size(frame: pd.DataFrame, config: Config) -> None:
 
 def require_memory(needed: float, job: str, remedy: str) -> None:
     if needed > SMALL and needed > (available := bytes_available()):
-        amounts = (
-            f"about {needed / 1e9:.2f} GB of memory, but {available / 1e9:.2f} GB is available"
-        )
-        raise ValueError(f"{job} needs {amounts}. {remedy}")
+        amounts = f"{needed / 1e9:.2f} GB of memory, but {available / 1e9:.2f} GB is available"
+        raise ValueError(f"{job} needs about {amounts}. {remedy}")
 
 
 def bytes_needed(rows: int, arms: int, config: Config) -> float:
-    """Peak memory beyond the caller's frame: kept arrays, each worker's scratch, and the trees."""
+    """Peak memory beyond the caller's frame: kept arrays, each thread's scratch, and the trees."""
     features, outcomes = len(config.confounders), len(config.var_y_name)
-    workers = min(config.gen_mp_parallel or cpu_count(), 32)
-    kept = 14 * features + 150 * arms + 40 * outcomes * arms
-    scratch = workers * (4 * features + 130 * arms)
+    threads = min(1 + (config.gen_mp_parallel or cpu_count()), 10 if rows < MANY_ROWS else 32)
+    kept = rows * (14 * features + 150 * arms + 40 * outcomes * arms)
+    scratch = rows * (7 * features + 100 * arms) + 12 * features**2 + 1e7
     nodes = 60 * rows**0.25 / arms**0.5
     trees = outcomes * config.cf_boot * nodes * (20 + 30 * arms + 2 * arms**2)
-    return rows * (kept + scratch) + trees
+    return kept + threads * scratch + trees
 
 
 def bytes_available() -> float:
@@ -58,7 +58,7 @@ def bytes_available() -> float:
     process, room = psutil.Process(), [psutil.virtual_memory().available]
     room += [limit - process.memory_info().rss for limit in _cgroup_limits()]
     if hasattr(process, "rlimit") and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
-        room.append(cap - process.memory_info().vms)
+        room.append(cap - process.memory_info().vms - RESERVED)
     return max(min(room), 0)
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcf.data.grid import Array
+from mcf.data import Array
 from mcf.forest import pack
 
 RIDGE = 0.02  # of the average Gram matrix; it steadies nodes in which an arm is all but absent

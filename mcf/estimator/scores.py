@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcf.data.grid import Array
-from mcf.data.sample import Sample
+from mcf.data import Array, Sample
 
 
 class Target(NamedTuple):

@@ -4,8 +4,7 @@ import numpy as np
 
 from mcf.centering import centre
 from mcf.config import Config
-from mcf.data.grid import Array
-from mcf.data.sample import Sample, Stream, generator
+from mcf.data import Array, Sample, Stream, generator
 from mcf.parallel import Pool
 from mcf.smoothing import Problem, promising_features
 

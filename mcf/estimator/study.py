@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mcf.config import Config
-from mcf.data.grid import Array
+from mcf.data import Array
 from mcf.data.identity import KnownRows
 from mcf.data.schema import Schema, read_training_frame
 from mcf.estimator.fitted import WITHOUT_ROWS, Fit

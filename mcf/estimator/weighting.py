@@ -2,13 +2,9 @@
 
 import numpy as np
 
-from mcf.centering.propensity import PropensityModel, proper
-from mcf.centering.support import DEFAULT_FLOOR
-from mcf.data.grid import Array
-from mcf.data.sample import Sample
-from mcf.smoothing import Problem, fit_additive
-from mcf.smoothing.families import GAMMA
-from mcf.smoothing.search import STRICT
+from mcf.centering import DEFAULT_FLOOR, PropensityModel, proper
+from mcf.data import Array, Sample
+from mcf.smoothing import GAMMA, STRICT, Problem, fit_additive
 
 ENOUGH_ROWS = 20_000  # these models only steer weights, so a rough fit will do
 FLOOR = 0.3  # of the mean variance; it keeps a few quiet rows from taking over

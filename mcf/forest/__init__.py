@@ -4,5 +4,3 @@ from mcf.forest.grove import Grove, pack
 from mcf.forest.growing import grow, growth_for, split_statistics
 from mcf.forest.kernels import DEPTHS
 from mcf.forest.matching import match
-
-__all__ = ["DEPTHS", "Grove", "grow", "growth_for", "match", "pack", "split_statistics"]

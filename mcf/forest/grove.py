@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from mcf.data.grid import Array
+from mcf.data import Array
 from mcf.forest import kernels
 from mcf.forest.kernels import LANES
 from mcf.parallel import checkpoint
@@ -33,13 +33,14 @@ class Grove:
     def __len__(self) -> int:
         return len(self.starts) - 1
 
-    def first(self, trees: int) -> Self:
+    def share(self, one_in: int) -> Self:
+        trees = -(-len(self) // one_in)
         return type(self)(self.nodes[: self.starts[trees, 0]], self.masks, self.starts[: trees + 1])
 
     def fill(self, codes: Array, loads: Array) -> Array:
         """Each node's sum of the loads of the rows that fall in it."""
         checkpoint()
-        return kernels.fill(self.nodes, self.masks, self.starts, codes, loads)
+        return kernels.fill((self.nodes, self.masks, self.starts), codes, loads)
 
     def read(
         self, sums: Array, codes: Array, loads: Array = NO_LOADS, cluster: Array = NO_CLUSTERS
@@ -49,7 +50,7 @@ class Grove:
         Pass the loads and clusters of rows that filled the trees, to leave each one's cluster out.
         """
         checkpoint()
-        return kernels.read(self.nodes, self.masks, self.starts, sums, codes, loads, cluster)
+        return kernels.read((self.nodes, self.masks, self.starts), sums, codes, loads, cluster)
 
     def leaves(self, codes: Array) -> Iterator[Array]:
         """Tree by tree, the leaf of each row."""

@@ -5,7 +5,7 @@ from typing import get_args
 import numpy as np
 
 from mcf.config import SplitRule
-from mcf.data.grid import Array, Grid
+from mcf.data import Array, Grid
 from mcf.forest.grove import Grove, pack
 from mcf.forest.kernels import Growth, grow_tree
 from mcf.parallel import checkpoint

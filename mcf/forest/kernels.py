@@ -12,7 +12,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from mcf.compiled import helper, kernel
-from mcf.data.grid import MISSING, Array
+from mcf.data import MISSING, Array
 
 # A node's fields. Codes from LOW to HIGH go left. For an unordered feature LOW is -1, and HIGH is
 # where its bit mask starts. RIGHT is LEFT + 1, counted from the root; a leaf has LEFT = 0.
@@ -357,12 +357,9 @@ def _enter(count: int, rows: Array, bounds: Array) -> None:
 
 
 @kernel
-def fill(nodes: Array, masks: Array, starts: Array, codes: Array, loads: Array) -> Array:
-    """(nodes, lanes): the sum of the rows' loads in every node. Lane 0 of a load is 1.
-
-    `starts` (trees + 1, 2) says where each tree's nodes and masks begin.
-    """
-    count, width = loads.shape
+def fill(grove: tuple, codes: Array, loads: Array) -> Array:
+    """(nodes, lanes): the sum of the rows' loads in every node. Lane 0 of a load is 1."""
+    (nodes, masks, starts), (count, width) = grove, loads.shape
     sums = np.zeros((len(nodes), width), np.float32)
     rows, spare = np.empty(count + 1, np.uint32), np.empty(count + 1, np.uint32)
     for t in range(len(starts) - 1):
@@ -397,20 +394,12 @@ def fill(nodes: Array, masks: Array, starts: Array, codes: Array, loads: Array) 
 
 
 @kernel
-def read(
-    nodes: Array,
-    masks: Array,
-    starts: Array,
-    sums: Array,
-    codes: Array,
-    loads: Array,
-    cluster: Array,
-) -> Array:
+def read(grove: tuple, sums: Array, codes: Array, loads: Array, cluster: Array) -> Array:
     """(rows, DEPTHS, lanes): the mean load in each row's nodes, summed over the trees.
 
     Rows that filled these trees come with their `loads`, and their own cluster's are left out.
     """
-    count, width = codes.shape[1], sums.shape[1]
+    (nodes, masks, starts), count, width = grove, codes.shape[1], sums.shape[1]
     means = np.zeros((count, DEPTHS, width), np.float32)
     rows, spare = np.empty(count + 1, np.uint32), np.empty(count + 1, np.uint32)
     bounds, waiting = np.empty((len(nodes), 2), np.int64), np.empty(len(nodes), np.int64)

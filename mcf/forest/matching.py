@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial import cKDTree
 
-from mcf.data.grid import Array
+from mcf.data import Array
 
 DIMENSIONS = 3  # a tree search slows to brute force in many more
 

@@ -7,8 +7,6 @@ from mcf.config import Keywords
 from mcf.parallel.on_ray import RayPool, ray_is_offered, stop_our_ray
 from mcf.parallel.pool import Pool, block_size, checkpoint, scikit_learn, single_blas_thread
 
-__all__ = ["Pool", "block_size", "checkpoint", "open_pool", "scikit_learn", "single_blas_thread"]
-
 
 @contextmanager
 def open_pool(settings: Keywords) -> Iterator[Pool]:

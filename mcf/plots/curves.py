@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from mcf.data.grid import Array
+from mcf.data import Array
 from mcf.plots import Axes, style
 
 

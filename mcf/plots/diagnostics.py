@@ -19,9 +19,8 @@ def plot_balance(differences: pd.DataFrame, ax: Axes | None) -> Axes:
     size, rows, handles = size.loc[shown], np.arange(len(shown)), {}
     ax.hlines(rows, size.before, size.after, color="#cccccc", linewidth=1)
     for k, name in ((1, "before"), (0, "after")):
-        (handles[f"{name} weighting"],) = ax.plot(
-            size[name], rows, clip_on=False, **style.marker(k)
-        )
+        points = ax.plot(size[name], rows, clip_on=False, **style.marker(k))
+        handles[f"{name} weighting"] = points[0]
     ax.axvline(NOTABLE_IMBALANCE, linestyle="--", **style.RULE)
     ax.set_xlim(left=0)
     style.label_rows(ax, shown)

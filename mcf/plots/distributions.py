@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mcf.data.grid import Array
+from mcf.data import Array
 from mcf.plots import Axes, style
 
 BINS = 40

@@ -46,11 +46,9 @@ def text(label: Any, width: int = 60) -> str:
     return "\n".join(lines).replace("$", r"\$")
 
 
-def band(
-    ax: Axes, x: Any, lower: Any, upper: Any, series: int, of: int, alpha: float = 0.2
-) -> None:
-    """The more series there are, the fainter."""
-    ax.fill_between(x, lower, upper, color=colour(series), alpha=alpha * min(1, 2 / of), lw=0)
+def band(ax: Axes, x: Any, lower: Any, upper: Any, k: int, of: int, alpha: float = 0.2) -> None:
+    """For series `k`; the more there are, the fainter."""
+    ax.fill_between(x, lower, upper, color=colour(k), alpha=alpha * min(1, 2 / of), lw=0)
 
 
 def axes(ax: Axes | None, title: str, x: Any = "", y: Any = "", height: float = 4.2) -> Axes:

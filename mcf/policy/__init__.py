@@ -2,5 +2,3 @@
 
 from mcf.policy.optimal import OptimalPolicy
 from mcf.policy.rules import Rule
-
-__all__ = ["OptimalPolicy", "Rule"]

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from mcf.data import Array
 from mcf.data.features import Reader
-from mcf.data.grid import Array
 from mcf.policy.kernels import BIN, RESTART, SIGN
 
 FULL_SEARCH_LEVELS = 10  # missing counts as one

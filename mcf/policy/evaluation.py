@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mcf.data import Array, Stream, generator
 from mcf.data.columns import aligned
-from mcf.data.grid import Array
-from mcf.data.sample import Stream, deal, generator
-from mcf.effects import Estimates
-from mcf.effects.inference import column_means, gather
+from mcf.data.sample import deal
+from mcf.effects import Estimates, column_means, gather
 from mcf.parallel import Pool
 from mcf.plots.estimates import Layout
 from mcf.policy.limits import lowest_price

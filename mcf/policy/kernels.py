@@ -9,7 +9,7 @@ Lane 0 of a sum counts rows; the others hold the arms' rewards.
 import numpy as np
 
 from mcf.compiled import helper, kernel
-from mcf.data.grid import Array
+from mcf.data import Array
 
 BIN, SIGN, RESTART = range(3)  # a move's fields
 NOT_ALLOWED = -1e300

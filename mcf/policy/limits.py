@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from scipy.optimize import linprog
 
-from mcf.data.grid import Array
+from mcf.data import Array
 
 SLACK = 1e-9  # in rows; rounding must not break a limit that is met exactly
 CANNOT_BE_MET = "The limits in other_max_shares and other_budget cannot be met together"

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mcf.data import Array
 from mcf.data.features import Reader
-from mcf.data.grid import Array
 
 
 @dataclass(frozen=True)

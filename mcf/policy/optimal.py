@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -35,12 +34,7 @@ class OptimalPolicy(Configurable):
         with open_pool(self._settings) as pool:
             return solve(task, self._settings, pool)
 
-    def evaluate(
-        self,
-        data: Results | pd.DataFrame,
-        rule: Rule | pd.Series | Callable[[pd.DataFrame], Any] | None = None,
-        folds: int = 5,
-    ) -> Estimates:
+    def evaluate(self, data: Results | pd.DataFrame, rule: Any = None, folds: int = 5) -> Estimates:
         """The change in mean outcome against other allocations, with paired standard errors.
 
         Args:

@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mcf.data import Array, renumber
 from mcf.data.arms import Arms
 from mcf.data.columns import cluster_codes, number_columns, require_columns
 from mcf.data.features import refuse_ids
-from mcf.data.grid import Array
-from mcf.data.sample import renumber
 from mcf.data.schema import read_weights
 from mcf.effects import Population
 from mcf.effects.groups import exogenous

@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from mcf.data import Array
 from mcf.data.columns import number_columns, require_columns
 from mcf.data.features import Reader, read_features
-from mcf.data.grid import Array
 from mcf.data.identity import lottery
 from mcf.effects import Population
 from mcf.estimator import Study, standard_errors

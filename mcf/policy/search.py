@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcf.data.grid import Array
+from mcf.data import Array
 from mcf.parallel import Pool, checkpoint
 from mcf.policy.candidates import Candidates
 from mcf.policy.kernels import BIN, NOT_ALLOWED, pair_sums, split_values, two_level_values

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mcf.data.grid import Array
+from mcf.data import Array
 from mcf.parallel import Pool
 from mcf.policy.limits import row_prices
 from mcf.policy.rules import Rule, ScoreRule

@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from mcf.data import Array
 from mcf.data.arms import Arms
 from mcf.data.columns import number_columns
-from mcf.data.grid import Array
 from mcf.data.identity import row_keys
 from mcf.effects import Population
 from mcf.policy.limits import Limits
@@ -31,9 +31,8 @@ class Objective:
     def row_costs(self, frame: pd.DataFrame) -> Array:
         costs = np.empty((len(frame), len(self.costs)))
         for k, cost in enumerate(self.costs):
-            costs[:, [k]] = (
-                cost if isinstance(cost, Real) else number_columns(frame, [cost], "cost")
-            )
+            fixed = isinstance(cost, Real)
+            costs[:, [k]] = cost if fixed else number_columns(frame, [cost], "cost")
         return costs
 
     def reward(self, outcomes: Array, costs: Array) -> Array:

@@ -7,8 +7,8 @@ from itertools import permutations
 import numpy as np
 from scipy.optimize import LinearConstraint, milp
 
-from mcf.data.grid import Array
-from mcf.estimator.memory import require_memory
+from mcf.data import Array
+from mcf.estimator import require_memory
 from mcf.parallel import Pool
 from mcf.policy.candidates import FULL_SEARCH_LEVELS, Candidates
 from mcf.policy.limits import CANNOT_BE_MET, SLACK, Limits, price_search

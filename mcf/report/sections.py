@@ -132,9 +132,7 @@ class Report:
             if leading.any():
                 section.show(importance.select(leading))
             else:
-                section.say(
-                    f"No variation in the effects on {outcome} could be traced to a feature."
-                )
+                section.say(f"No feature was found to drive the effects on {outcome}.")
         self.drivers = [*dict.fromkeys(name for _, name in sorted(clear, key=lambda x: -x[0]))]
         if names := ", ".join(map(str, self.drivers[:GROUPINGS])):
             self.findings.append(f"Effects vary most with {names}.")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcf.compiled import helper, kernel
-from mcf.data.grid import Array
+from mcf.data import Array
 from mcf.parallel import checkpoint
 
 BLOCK = 2048  # rows whose design matrix stays in the cache

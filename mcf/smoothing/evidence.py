@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
-from mcf.data.grid import Array
+from mcf.data import Array
 
 UPDATES = 8
 IDLE = 0.03  # a group with fewer effective parameters than this is dropped

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, logit
 
-from mcf.data.grid import Array
+from mcf.data import Array
 
 
 @dataclass(frozen=True)

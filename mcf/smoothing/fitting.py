@@ -6,7 +6,7 @@ from itertools import chain
 
 import numpy as np
 
-from mcf.data.grid import Array, Index
+from mcf.data import Array, Index
 from mcf.smoothing.basis import Basis
 from mcf.smoothing.evidence import maximise_evidence
 from mcf.smoothing.families import GAUSSIAN

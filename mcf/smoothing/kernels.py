@@ -3,7 +3,7 @@
 import numpy as np
 
 from mcf.compiled import helper, kernel
-from mcf.data.grid import Array
+from mcf.data import Array
 
 # The columns of `scan`'s result. Statistics are squared z-scores.
 LINEAR, BEND, LOW, HIGH, SINGLE, LEVEL, SPREAD = range(7)

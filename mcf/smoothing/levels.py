@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import block_diag
 
-from mcf.data.grid import Array
+from mcf.data import Array
 from mcf.smoothing.basis import Basis
 from mcf.smoothing.model import AdditiveModel
 from mcf.smoothing.shapes import MAX_FACTORS

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcf.data.grid import Array, Index
+from mcf.data import Array, Index
 from mcf.smoothing.basis import Basis
 
 

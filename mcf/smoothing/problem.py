@@ -6,8 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from mcf.data.grid import Array
-from mcf.data.sample import Sample
+from mcf.data import Array, Sample
 from mcf.smoothing.families import GAUSSIAN, Family
 from mcf.smoothing.search import LENIENT, Standard
 

@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 
-from mcf.data.grid import Array, Grid
+from mcf.data import Array, Grid
 from mcf.smoothing.kernels import BEND, LEVEL, LINEAR, SINGLE, scan
 from mcf.smoothing.search import Evidence, Search, best_ramp
 from mcf.smoothing.shapes import MAX_FACTORS, Column, Shape, Term

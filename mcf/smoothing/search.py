@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcf.data.grid import Array, Grid
-from mcf.data.sample import starts
+from mcf.data import Array, Grid, starts
 from mcf.parallel import checkpoint
 from mcf.smoothing.kernels import BEND, HIGH, LEVEL, LINEAR, LOW, SINGLE, SPREAD, scan
 from mcf.smoothing.shapes import Column, Shape, Shapes, Term

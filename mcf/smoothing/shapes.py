@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from mcf.data.grid import MISSING, Array, Grid
+from mcf.data import MISSING, Array, Grid
 from mcf.smoothing.basis import Basis
 
 MAX_FACTORS = 3

@@ -2,5 +2,3 @@
 
 from mcf.validation.rate import Rate, rate
 from mcf.validation.validator import HeterogeneityValidator
-
-__all__ = ["HeterogeneityValidator", "Rate", "rate"]

@@ -5,12 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from mcf.data.grid import Array
-from mcf.effects import Estimates
-from mcf.effects.estimates import p_values, t_ratio
-from mcf.effects.inference import gather
-from mcf.effects.labels import target_labels
-from mcf.effects.means import score_means
+from mcf.data import Array
+from mcf.effects import Estimates, gather, p_values, score_means, t_ratio, target_labels
 from mcf.effects.regression import regress_scores
 from mcf.estimator import Study, Target
 from mcf.plots.estimates import Layout

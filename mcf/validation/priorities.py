@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from mcf.data.grid import Array
-from mcf.estimator import Effects, Fit
-from mcf.estimator.moments import with_control
-from mcf.smoothing import Problem, fit_trend
-from mcf.smoothing.problem import effect_loadings
+from mcf.data import Array
+from mcf.estimator import Effects, Fit, with_control
+from mcf.smoothing import Problem, effect_loadings, fit_trend
 
 UNPOOLED_SHARE = 0.1
 # In standard errors of a constant effect: it orders weak effects, and leaves clear ones alone.

@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from mcf.data.grid import Array
+from mcf.data import Array
 
 Weighting = Literal["autoc", "qini"]
 WINDOW = 0.05  # the effect at a threshold is the mean score within this share of it

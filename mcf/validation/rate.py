@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from mcf.data.columns import aligned, cluster_codes, complete_numbers
-from mcf.data.grid import Array
+from mcf.data import Array
+from mcf.data.columns import aligned, cluster_codes, number_columns
 from mcf.data.schema import read_weights
-from mcf.effects.estimates import p_values, t_ratio
+from mcf.effects import p_values, t_ratio
 from mcf.plots import Axes
 from mcf.plots.curves import plot_toc
 from mcf.problems import check_choice, check_share
@@ -141,8 +141,8 @@ def rate(
     cluster = np.arange(len(frame)) if clusters is None else cluster_codes(frame.clusters)
     if cluster.max(initial=0) < 1:
         raise ValueError("A RATE needs at least two rows, or two clusters.")
-    values = complete_numbers(frame.scores, "input"), complete_numbers(frame.priorities, "input")
-    return Rate(values[0], values[1:], target, weight, cluster)
+    scores, priorities = number_columns(frame, ["scores", "priorities"], "input").T.copy()
+    return Rate(scores, (priorities,), target, weight, cluster)
 
 
 def _aligned(**inputs: Any) -> pd.DataFrame:

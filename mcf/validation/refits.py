@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mcf.config import Config
-from mcf.data.grid import Array
-from mcf.data.sample import Sample, Stream, generator
+from mcf.data import Array, Sample, Stream, generator
 from mcf.data.schema import LEAST_ROWS
 from mcf.estimator import Study, fit, standard_errors
 from mcf.parallel import Pool, open_pool, single_blas_thread

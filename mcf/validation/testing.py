@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri, stdtr
 
-from mcf.data.sample import renumber
-from mcf.effects.estimates import p_values, t_ratio
-from mcf.effects.labels import target_labels
+from mcf.data import renumber
+from mcf.effects import p_values, t_ratio, target_labels
 from mcf.estimator import Study, Target
 from mcf.problems import check_choice
 from mcf.validation.ranking import Weighting

@@ -7,10 +7,8 @@ from typing import TYPE_CHECKING, Unpack
 import numpy as np
 import pandas as pd
 
-from mcf.effects import Estimates, Population
-from mcf.effects.estimates import p_values
-from mcf.estimator import Study
-from mcf.estimator.study import Which
+from mcf.effects import Estimates, Population, p_values
+from mcf.estimator import Study, Which
 from mcf.problems import check_count, check_share
 from mcf.validation.calibration import Calibration, calibrate, rank_group_effects
 from mcf.validation.ranking import Weighting

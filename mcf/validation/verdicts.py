@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from mcf.data.grid import Array
+from mcf.data import Array
 from mcf.plots import Axes
 from mcf.plots.curves import plot_toc
 from mcf.plots.estimates import describe
