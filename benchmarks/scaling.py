@@ -8,6 +8,7 @@ import heapq
 import resource
 import sys
 import time
+from itertools import product
 from unittest.mock import patch
 
 import numpy as np
@@ -45,12 +46,10 @@ def rows():
 
 
 def threads():
-    for design in DESIGNS:
-        for count in (10_000, 100_000):
-            one, two = side_by_side(
-                draw(design, count, 0, p=20), *({"gen_mp_parallel": w} for w in (1, 2))
-            )
-            yield f"{design}, {count:,} rows: {one:.2f} s on one, {two:.2f} s on two: {one / two:.2f}"
+    for design, count in product(DESIGNS, (10_000, 100_000)):
+        frame = draw(design, count, 0, p=20)
+        one, two = side_by_side(frame, {"gen_mp_parallel": 1}, {"gen_mp_parallel": 2})
+        yield f"{design}, {count:,} rows: {one:.2f} s on one, {two:.2f} s on two: {one / two:.2f}"
 
 
 def ray():

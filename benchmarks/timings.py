@@ -4,7 +4,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,7 @@ from benchmarks import peers
 from benchmarks.designs import draw
 from benchmarks.peers.time_mcf_policy import scored_rows
 from benchmarks.simulation import model_for
-from mcf import ModifiedCausalForest, OptimalPolicy
+from mcf import OptimalPolicy
 
 FEATURES = [f"x{j}" for j in range(20)]
 
@@ -64,48 +63,6 @@ def options():
         yield name, seconds(model_for(rows, **keywords).train, rows)
 
 
-def files():
-    """Saved models of 10,000 x 20."""
-    for design in ("setup_b", "three_arms"):
-        frame = draw(design, 10_000, 0, p=20)
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "model")
-            yield f"{design}: save", seconds(model_for(frame).train(frame).save, path)
-            yield f"{design}: load", seconds(ModifiedCausalForest.load, path)
-            yield f"{design}: MB", path.stat().st_size / 1e6
-
-
-def methods(rows=100_000):
-    """Each method on three arms and 20 features, from a model that has cached nothing else."""
-    frame, new = draw("three_arms", rows, 0, p=20), draw("three_arms", 10_000, 1, p=20)
-    model, policy = model_for(frame), OptimalPolicy(var_x_name_ord=FEATURES[:5], gen_progress=False)
-    yield "train", seconds(model.train, frame)
-    for name, work in {
-        "ate": lambda r: r.ate(),
-        "gate": lambda r: r.gate("x0"),
-        "gate, smooth": lambda r: r.gate("x0", smooth=True),
-        "gate, two columns": lambda r: r.gate(["x0", "x1"]),
-        "bgate": lambda r: r.bgate("x0", ["x1", "x2"]),
-        "cbgate": lambda r: r.cbgate("x0"),
-        "iate": lambda r: r.iate(1),
-        "qiate": lambda r: r.qiate(),
-        "projection": lambda r: r.projection(FEATURES),
-        "average_outcomes, lift": lambda r: (r.average_outcomes("x0"), r.lift("x0")),
-        "importance": lambda r: r.importance(),
-        "analyse": lambda r: r.analyse(treatment=1),
-        "balance": lambda r: r.balance(),
-        "sensitivity": lambda r: r.sensitivity(benchmark="x0"),
-        "placebo, outcome": lambda r: r.placebo("x19"),
-        "placebo, treatment": lambda r: r.placebo(),
-        "policy: solve": policy.solve,
-        "policy: evaluate": policy.evaluate,
-        "ate of 10,000 new rows": lambda r: model.predict(new).ate(),
-    }.items():
-        model.study.memo.clear()
-        yield name, seconds(work, model.predict())
-    yield "iate of one new row", seconds(lambda: model.predict(new[:1]).iate(1), repeats=9)
-
-
 def policies():
     """Exact trees on 10 features and 3 arms, beside the PyPI mcf."""
 
@@ -143,10 +100,11 @@ def policies():
     yield "training on as many rows", seconds(model_for(frame).train, frame)
 
 
-PARTS = {part.__name__: part for part in (sequential, options, files, methods, policies)}
+PARTS = {part.__name__: part for part in (sequential, options, policies)}
 
 if __name__ == "__main__":
-    list(methods(1000))  # loads the compiled code
+    warm = draw("three_arms", 1000, 0)  # loads the compiled code
+    OptimalPolicy(var_x_name_ord="x0").solve(model_for(warm).train(warm).predict())
     for part in sys.argv[1:] or PARTS:
         print(f"{part}: {PARTS[part].__doc__}")
         for name, value in PARTS[part]():

@@ -1,10 +1,13 @@
-"""scikit-learn's conventions for a class that is configured by keywords."""
+"""Python's and scikit-learn's conventions for classes that take keywords."""
 
 import inspect
+from collections.abc import Callable
 from dataclasses import fields
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 from mcf.config import Keywords
+
+Class = TypeVar("Class", bound=type)
 
 
 class Configurable:
@@ -36,3 +39,18 @@ class Configurable:
     def __repr__(self) -> str:
         shown = ", ".join(f"{name}={value!r}" for name, value in self.changed_keywords().items())
         return f"{type(self).__name__}({shown})"
+
+
+def spells_out(keywords: type) -> Callable[[Class], Class]:
+    """In `help` and in notebooks, a class's methods then show what their `**which` takes."""
+    names = keywords.__annotations__
+    added = [inspect.Parameter(x, inspect.Parameter.KEYWORD_ONLY, default=None) for x in names]
+
+    def decorate(cls: Class) -> Class:
+        for method in filter(inspect.isfunction, vars(cls).values()):
+            *own, last = (signature := inspect.signature(method)).parameters.values()
+            if last.name == "which":
+                vars(method)["__signature__"] = signature.replace(parameters=own + added)
+        return cls
+
+    return decorate

@@ -17,26 +17,31 @@ from mcf.diagnostics.drivers import importance
 from mcf.diagnostics.placebos import placebo
 from mcf.diagnostics.profiles import Profile, profile
 from mcf.diagnostics.shared import FeatureSets
-from mcf.effects import Estimates, Population, aggregates, heterogeneity, summary, views
-from mcf.effects.groups import Column, Columns, make_groups
-from mcf.effects.individual import individual_effects
+from mcf.effects import Estimates, Population, aggregates, heterogeneity, individual, summary
+from mcf.effects.aggregates import instrument_effects
+from mcf.effects.groups import Column, Columns, Groups, everyone, make_groups
 from mcf.estimator import Which
+from mcf.keywords import spells_out
 from mcf.plots import Axes
 from mcf.policy import OptimalPolicy
 from mcf.report.sections import Report
 
 
+@spells_out(Which)
 class Results:
     """Effects for the rows given to `ModifiedCausalForest.predict`, computed when asked for.
 
     Wherever they appear, `treatment` picks one arm (by default all), `control` the arm to compare
     with (by default the model's), and `outcome` one outcome (by default all). A method that works
-    on a single contrast needs them only where there is a choice. `**which` stands for all three.
+    on a single contrast needs them only where there is a choice.
     """
 
     def __init__(self, population: Population) -> None:
         self.population = population
         self._study = population.study
+
+    def _groups(self, z: Columns, bins: int) -> Groups:
+        return everyone(self.population) if z is None else make_groups(self.population, z, bins)
 
     # What did the programme do?
 
@@ -44,37 +49,36 @@ class Results:
         self, treatment: Any = None, control: Any = None, outcome: Hashable = None
     ) -> Estimates:
         """Average effects on the rows with common support; with an instrument, among compliers."""
-        return self.gate(None, treatment=treatment, control=control, outcome=outcome)
+        targets = self._study.targets(treatment=treatment, control=control, outcome=outcome)
+        return aggregates.group_effects(self.population, everyone(self.population), targets)
 
     def atet(
         self, treatment: Any = None, control: Any = None, outcome: Hashable = None
     ) -> Estimates:
         """Each arm's average effect on those who received it."""
-        return self.gate(None, treated=True, treatment=treatment, control=control, outcome=outcome)
+        targets = self._study.targets(True, treatment=treatment, control=control, outcome=outcome)
+        return aggregates.group_effects(self.population, everyone(self.population), targets)
 
     def average_outcomes(
         self, z: Columns = None, *, bins: int = 5, outcome: Hashable = None
     ) -> Estimates:
         """The mean outcome if everyone were in each arm, overall or by the groups of `z`."""
         self._study.refuse_instrument("average_outcomes")
-        groups = make_groups(self.population, z, bins)
-        return aggregates.mean_outcomes(self.population, groups, outcome)
+        return aggregates.mean_outcomes(self.population, self._groups(z, bins), outcome)
 
     def lift(self, z: Columns = None, *, bins: int = 5, **which: Unpack[Which]) -> Estimates:
         """Effects in percent of the control's mean outcome, overall or by the groups of `z`."""
         self._study.refuse_instrument("lift")
-        groups = make_groups(self.population, z, bins)
-        return aggregates.lifts(self.population, groups, self._study.targets(**which))
+        targets = self._study.targets(**which)
+        return aggregates.lifts(self.population, self._groups(z, bins), targets)
 
     def first_stage(self, z: Columns = None, *, bins: int = 5) -> Estimates:
         """The instrument's effect on the treatment, which is the share of compliers."""
-        groups = make_groups(self.population, z, bins)
-        return aggregates.instrument_effects(self.population, groups, first_stage=True)
+        return instrument_effects(self.population, self._groups(z, bins), first_stage=True)
 
     def reduced_form(self, z: Columns = None, *, bins: int = 5) -> Estimates:
         """The instrument's effect on the outcomes."""
-        groups = make_groups(self.population, z, bins)
-        return aggregates.instrument_effects(self.population, groups, first_stage=False)
+        return instrument_effects(self.population, self._groups(z, bins), first_stage=False)
 
     # For whom?
 
@@ -135,12 +139,12 @@ class Results:
         With an instrument, it is the effect among compliers with that row's features.
         """
         target = self._study.target(treatment=treatment, control=control, outcome=outcome)
-        return individual_effects(self.population, target, level)
+        return individual.individual_effects(self.population, target, level)
 
     def potential_outcomes(self, outcome: Hashable = None, se: bool = False) -> pd.DataFrame:
         """Each row's expected outcome in each arm (columns); with `se`, its standard error."""
         self._study.refuse_instrument("potential_outcomes")
-        return views.potential_outcomes(self.population, self._study.outcome(outcome), se)
+        return individual.outcome_table(self.population, self._study.outcome(outcome), se)
 
     def qiate(
         self, quantiles: Sequence[float] = (0.1, 0.25, 0.5, 0.75, 0.9), **which: Unpack[Which]
@@ -168,7 +172,7 @@ class Results:
     ) -> Axes:
         """The distribution of individual effects."""
         targets = self._study.outcome_targets(treatment=treatment, control=control, outcome=outcome)
-        return views.plot_individual(self.population, targets, ax)
+        return individual.plot_individual(self.population, targets, ax)
 
     # Can it be trusted?
 
@@ -178,7 +182,7 @@ class Results:
 
     def plot_overlap(self, arm: Any = None, ax: Axes | None = None) -> Axes:
         """An arm's propensity in the training rows of each arm; by default the worst supported."""
-        return views.plot_propensities(self._study, arm, ax)
+        return summary.plot_propensities(self._study, arm, ax)
 
     def balance(
         self, *, treatment: Any = None, control: Any = None, treated: bool = False

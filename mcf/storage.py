@@ -114,6 +114,8 @@ def _decode(value: Any, arrays: Any) -> Any:
         case {"class": kind, "fields": encoded}:
             built = CLASSES[kind](**{name: _decode(v, arrays) for name, v in encoded.items()})
             return built.restored() if isinstance(built, StoredFrame) else built
+        case dict():
+            raise KeyError(value)
     return value
 
 

@@ -1,5 +1,6 @@
 """Honesty, accuracy and the identities between estimates."""
 
+import inspect
 from dataclasses import replace
 
 import numpy as np
@@ -181,3 +182,21 @@ def test_a_changed_adjuster_makes_a_row_new(frame):
         - model.predict().potential_outcomes()
     )
     assert moved[0].median() == pytest.approx(2, abs=0.4)
+
+
+def test_keywords_that_a_method_does_not_have_are_refused(model):
+    for keywords in ({"treatmnt": 1}, {"treated": True}):
+        with pytest.raises(TypeError, match=f"{[*keywords][0]}' is not a keyword"):
+            model.predict().lift(**keywords)
+    assert "control=None" in str(inspect.signature(model.predict().gate))
+
+
+def test_a_group_without_events_is_not_falsely_precise():
+    frame = simple(4000).assign(few=lambda f: f.index < 60, d=lambda f: f.index % 2)
+    frame["y"] = 1 * (frame.index % 100 > 97)
+    model = trained(frame, var_x_name_unord="few")
+    for rows in (frame, frame.assign(x1=frame.x1 + 0.01)):
+        many, few = model.predict(rows).gate("few").se
+        # As if each arm of 30 had one event; the rest get the binomial error.
+        assert 0.8 < few / np.sqrt(2 / 30**2) < 1.5
+        assert 0.9 < many / np.sqrt(0.02 * 0.98 * 4 / 3940) < 1.2

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from mcf import OptimalPolicy
-from mcf.parallel import Pool, checkpoint, pool
+from mcf.parallel import Pool, checkpoint, pool, scikit_learn
 from tests.helpers import quick, simple, trained
 
 
@@ -83,6 +83,16 @@ def test_threads_take_turns_within_the_limit_on_workers():
     assert Pool(2).map(task, range(5), label="") == list(range(5))
     assert max(count for _, count in seen) == 2
     assert finished[0] == 3  # so many had begun when the first ended
+
+
+def test_a_learner_that_reaches_a_checkpoint_keeps_its_turn():
+    def task(item):
+        with scikit_learn():
+            time.sleep(1.2 * pool.TURN_SECONDS)
+            checkpoint()
+        return item
+
+    assert Pool(2).map(task, range(5), label="") == list(range(5))
 
 
 def test_an_interrupt_ends_running_tasks_and_drops_waiting_ones():

@@ -306,3 +306,14 @@ def test_dropping_rows_does_not_make_an_evaluation_out_of_sample(frame, model):
 def test_many_levels_are_no_id_in_a_small_fold():
     frame = scored(1000, job=np.arange(1000) % 300)
     assert_near(policy(var_x_name_unord="job", pt_depth=1).evaluate(frame), 0, 0.06)
+
+
+def test_rows_without_weight_are_not_shown_to_a_rule():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 2)), columns=["a", "b"])
+    frame = frame[::2].reindex(frame.index).assign(w=1 - frame.index % 2)
+    policy = OptimalPolicy(
+        gen_method="best_policy_score", var_polscore_name=["a", "b"], var_w_name="w"
+    )
+    rule = pd.Series("b", frame.index[frame.w > 0])
+    gain = policy.evaluate(frame, rule).estimate[0]
+    assert gain == pytest.approx((frame.b - frame.a).mean())

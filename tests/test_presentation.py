@@ -73,6 +73,19 @@ def test_feature_plots_and_rate(awkward_model):
     assert "RATE" in shown(rate(np.arange(50.0), np.arange(50)).plot())
 
 
+def test_ten_arms_with_long_labels_stay_legible():
+    frame = simple(1000).assign(
+        d=[f"programme {k % 10} with a very long name" for k in range(1000)]
+    )
+    results = trained(frame, lc_cs_cv_k=2).predict(frame)
+    for ax in (results.plot_iate(), results.ate().plot(), results.gate("g").plot()):
+        ax.figure.canvas.draw()
+        legend = ax.get_legend()
+        for texts in (ax.get_yticklabels()[1:-1], legend.get_texts() if legend else []):
+            boxes = [text.get_window_extent() for text in texts]
+            assert all(box.y0 >= 0 and box.count_overlaps(boxes) == 1 for box in boxes)
+
+
 def test_many_outcomes_are_drawn_as_a_path_with_a_simultaneous_band(frame):
     months = {f"month {k}": frame.y + k * frame.x1 for k in range(4)}
     ax = trained(frame.assign(**months), var_y_name=list(months)).predict().ate().plot()

@@ -139,3 +139,9 @@ def test_errors_name_the_remedy(model):
         model.validator.sequential(folds=50)
     with pytest.raises(ValueError, match="Did you mean 'qini'"):
         model.validator.sequential(target="quini")
+
+
+def test_series_with_a_repeated_index_are_not_aligned_by_guess():
+    values = np.arange(100.0)
+    with pytest.raises(ValueError, match="different index labels"):
+        rate(pd.Series(values, np.arange(100) // 2), pd.Series(values))

@@ -1,4 +1,4 @@
-"""The default model of e_k(x) = P(D = k | x): a logistic additive model for each arm."""
+"""e_k(x) = P(D = k | x), by a logistic additive model for each arm; and common support."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -6,10 +6,12 @@ from typing import Self
 import numpy as np
 from scipy.special import expit
 
+from mcf.config import Config
 from mcf.data import Array, Rows, Sample
 from mcf.smoothing import LOGISTIC, AdditiveModel, Problem, fit_additive
 
 LEAST = 1e-3  # of an arm's overall share; scores divide by propensities
+DEFAULT_FLOOR = 1 / 20  # of that share, for common support
 
 
 @dataclass(frozen=True)
@@ -30,3 +32,14 @@ def proper(propensity: Array, shares: Array) -> Array:
     """Propensities that are positive and sum to one."""
     propensity = np.maximum(propensity / propensity.sum(axis=1, keepdims=True), LEAST * shares)
     return propensity / propensity.sum(axis=1, keepdims=True)
+
+
+def support_floors(sample: Sample, propensity: Array, config: Config) -> Array:
+    """(arms,): a row has support in an arm when its propensity is at least the arm's floor."""
+    if config.cs_type == "off":
+        return np.zeros(sample.arms)
+    if config.cs_type == "min_max":
+        return np.where(sample.indicators, propensity, 1).min(axis=0)
+    if config.cs_min_p is not None:
+        return np.full(sample.arms, config.cs_min_p)
+    return DEFAULT_FLOOR * sample.shares

@@ -7,16 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from mcf.data.columns import (
-    as_labels,
-    as_numbers,
-    holds_text,
-    is_categorical,
-    labels_in_order,
-    refuse_lookalikes,
-    require_columns,
-    time_kind,
-)
+from mcf.data import columns
 from mcf.data.grid import BINS, CODE, MISSING, Array, Grid
 from mcf.problems import UnseenLevelWarning, listing, warn
 
@@ -37,31 +28,31 @@ class Reader:
 
     @classmethod
     def learn(cls, column: pd.Series, ordered: bool) -> Self:
-        if ordered and not (is_categorical(column) and holds_text(column)):
-            return cls(column.name, ordered, None, time_kind(column))
+        if ordered and not (columns.is_categorical(column) and columns.holds_text(column)):
+            return cls(column.name, ordered, None, columns.time_kind(column))
         if ordered and not column.cat.ordered:
             raise ValueError(
                 f"Column {column.name!r} has categories without an order, such as "
                 f"{column.dropna().iloc[0]!r}. Give them one (ordered=True){ELSE_UNORDERED}."
             )
-        codes, levels = as_labels(column)
-        refuse_lookalikes(levels, column.name)
+        codes, levels = columns.as_labels(column)
+        columns.refuse_lookalikes(levels, column.name)
         if not ordered and len(levels) > MAX_LEVELS:
             raise _too_many_levels(column, f"the limit is {MAX_LEVELS:,}")
-        levels = labels_in_order(column, codes, levels) if ordered else levels
+        levels = columns.labels_in_order(column, codes, levels) if ordered else levels
         return cls(column.name, ordered, levels)
 
     def read(self, column: pd.Series) -> tuple[Array, list[Any]]:
         """The values, and any labels that were not seen in training."""
         if self.levels is None:
-            values = as_numbers(column, ELSE_UNORDERED)
-            if self.time_kind != time_kind(column) and not np.isnan(values).all():
+            values = columns.as_numbers(column, ELSE_UNORDERED)
+            if self.time_kind != columns.time_kind(column) and not np.isnan(values).all():
                 raise ValueError(
                     f"Feature {self.name!r} held {self.time_kind or 'number'}s in training, but "
                     f"now has dtype {column.dtype}. Convert it."
                 )
             return values, []
-        codes, labels = as_labels(column)
+        codes, labels = columns.as_labels(column)
         known = {level: float(k) for k, level in enumerate(self.levels)}
         values = np.array([known.get(label, np.nan) for label in labels] + [np.nan])[codes]
         return values, [label for label in labels if label not in known]
@@ -85,7 +76,7 @@ def read_features(
     readers: list[Reader], frame: pd.DataFrame, warns: bool = True
 ) -> Iterator[Array]:
     """Each feature's values in turn, with one warning at the end for all unseen levels."""
-    require_columns(frame, [reader.name for reader in readers])
+    columns.require_columns(frame, [reader.name for reader in readers])
     unseen = []
     for reader in readers:
         values, labels = reader.read(frame[reader.name])
@@ -138,15 +129,15 @@ class Features:
 
     def as_numbers(self, frame: pd.DataFrame) -> pd.DataFrame:
         """The features as floats, with a dummy for each level of an unordered one."""
-        columns = {}
+        numbers = {}
         for reader in self.readers:
             values, _ = reader.read(frame[reader.name])
             if reader.ordered:
-                columns[str(reader.name)] = values
+                numbers[str(reader.name)] = values
             else:
                 for k, level in enumerate(reader.levels or []):
-                    columns[f"{reader.name}={level}"] = (values == k).astype(float)
-        return pd.DataFrame(columns)
+                    numbers[f"{reader.name}={level}"] = (values == k).astype(float)
+        return pd.DataFrame(numbers)
 
 
 def _bin_centres(present: Array) -> Array:

@@ -13,14 +13,9 @@ from mcf.data.columns import is_categorical
 from mcf.data.grid import Array
 
 # Values that JSON lacks are written as text, and read by these.
-PARSERS: dict[str, Any] = {
-    "date": datetime.date.fromisoformat,
-    "Timestamp": pd.Timestamp,
-    "datetime": pd.Timestamp,
-    "Timedelta": pd.Timedelta,
-    "timedelta": pd.Timedelta,
-    "Decimal": Decimal,
-}
+PARSERS: dict[str, Any] = {"date": datetime.date.fromisoformat, "Decimal": Decimal}
+PARSERS |= {"Timestamp": pd.Timestamp, "datetime": pd.Timestamp}
+PARSERS |= {"Timedelta": pd.Timedelta, "timedelta": pd.Timedelta}
 
 
 @dataclass(frozen=True)

@@ -11,18 +11,8 @@ import pandas as pd
 
 from mcf.data.grid import Array, Grid
 
-
-class Stream(IntEnum):
-    """Each use of randomness has its own stream, so that no use shifts another."""
-
-    SET_ASIDE = 1
-    FOLDS = 2
-    LEARNERS = 3
-    HALVES = 4
-    TREES = 5
-    SIGNS = 6
-    VALIDATION = 7
-    DIAGNOSTICS = 8
+# Each use of randomness has its own stream, so that no use shifts another.
+Stream = IntEnum("Stream", "SET_ASIDE FOLDS LEARNERS HALVES TREES SIGNS VALIDATION DIAGNOSTICS")
 
 
 def generator(seed: int, stream: Stream, *keys: int) -> np.random.Generator:

@@ -32,7 +32,7 @@ def balanced_effects(
     population: Population, by: Column, names: Names, bins: int, targets: list[Target]
 ) -> Estimates:
     population.require_training("bgate", instruments=True)
-    study, groups = population.study, make_groups(population, [by], bins)
+    study, groups = population.study, make_groups(population, by, bins)
     if not names or groups.name in map(str, names):
         raise ValueError(f"Name at least one column to balance, other than {groups.name!r} itself.")
     if len(groups) > MAX_ARMS:

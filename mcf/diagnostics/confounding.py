@@ -104,9 +104,9 @@ class Sensitivity(Table):
     def conclusion(self) -> str:
         """How to read the robustness values."""
         return (
-            "A confounder would have to explain the share `robustness`, of both outcome and "
-            "treatment, to account for the whole effect; and `robustness_limit` to make it "
-            "insignificant."
+            "`lower` and `upper` are the bounds' confidence limits. A confounder would have to "
+            "explain the share `robustness`, of both outcome and treatment, to account for the "
+            "whole effect; and `robustness_limit` to make it insignificant."
         )
 
     def __repr__(self) -> str:

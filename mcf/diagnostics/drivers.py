@@ -17,6 +17,7 @@ from mcf.plots.estimates import Layout
 from mcf.smoothing import STRICT, Problem, fit_additive
 
 FOLDS = 4
+TITLE = "Share of the effects' variation that is lost without each feature"
 NO_VARIATION = f"{CANNOT}no variation in effects was found out of sample"
 
 
@@ -72,6 +73,3 @@ def _losses(k: int, sample: Sample, fold: Array, sets: dict[Hashable, Array]) ->
         for s in [*sets.values(), every]
     ]
     return np.hstack(without) - full
-
-
-TITLE = "Share of the effects' variation that is lost without each feature"

@@ -9,7 +9,7 @@ from mcf.config import Config
 from mcf.data import Stream, generator, starts
 from mcf.effects import Estimates, Population
 from mcf.effects.aggregates import group_effects
-from mcf.effects.groups import Column, make_groups
+from mcf.effects.groups import Column, everyone
 from mcf.estimator import Study
 
 TREES = 200  # an average hardly depends on more
@@ -24,7 +24,7 @@ def placebo(population: Population, column: Column) -> Estimates:
         kind = "an outcome that treatment cannot change"
         frame, config = _on_outcome(population, column)
     rows = Population(Study.train(frame, replace(config, cf_boot=min(config.cf_boot, TREES))), None)
-    found = group_effects(rows, make_groups(rows), rows.study.targets())
+    found = group_effects(rows, everyone(rows), rows.study.targets())
     return replace(found, title=f"Placebo effects, which should be zero: {kind}")
 
 

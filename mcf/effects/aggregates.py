@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from mcf.effects.estimates import Estimates
-from mcf.effects.groups import Groups, make_groups
+from mcf.effects.groups import Groups, everyone
 from mcf.effects.inference import gather
 from mcf.effects.labels import as_taken, target_labels
 from mcf.effects.means import population_means
@@ -49,12 +49,13 @@ def instrument_effects(population: Population, groups: Groups, first_stage: bool
 
 def headline(population: Population) -> list[Estimates]:
     """What a summary shows: the average effects and, with an instrument, what they are made of."""
-    study, groups = population.study, make_groups(population)
+    study, groups = population.study, everyone(population)
     if not study.has_rows:
         return []
     estimator = partial(means, population, groups, title="Average effects")
-    stages = [instrument_effects(population, groups, s) for s in [True, False] * study.instrumented]
-    return [among_compliers(study, study.targets(), estimator), *stages]
+    stages = (instrument_effects(population, groups, first_stage) for first_stage in (True, False))
+    averages = among_compliers(study, study.targets(), estimator)
+    return [averages, *stages] if study.instrumented else [averages]
 
 
 def among_compliers(study: Study, targets: list[Target], estimator: Estimator) -> Estimates:
@@ -75,7 +76,7 @@ def less_average(population: Population, groups: Groups, targets: list[Target]) 
     study, size = population.study, len(groups) + 1
 
     def with_average(targets: list[Target]) -> Estimates:
-        both = (population_means(population, g, targets) for g in (groups, make_groups(population)))
+        both = (population_means(population, g, targets) for g in (groups, everyone(population)))
         parts = [part for pair in zip(*both, strict=True) for part in pair]
         labels = target_labels(study, targets, groups.labels.reindex(range(size)))
         title = f"Effects by {groups.name}, minus the average"

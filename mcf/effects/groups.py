@@ -35,10 +35,12 @@ class Groups:
         return len(self.labels)
 
 
-def make_groups(population: Population, by: Columns = None, bins: int = 5) -> Groups:
-    """Everyone; or groups by one column, or by each combination of two that occurs."""
-    if by is None:
-        return Groups("", pd.DataFrame(index=[0]), np.zeros(len(population.frame), int))
+def everyone(population: Population) -> Groups:
+    return Groups("", pd.DataFrame(index=[0]), np.zeros(len(population.frame), int))
+
+
+def make_groups(population: Population, by: Columns, bins: int) -> Groups:
+    """Groups by one column, or by each combination of two that occurs."""
     check_count("bins", bins, 2)
     columns = by if isinstance(by, list) else [by]
     if not 1 <= len(columns) <= 2:
@@ -64,7 +66,8 @@ def is_named(by: Column, names: Names) -> bool:
 def _by_one(population: Population, by: Column, bins: int) -> Groups:
     column, study, config = population.column(by), population.study, population.study.config
     counted = column[population.counted]
-    discrete = is_named(by, config.var_x_name_unord) or _is_discrete(counted)
+    labelled = is_named(by, config.var_x_name_unord) or is_categorical(column)
+    discrete = labelled or holds_text(counted) or counted.nunique() <= MAX_DISCRETE
     labels, assign = _discrete(counted) if discrete else _quantiles(counted, bins)
     member, training = np.where(population.counted, assign(column), 0), None
     labels = labels + [MISSING_GROUP] * bool((member == len(labels)).any())
@@ -75,10 +78,6 @@ def _by_one(population: Population, by: Column, bins: int) -> Groups:
         training = assign(study.frame[by])[study.position]
     name = "group" if column.name is None else str(column.name)
     return Groups(name, pd.DataFrame({"group": pd.Series(labels, dtype=object)}), member, training)
-
-
-def _is_discrete(column: pd.Series) -> bool:
-    return is_categorical(column) or holds_text(column) or column.nunique() <= MAX_DISCRETE
 
 
 def _discrete(column: pd.Series) -> tuple[list[Any], Callable[[pd.Series], Array]]:

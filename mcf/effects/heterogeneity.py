@@ -113,9 +113,9 @@ def quantiles(population: Population, shares: Sequence[float], targets: list[Tar
             distance = np.abs(rank - share)
             variance = np.mean(table.se[distance <= distance.min() + 0.02] ** 2)
             found.append((np.interp(share, rank, table.estimate), variance, len(table)))
-    estimate, variances, n = map(np.array, zip(*found, strict=True))
+    estimate, variances, n = np.reshape(found, (-1, 3)).T
     labels = as_taken(study, target_labels(study, targets, {"quantile": shares}))
     title = "Quantiles of predicted effects (true effects spread more)"
     title += ", among compliers" * study.instrumented
-    df, note = np.full(len(n), np.inf), np.full(len(n), "")
+    df, n, note = np.full(len(n), np.inf), n.astype(int), np.full(len(n), "")
     return Estimates(title, labels, estimate, np.diag(variances), df, n, note, Layout("Quantile"))

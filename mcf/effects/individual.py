@@ -1,12 +1,16 @@
-"""Individual effects as tables on the caller's index."""
+"""Results for each row: effects and potential outcomes on the caller's index, and their plot."""
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
 from mcf.data import Array
+from mcf.effects.labels import as_taken, target_labels
 from mcf.effects.population import Population
 from mcf.estimator import Target
+from mcf.plots import Axes
+from mcf.plots.distributions import plot_effects
+from mcf.plots.estimates import describe
 from mcf.problems import check_share
 
 LEAST_COMPLIANCE = 0.2  # of the average; a local effect divides by it
@@ -50,3 +54,19 @@ def individual_effects(population: Population, target: Target, level: float = 0.
     table = pd.DataFrame(columns, index=population.frame.index)
     table.attrs["estimand"] = "individual effects" + " among compliers" * study.instrumented
     return table
+
+
+def outcome_table(population: Population, outcome: int, se: bool) -> pd.DataFrame:
+    arms = population.study.schema.arms
+    values = (population.potential_variance if se else population.potential_outcomes)(outcome)
+    table = pd.DataFrame(values[:, arms.shown], population.frame.index, arms.shown_labels)
+    return table**0.5 if se else table
+
+
+def plot_individual(population: Population, targets: list[Target], ax: Axes | None) -> Axes:
+    study = population.study
+    labels = as_taken(study, target_labels(study, targets))
+    names = describe(labels, ["treatment", "control"])
+    effects = {name: point_effects(population, t) for name, t in zip(names, targets, strict=True)}
+    title = "Individual effects" + " among compliers" * study.instrumented
+    return plot_effects(effects, population.weight, title, labels.outcome[0], ax)

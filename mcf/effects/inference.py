@@ -19,6 +19,7 @@ class Influence(NamedTuple):
     df: Array
     n: Array
     note: Array
+    unseen: Array | float = 0  # variance that the rows do not show
 
 
 def by_cluster(values: Array, cluster: Array, column: Array, shape: tuple) -> sparse.csc_array:
@@ -51,12 +52,13 @@ def column_means(values: Array, weight: Array, cluster: Array) -> Influence:
 
 def gather(parts: list[Influence], title: str, labels: pd.DataFrame, layout: Layout) -> Estimates:
     """Join estimates that rest on the same clusters."""
-    estimates, columns, *others = zip(*parts, strict=True)
+    estimates, columns, *others, _ = zip(*parts, strict=True)
     influence, (df, n, note) = sparse.hstack(columns, format="csc"), map(np.concatenate, others)
     if influence.nnz > 0.1 * np.prod(influence.shape):
         influence = influence.toarray()
     small_sample = np.sqrt(1 + 1 / df) * (note == "")
     covariance = sparse.csc_array(influence.T @ influence).toarray()
+    covariance += np.diag(np.concatenate([part.unseen + np.zeros(len(part.n)) for part in parts]))
     covariance *= np.outer(small_sample, small_sample)
     estimate = np.where(note == "", np.concatenate(estimates), np.nan)
     return Estimates(title, labels, estimate, covariance, df, n, note, layout)

@@ -29,7 +29,20 @@ def score_means(
     leverage = np.abs(sample.weight * scores.representer(target))[rows]
     df = degrees_of_freedom(by_cluster(leverage, cluster, group, shape))
     n = np.bincount(group[bottom > 0], minlength=groups)
-    return Influence(estimate, influence, df, n, obstacles(scores, target, member, groups, labels))
+    unseen = _unseen(scores, target.outcome, rows, group, leverage / total[group], groups)
+    note = obstacles(scores, target, member, groups, labels)
+    return Influence(estimate, influence, df, n, note, unseen)
+
+
+def _unseen(scores: Scores, j: int, rows: Array, group: Array, share: Array, groups: int) -> Array:
+    """Where an arm of a group has no event, the variance of one; its rows would claim none."""
+    sample, squares = scores.sample, scores.residual(j) ** 2
+    cell, outcome = group * sample.arms + sample.arm[rows], sample.outcome[rows, j]
+    example = np.zeros(groups * sample.arms)
+    example[cell] = outcome
+    constant = np.bincount(cell, outcome != example[cell])[cell] == 0
+    event = squares @ (squares / (squares.sum() or 1))  # near 1 for a rare binary outcome
+    return event * np.bincount(group, constant * share**2 / np.bincount(cell)[cell], groups)
 
 
 def obstacle(study: Study, target: Target, rows: Array) -> str:
@@ -84,7 +97,7 @@ def _new_means(rows: Population, groups: Groups, target: Target, transport: Tran
         share = transport.weights(members, weight[members], alike)
         cluster, correction = sample.cluster[alike], share @ residual[alike]
         influence = share * (residual[alike] - correction)
-        entries.append((influence, share * leverage[alike], cluster, np.full(len(alike), g)))
+        entries.append((influence, share * leverage[alike], alike, np.full(len(alike), g)))
         units = [starts(cluster[(sample.arm[alike] == arm) & (share > 0)]) for arm in target.arms]
         if not len(members):
             note[g] = f"{CANNOT}no rows on common support"
@@ -92,15 +105,16 @@ def _new_means(rows: Population, groups: Groups, target: Target, transport: Tran
             note[g] = f"{CANNOT}too few training rows are like it"
         else:
             estimate[g] = np.average(predicted[members], weights=weight[members]) + correction
-    *values, cluster, column = map(np.concatenate, zip(*entries, strict=True))
-    shape = sample.clusters, len(groups)
+    *values, alike, column = map(np.concatenate, zip(*entries, strict=True))
+    cluster, shape = sample.cluster[alike], (sample.clusters, len(groups))
+    unseen = _unseen(scores, target.outcome, alike, column, values[1], len(groups))
     theirs, spread = (by_cluster(each, cluster, column, shape) for each in values)
     n = np.bincount(groups.member[weight > 0], minlength=len(groups))
     # The correction removes the error of rows like these; each row's own remains, and averages out.
     share = weight / np.bincount(groups.member, weight).clip(1e-300)[groups.member]
     own = by_cluster(share * se, np.arange(len(se)), groups.member, (len(se), len(groups)))
     both = sparse.vstack([theirs, own], format="csc")
-    return Influence(estimate, both, degrees_of_freedom(spread), n, note)
+    return Influence(estimate, both, degrees_of_freedom(spread), n, note, unseen)
 
 
 def _predictions(population: Population, target: Target) -> tuple[Array, Array, Array]:

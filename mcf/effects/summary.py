@@ -1,7 +1,8 @@
-"""The sample, its centering and its common support, as tables and sentences."""
+"""The sample, its centering and its common support, as tables, sentences and a plot."""
 
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,8 @@ from mcf.data.identity import NEW
 from mcf.effects.groups import MAX_DISCRETE
 from mcf.effects.population import Population
 from mcf.estimator import SET_ASIDE, Study, Target
+from mcf.plots import Axes
+from mcf.plots.distributions import plot_overlap
 from mcf.problems import listing
 from mcf.tables import number
 
@@ -114,3 +117,14 @@ def _empty_strata(study: Study) -> Iterator[str]:
     for label, strata in found.items():
         more = f" (and in {len(strata) - STRATA_SHOWN} more strata)" * (len(strata) > STRATA_SHOWN)
         yield f"Arm {label} has no rows where {' or '.join(strata[:STRATA_SHOWN])}{more}."
+
+
+def plot_propensities(study: Study, label: Any, ax: Axes | None) -> Axes:
+    sample, propensity, arms = study.scores.sample, study.scores.propensity, study.schema.arms
+    poorest = int(np.argmin(np.quantile(propensity, 0.01, axis=0) / sample.shares))
+    arm = arms.number(label) if label is not None else 1 if sample.arms == 2 else poorest
+    members = {arms.labels[k]: sample.arm == k for k in arms.shown}
+    by_arm = {name: (propensity[rows, arm], sample.weight[rows]) for name, rows in members.items()}
+    floors = study.fit.floors
+    limits = [floors[arm], 1 - floors[1 - arm]] if sample.arms == 2 else [floors[arm]]
+    return plot_overlap(by_arm, arms.labels[arm], limits, ax)

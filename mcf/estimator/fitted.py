@@ -71,7 +71,7 @@ class Fit:
         return with_control(with_control(found), axis=1) + self.average_covariance[outcome]
 
     def portable(self, outcome: int) -> Self:
-        """No more than predicting one outcome needs, to send to workers."""
+        """Without the training rows and the other outcomes' trees, to send to workers."""
         models: list = [model if j == outcome else None for j, model in enumerate(self.models)]
         return replace(self, models=models, kept_training=None)
 

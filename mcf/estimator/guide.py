@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from mcf.data import Array, Sample
+from mcf.data.sample import mean_of
 from mcf.estimator.moments import Centred
 from mcf.parallel import Pool
 from mcf.smoothing import AdditiveModel, Problem, effect_loadings, fit_additive
@@ -31,23 +32,19 @@ class Guide:
             out_of_fold[fold == k] = predictions[k]
         return cls(list(models), np.array(means)), out_of_fold
 
-    @property
-    def loadings(self) -> Array:
-        return effect_loadings(self.means.shape[1] + 1)
-
     def by_fold(self, codes: Array) -> Array:
         """(folds, rows, arms - 1)"""
-        effects = [_effects(model, codes, self.loadings) for model in self.models]
-        return np.stack(effects) - self.means[:, None]
+        arms = self.means.shape[1] + 1
+        return np.stack([_effects(m, codes, arms) for m in self.models]) - self.means[:, None]
 
     def covariance(self, codes: Array) -> Array:
         """(rows, arms - 1, arms - 1): the posterior's, averaged over the folds."""
-        by_role = sum(model.uncertainty(codes) for model in self.models) / len(self.models)
-        return self.loadings @ by_role @ self.loadings.T
+        loadings = effect_loadings(self.means.shape[1] + 1)
+        return loadings @ mean_of([model.uncertainty(codes) for model in self.models]) @ loadings.T
 
 
-def _effects(model: AdditiveModel, codes: Array, loadings: Array) -> Array:
-    return np.einsum("ir,kr->ik", model.predict(codes), loadings)
+def _effects(model: AdditiveModel, codes: Array, arms: int) -> Array:
+    return np.einsum("ir,kr->ik", model.predict(codes), effect_loadings(arms))
 
 
 def _fit_without(
@@ -57,6 +54,6 @@ def _fit_without(
     grid = sample.grid.with_indices(len(indices))
     rows = replace(sample, codes=codes, grid=grid, weight=centred.weight).take(train)
     model = fit_additive(Problem.of_effects(rows, centred.outcome[train], centred.treated[train]))
-    effects = _effects(model, codes, effect_loadings(sample.arms))
+    effects = _effects(model, codes, sample.arms)
     mean = np.average(effects, axis=0, weights=centred.weight)
     return model, mean, effects[~train] - mean

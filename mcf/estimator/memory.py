@@ -45,7 +45,7 @@ def require_memory(needed: float, job: str, remedy: str) -> None:
 def bytes_needed(rows: int, arms: int, config: Config) -> float:
     """Peak memory beyond the caller's frame: kept arrays, each thread's scratch, and the trees."""
     features, outcomes = len(config.confounders), len(config.var_y_name)
-    threads = min(1 + (config.gen_mp_parallel or cpu_count()), 10 if rows < MANY_ROWS else 32)
+    threads = min(2 * (config.gen_mp_parallel or cpu_count()) - 1, 10 if rows < MANY_ROWS else 32)
     kept = rows * (14 * features + 150 * arms + 40 * outcomes * arms)
     scratch = rows * (7 * features + 100 * arms) + 12 * features**2 + 1e7
     nodes = 60 * rows**0.25 / arms**0.5

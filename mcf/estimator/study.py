@@ -16,7 +16,7 @@ from mcf.estimator.fitted import WITHOUT_ROWS, Fit
 from mcf.estimator.fitting import fit
 from mcf.estimator.scores import Scores, Target
 from mcf.parallel import open_pool
-from mcf.problems import listing, require_among
+from mcf.problems import listing, require_among, suggestion
 
 SET_ASIDE = -2  # a training row that had no weight, or served only centering or selection
 
@@ -89,17 +89,17 @@ class Study:
         require_among(name, names, "an outcome of this model")
         return [names.index(name)]
 
-    def outcome(self, name: Hashable = None) -> int:
+    def outcome(self, name: Hashable = None, keyword: str = "outcome") -> int:
         first, *others = self.outcomes(name)
         if others:
             names = listing(self.config.var_y_name)
-            raise ValueError(f"Say which outcome: outcome= one of {names}.")
+            raise ValueError(f"Say which outcome: {keyword}= one of {names}.")
         return first
 
     def targets(self, treated: bool = False, /, **which: Unpack[Which]) -> list[Target]:
         """A target for each outcome and contrast that the caller's labels allow."""
-        if unknown := which.keys() - Which.__annotations__.keys():
-            raise TypeError(f"{unknown.pop()!r} is not a keyword of this method.")
+        for name in which.keys() - Which.__annotations__.keys():
+            raise TypeError(f"{name!r} is not a keyword. {suggestion(name, Which.__annotations__)}")
         treatment, control = which.get("treatment"), which.get("control")
         if self.instrumented and (treatment is not None or control is not None):
             raise ValueError("An instrument gives one contrast; leave out treatment and control.")
@@ -108,8 +108,9 @@ class Study:
 
     def outcome_targets(self, **which: Unpack[Which]) -> list[Target]:
         """As `targets`, where these must all be of one outcome."""
+        targets = self.targets(**which)
         self.outcome(which.get("outcome"))
-        return self.targets(**which)
+        return targets
 
     def target(self, **which: Unpack[Which]) -> Target:
         """The only target that the labels allow, or an error that says which is missing."""

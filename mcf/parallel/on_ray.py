@@ -7,7 +7,6 @@ import sys
 from collections.abc import Generator
 from itertools import islice
 from typing import Any
-from unittest.mock import patch
 
 from joblib import cpu_count
 
@@ -20,7 +19,7 @@ PRIVATE = {
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
 }
 QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
-_our_jobs: set[Any] = set()
+_our_nodes: set[str] = set()
 
 
 class RayPool(Pool):
@@ -51,12 +50,14 @@ class RayPool(Pool):
 
 
 def ray_is_offered() -> bool:
-    return _open_job() is not None or bool(os.environ.get("RAY_ADDRESS"))
+    is_open = "ray" in sys.modules and sys.modules["ray"].is_initialized()
+    return is_open or bool(os.environ.get("RAY_ADDRESS"))
 
 
 def stop_our_ray() -> None:
-    if _open_job() in _our_jobs:
-        sys.modules["ray"].shutdown()
+    ray: Any = sys.modules.get("ray")
+    if _our_nodes and ray.is_initialized() and ray.nodes()[0]["NodeID"] in _our_nodes:
+        ray.shutdown()
 
 
 def _call(task: Task[Result], item: Any, *shared: Any) -> Result:
@@ -78,18 +79,17 @@ def _session() -> Any:
         if not ray.is_initialized():
             ray.init(**QUIET)
         return ray
-    with patch.dict(os.environ, PRIVATE):
+    before = {name: os.environ[name] for name in PRIVATE if name in os.environ}
+    os.environ.update(PRIVATE)
+    try:
         import ray
 
         # Ray reads this once, on import, which may have come before our settings.
         ray._private.ray_constants.ENABLE_RAY_CLUSTER = False
         ray.init("local", num_cpus=cpu_count(), include_dashboard=False, **QUIET)
-    _our_jobs.add(_open_job())
+    finally:
+        for name in PRIVATE:
+            del os.environ[name]
+        os.environ.update(before)
+    _our_nodes.add(ray.get_runtime_context().get_node_id())
     return ray
-
-
-def _open_job() -> tuple[str, str] | None:
-    if "ray" not in sys.modules or not sys.modules["ray"].is_initialized():
-        return None
-    context = sys.modules["ray"].get_runtime_context()
-    return context.get_node_id(), context.get_job_id()

@@ -1,6 +1,7 @@
 """The parallel map, and its backend on threads."""
 
 import functools
+import math
 import threading
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -16,7 +17,7 @@ Result = TypeVar("Result")
 Task = Callable[..., Result]
 QUIET_SECONDS = 3  # shorter work shows no progress bar
 TURN_SECONDS = 0.1
-PATIENCE_SECONDS = 1  # after Ctrl-C; a caller's learner cannot be stopped in mid-fit
+PATIENCE_SECONDS = 1  # after Ctrl-C or an error; a caller's learner cannot be stopped in mid-fit
 
 _worker = threading.local()
 _scikit_learn = threading.Lock()
@@ -102,7 +103,9 @@ def scikit_learn() -> Iterator[None]:
     """It swaps the process's warning filters as it works; two threads at once would lose them."""
     with _scikit_learn:
         _end_if_cancelled()
+        _worker.since = math.inf  # no turns meanwhile: all other threads may be waiting for us
         yield
+    _worker.since = time.monotonic()
 
 
 def single_blas_thread() -> AbstractContextManager:

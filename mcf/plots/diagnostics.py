@@ -51,4 +51,4 @@ def _feature_axes(ax: Axes | None, title: str, caption: str, size: pd.Series) ->
     """Axes with room for the features of the largest `size`, and those features."""
     shown = size.sort_values(ascending=False).index[:MOST_FEATURES]
     title += f" (top {MOST_FEATURES} of {len(size)} features)" * (len(size) > MOST_FEATURES)
-    return style.axes(ax, title, caption, height=1.8 + 0.33 * max(len(shown), 3)), shown
+    return style.axes(ax, title, caption, height=style.SHORTEST), shown

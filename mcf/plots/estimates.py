@@ -52,8 +52,7 @@ def plot_estimates(
         return _bands(table, table[along], series, layout, style.axes(ax, title, caption, value))
     rows = inner or [name for name in varying if name != "outcome"] or varying or labels
     names, series = describe(table, rows), describe(table, [x for x in varying if x not in rows])
-    height = style.rows_height(names.nunique(), series.nunique())
-    ax = style.axes(ax, title, f"{value}, with {level:.0%} intervals", layout.group, height)
+    ax = style.axes(ax, title, f"{value}, with {level:.0%} intervals", layout.group, style.SHORTEST)
     return _points(table, names, series, layout, ax)
 
 
@@ -69,7 +68,7 @@ def _points(table: pd.DataFrame, names: Any, series: Any, layout: Layout, ax: Ax
             ax.text(0.01, y[at], remark, transform=margin, color=colour, fontsize=8, va="center")
     if layout.zero:
         ax.axvline(0, **style.RULE)
-    style.label_rows(ax, list(row_names))
+    style.label_rows(ax, row_names, count)
     style.legend(ax, handles)
     return ax
 

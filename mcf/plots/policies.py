@@ -47,7 +47,7 @@ def plot_tree(root: Outline, ax: Axes | None) -> Axes:
             ax.plot([level, level], [upper, lower], **style.RULE)
             y = max((upper + lower) / 2, min(top + text_height(node) - 0.1, lower))
         else:
-            y, colour = bottom - 0.3, style.colour(node.arm)
+            y, colour = bottom - 0.3, style.colour(node.arm - 1)  # as in plots of effects
             box = {"boxstyle": "round", "facecolor": colour + "33", "edgecolor": colour}
             ax.text(depth + 0.03, y, style.text(node.verdict, 24), va="center", size=9, bbox=box)
         if level:
@@ -64,7 +64,7 @@ def plot_tree(root: Outline, ax: Axes | None) -> Axes:
 
 def plot_shares(shares: pd.Series, ax: Axes | None) -> Axes:
     rows = range(len(shares))
-    ax = style.axes(ax, "Allocation by best score", "Rows (%)", height=style.rows_height(len(rows)))
-    ax.barh(rows, 100 * shares, color=[*map(style.colour, rows)])
+    ax = style.axes(ax, "Allocation by best score", "Rows (%)", height=style.SHORTEST)
+    ax.barh(rows, 100 * shares, color=[style.colour(k - 1) for k in rows])
     style.label_rows(ax, list(shares.index))
     return ax

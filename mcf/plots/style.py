@@ -13,6 +13,8 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 MARKERS = "osD^vP<X>*"
 DASHES = ("-", "--", ":")
 GREY = "#666666"
+SHORTEST, TALLEST = 2.6, 60  # inches
+OURS = "mcf"
 RULE: dict[str, Any] = {"color": GREY, "linewidth": 0.8}
 _detached = ContextVar("detached", default=False)
 
@@ -56,7 +58,7 @@ def axes(ax: Axes | None, title: str, x: Any = "", y: Any = "", height: float = 
         from matplotlib import figure, pyplot
 
         maker: Any = figure.Figure if _detached.get() else pyplot.figure
-        ax = maker(figsize=(8, min(height, 60)), layout="constrained").subplots()
+        ax = maker(figsize=(8, min(height, TALLEST)), layout="constrained").add_subplot(gid=OURS)
     ax.set_title(text(title), loc="left", fontsize=11, fontweight="bold")
     ax.set(xlabel=text(x, 80), ylabel=text(y, 45), axisbelow=True)
     ax.spines[["top", "right"]].set_visible(False)
@@ -64,14 +66,19 @@ def axes(ax: Axes | None, title: str, x: Any = "", y: Any = "", height: float = 
     return ax
 
 
-def rows_height(rows: int, series: int = 1) -> float:
-    return max(2.6, 1.4 + rows * max(0.42, 0.14 * series + 0.12), 1 + 0.4 * series)
+def _make_room(ax: Any, inches: float) -> None:
+    """Only in a figure that we made."""
+    if ax.get_gid() == OURS and 1.4 + inches > ax.figure.get_figheight():
+        ax.figure.set_figheight(min(1.4 + inches, TALLEST))
 
 
-def label_rows(ax: Axes, labels: Sequence[Any]) -> None:
+def label_rows(ax: Axes, labels: Sequence[Any], series: int = 1) -> None:
     """A labelled row for each, from the top down."""
-    ax.set_yticks(range(len(labels)), [text(label, 32) for label in labels])
-    ax.set_ylim(len(labels) - 0.5, -0.5)
+    texts = [text(label, 32) for label in labels]
+    lines = 1 + max((label.count("\n") for label in texts), default=0)
+    _make_room(ax, len(texts) * (0.18 + max(0.17 * lines, 0.14 * series)))
+    ax.set_yticks(range(len(texts)), texts)
+    ax.set_ylim(len(texts) - 0.5, -0.5)
     ax.grid(axis="y", visible=False)
 
 
@@ -82,3 +89,4 @@ def legend(ax: Axes, handles: dict[Any, Any], always: bool = False) -> None:
         box = ax.legend(handles.values(), ["-"] * len(handles), fontsize=9, **beside)
         for entry, label in zip(box.get_texts(), handles, strict=True):
             entry.set_text(text(label, 26))
+        _make_room(ax, sum(0.2 + 0.15 * entry.get_text().count("\n") for entry in box.get_texts()))

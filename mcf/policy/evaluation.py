@@ -1,6 +1,7 @@
 """What a rule, or a budget, is worth: always on rows that did not choose it."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from mcf.data import Array, Stream, generator
 from mcf.data.columns import aligned
 from mcf.data.sample import deal
 from mcf.effects import Estimates, column_means, gather
+from mcf.estimator.moments import with_control
 from mcf.parallel import Pool
 from mcf.plots.estimates import Layout
 from mcf.policy.limits import lowest_price
@@ -20,6 +22,7 @@ from mcf.policy.trees import learn_tree
 from mcf.problems import check_count
 from mcf.validation.refits import Refits, folded_refits
 
+AnyRule: TypeAlias = Rule | pd.Series | Callable[[pd.DataFrame], Any] | None
 SPENDING_LEVELS = 20
 TIE_BREAK = 0.01  # the share of the ranking's fainter signs that orders rows with equal predictions
 
@@ -46,7 +49,8 @@ def value_of_learning(task: Task, settings: PolicySettings, folds: int, pool: Po
     return _gains(task, arm, fold, "Gain from learning the rule, out of sample")
 
 
-def value_of_rule(task: Task, frame: pd.DataFrame, rule: Any) -> Estimates:
+def value_of_rule(task: Task, rule: AnyRule) -> Estimates:
+    frame = task.population.frame if task.population else task.frame
     if isinstance(rule, Rule):
         if np.isin(np.array(rule.learnt_on, np.uint64), task.keys).any():
             raise ValueError(
@@ -54,12 +58,13 @@ def value_of_rule(task: Task, frame: pd.DataFrame, rule: Any) -> Estimates:
                 "would be too high. Call evaluate without it."
             )
         rule = rule.allocate
-    labels = rule(frame.copy()) if callable(rule) else rule
+    labels: Any = rule(frame.copy()) if callable(rule) else rule
     if callable(rule) and not isinstance(labels, pd.Series) and np.shape(labels) == (len(frame),):
         labels = pd.Series(labels, frame.index)
     if not isinstance(labels, pd.Series):
         raise ValueError("A rule is a Series of arm labels, or a function from a frame to one.")
-    arm = task.arms.read(aligned(labels, frame.index).iloc[task.source])
+    labels = aligned(labels, frame.index)
+    arm = task.arms.read(labels.iloc[task.source] if task.population else labels)
     return _gains(task, arm, np.ones(len(task), int), "Gain from the given rule")
 
 
@@ -89,8 +94,8 @@ def _gains(task: Task, arm: Array, fold: Array, title: str) -> Estimates:
 def qini_curve(task: Task, folds: int) -> Estimates:
     """The mean gain over treating nobody when each budget goes where it is predicted to do most."""
     fold, refits = _refits(task, folds, "A Qini curve", intervals=False)
-    costs = task.costs - task.costs[:, :1]
-    costs[:, 1:] += not task.costs.any()
+    one_each = with_control(np.ones_like(task.costs[:, 1:]))
+    costs = task.costs - task.costs[:, :1] if task.costs.any() else one_each
     predicted = refits.effects + TIE_BREAK * (refits.priorities - refits.effects)
     predicted, weight = task.objective.sign * predicted, task.weight * task.evidence * (fold > 0)
     best = 1 + predicted[:, 1:].argmax(axis=1)

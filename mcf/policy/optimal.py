@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -10,6 +10,7 @@ from mcf.effects import Estimates
 from mcf.keywords import Configurable
 from mcf.parallel import open_pool
 from mcf.policy import evaluation
+from mcf.policy.evaluation import AnyRule
 from mcf.policy.reading import read_task
 from mcf.policy.rules import Rule
 from mcf.policy.settings import PolicySettings
@@ -34,7 +35,9 @@ class OptimalPolicy(Configurable):
         with open_pool(self._settings) as pool:
             return solve(task, self._settings, pool)
 
-    def evaluate(self, data: Results | pd.DataFrame, rule: Any = None, folds: int = 5) -> Estimates:
+    def evaluate(
+        self, data: Results | pd.DataFrame, rule: AnyRule = None, folds: int = 5
+    ) -> Estimates:
         """The change in mean outcome against other allocations, with paired standard errors.
 
         Args:
@@ -46,8 +49,7 @@ class OptimalPolicy(Configurable):
         """
         task = read_task(data, self._settings)
         if rule is not None:
-            frame = data if task.population is None else task.population.frame
-            return evaluation.value_of_rule(task, frame, rule)
+            return evaluation.value_of_rule(task, rule)
         with open_pool(self._settings) as pool:
             return evaluation.value_of_learning(task, self._settings, folds, pool)
 

@@ -40,7 +40,8 @@ def _from_results(population: Population, settings: PolicySettings) -> Task:
     # Rows that training set aside have no scores, but the rule will spend on them too.
     source = np.flatnonzero(population.weight > 0)
     source = source[population.score_row[source].argsort(kind="stable")]
-    row, sample, j = population.score_row[source], scores.sample, study.outcome(settings.var_y_name)
+    row, sample = population.score_row[source], scores.sample
+    j = study.outcome(settings.var_y_name, "OptimalPolicy's var_y_name")
     evidence = (row >= 0) & scores.support[row].all(axis=1)
     if not evidence.any():
         raise ValueError("No row has common support in every arm. Train without the rarest arm.")

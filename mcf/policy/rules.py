@@ -93,7 +93,7 @@ class Rule(ABC):
 
     def __repr__(self) -> str:
         shares = ", ".join(map("{} {:.1%}".format, self.arms, self.reached))
-        spending = f"; spending {number(self.spending)}" * bool(self.spending)
+        spending = f"; total cost {number(self.spending)}" * bool(self.spending)
         record = f"On the training rows: {shares}{spending}."
         return "\n".join([*self._lines(), record, *self.remarks])
 
@@ -133,29 +133,20 @@ class TreeRule(Rule):
         return plot_tree(self._outline(self.tree), ax)
 
 
-@dataclass(frozen=True, repr=False, kw_only=True)
+@dataclass(frozen=True, repr=False)
 class ScoreRule(Rule):
     objective: Objective
-    outcome: Hashable = None  # the model's outcome that is predicted; None for score columns
     alpha: float | None
     scale: float  # of the gains between arms
     place_prices: list[float]
     cost_price: float = 0
     lottery: bool = False  # a limit may have to part rows that tie; a draw by index label then does
+    outcome: Hashable = None  # the model's outcome that is predicted; None for score columns
     study: Study | None = field(default=None, compare=False)
 
     def choose(self, data: pd.DataFrame) -> Array:
-        return self.best(data, *self.predictions(data))
-
-    def predictions(self, data: pd.DataFrame) -> tuple[Array, Array | None]:
-        """(rows, arms): the model's effects or the frame's scores; and the effects' errors."""
-        if self.outcome is None:
-            return number_columns(data, self.arms, "score"), None
-        if self.study is None or self.study.schema.arms.labels != self.arms:
-            remedy = "Load it with Rule.from_json(text, model)"
-            raise ValueError(f"This rule goes by its model's predictions. {remedy}.")
-        rows, j = Population(self.study, data), self.study.outcome(self.outcome)
-        return rows.effects(j).estimate, standard_errors(rows.covariance(j)) if self.alpha else None
+        inputs = predictions(data, self.arms, self.study, self.outcome, bool(self.alpha))
+        return self.best(data, *inputs)
 
     def best(self, data: pd.DataFrame, predicted: Array, se: Array | None) -> Array:
         net = self.merit(data, predicted, se) - self.place_prices
@@ -185,3 +176,15 @@ class ScoreRule(Rule):
 
     def plot(self, ax: Axes | None = None) -> Axes:
         return plot_shares(self.shares, ax)
+
+
+def predictions(
+    data: pd.DataFrame, arms: list[Any], study: Study | None, outcome: Hashable, with_se: bool
+) -> tuple[Array, Array | None]:
+    """(rows, arms): a model's effects, or the frame's score columns; and their standard errors."""
+    if outcome is None:
+        return number_columns(data, arms, "score"), None
+    if study is None or study.schema.arms.labels != arms:
+        raise ValueError("This rule needs its model's predictions: Rule.from_json(text, model).")
+    rows, j = Population(study, data), study.outcome(outcome)
+    return rows.effects(j).estimate, standard_errors(rows.covariance(j)) if with_se else None

@@ -12,7 +12,6 @@ from mcf.policy.kernels import BIN, NOT_ALLOWED, pair_sums, split_values, two_le
 
 EXACT_DEPTH = 3
 ROOTS_A_TASK = 32
-SECONDS_A_STEP = 1.2e-9  # for one lane of one combination of splits, on one core
 
 
 class Branch(NamedTuple):
@@ -106,10 +105,3 @@ def _three_levels(roots: Array, search: Search, rows: Array, everything: Array) 
         values[j] = search.best_two_levels(pairs) + search.best_two_levels(everything - pairs)
         left = now
     return values
-
-
-def expected_seconds(candidates: Candidates, depth: int, arms: int) -> float:
-    """On one core, roughly."""
-    exact = min(depth, EXACT_DEPTH)
-    searches = 2 ** (depth - exact + 1) - 1
-    return SECONDS_A_STEP * (arms + 1) * float(len(candidates.walk)) ** exact * searches

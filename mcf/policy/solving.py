@@ -7,7 +7,7 @@ import numpy as np
 from mcf.data import Array
 from mcf.parallel import Pool
 from mcf.policy.limits import row_prices
-from mcf.policy.rules import Rule, ScoreRule
+from mcf.policy.rules import Rule, ScoreRule, predictions
 from mcf.policy.settings import PolicySettings
 from mcf.policy.task import Task
 from mcf.policy.trees import learn_tree
@@ -36,28 +36,23 @@ def solve(task: Task, settings: PolicySettings, pool: Pool) -> Rule:
 
 
 def _best_score_rule(task: Task, settings: PolicySettings) -> tuple[ScoreRule, Array]:
-    rule = _unpriced(task, settings)
-    if task.population is not None:
-        rule = replace(rule, study=task.population.study, outcome=task.outcome_name)
-    elif settings.bps_alpha is not None:
+    study = task.population.study if task.population else None
+    if study is None and settings.bps_alpha is not None:
         raise ValueError("bps_alpha needs standard errors. Pass model.predict(), not a frame.")
-    inputs = rule.predictions(task.frame)
-    rule = replace(solve_scores(task, settings, *inputs), study=rule.study, outcome=rule.outcome)
+    outcome = study and task.outcome_name
+    inputs = predictions(task.frame, task.arms.labels, study, outcome, bool(settings.bps_alpha))
+    rule = replace(solve_scores(task, settings, *inputs), study=study, outcome=outcome)
     return rule, rule.best(task.frame, *inputs)
 
 
 def solve_scores(task: Task, settings: PolicySettings, gain: Array, se: Array | None) -> ScoreRule:
     """The prices at which each row's best predicted `gain` keeps to the limits."""
     scale = float(np.ptp(task.objective.reward(gain, task.costs), axis=1).mean()) or 1.0
-    rule, limits = replace(_unpriced(task, settings), scale=scale), task.limits
+    arms, alpha, limits = task.arms.labels, settings.bps_alpha, task.limits
+    rule = ScoreRule(task.objective, alpha, scale, [0.0] * len(arms), arms=arms)
     if limits.hold(rule.best(task.frame, gain, se)):
         return rule
     rule = replace(rule, lottery=True)
     prices = row_prices(task.weight[:, None] * rule.merit(task.frame, gain, se), limits)
     places, cost_price = limits.in_units(prices)
     return replace(rule, place_prices=places.tolist(), cost_price=cost_price)
-
-
-def _unpriced(task: Task, settings: PolicySettings) -> ScoreRule:
-    arms, alpha, free = task.arms.labels, settings.bps_alpha, [0.0] * len(task.arms.labels)
-    return ScoreRule(arms=arms, objective=task.objective, alpha=alpha, scale=1, place_prices=free)

@@ -14,13 +14,14 @@ from mcf.policy.candidates import FULL_SEARCH_LEVELS, Candidates
 from mcf.policy.limits import CANNOT_BE_MET, SLACK, Limits, price_search
 from mcf.policy.nodes import Leaf, Node, Split
 from mcf.policy.rules import TreeRule
-from mcf.policy.search import EXACT_DEPTH, Branch, Search, expected_seconds
+from mcf.policy.search import EXACT_DEPTH, Branch, Search
 from mcf.policy.settings import PolicySettings
 from mcf.policy.task import Task
 from mcf.problems import SearchWarning, listing, warn
 
 PRICE_ROUNDS = 25
 LONG_MINUTES = 5
+SECONDS_A_STEP = 1.2e-9  # for one lane of one combination of splits, on one core
 SHORTER = "Lower pt_depth or pt_no_of_evalupoints, or use fewer features."
 
 
@@ -54,8 +55,9 @@ def _check_size(candidates: Candidates, depth: int, task: Task, workers: int) ->
     firsts = bins.sum() if depth >= 3 else bins.max(initial=0) * (depth == 2)
     needed = 8.0 * (arms + 1) * firsts * splits * (1 + 4 * workers)
     require_memory(needed, f"A search over {splits:,} splits", SHORTER)
-    searches = PRICE_ROUNDS if len(task.limits.room) else 1
-    minutes = searches * expected_seconds(candidates, depth, arms) / workers / 60
+    exact = min(depth, EXACT_DEPTH)
+    searches = (2 ** (depth - exact + 1) - 1) * (PRICE_ROUNDS if len(task.limits.room) else 1)
+    minutes = searches * SECONDS_A_STEP * (arms + 1) * float(splits) ** exact / workers / 60
     if minutes > LONG_MINUTES:
         search = f"A depth of {depth} over {splits:,} splits"
         warn(f"{search} may take about {minutes:,.0f} minutes. {SHORTER}", SearchWarning)

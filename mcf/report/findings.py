@@ -33,6 +33,10 @@ def average_effects(estimates: Estimates, compliers: bool) -> Iterator[str]:
 
 
 def policy_value(gains: Estimates) -> str:
-    row, change = next(gains.to_frame().itertuples()), gains.layout.value.removeprefix("Change")
-    found = f"{number(row.estimate)} ({_interval(row.lower, row.upper)})"
-    return f"{gains.title}: against {row.against}, the change{change} is {found}."
+    nobody, *_, random = gains.to_frame().itertuples()
+    sizes = [f"{number(r.estimate)} ({_interval(r.lower, r.upper)})" for r in (nobody, random)]
+    unclear = " So it is not shown to beat chance." * bool(random.lower <= 0 <= random.upper)
+    return (
+        f"{gains.title}. {gains.layout.value} per row: {sizes[0]} against {nobody.against}, and "
+        f"{sizes[1]} against filling the same places at random.{unclear}"
+    )

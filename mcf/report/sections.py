@@ -10,20 +10,21 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from mcf.effects import aggregates, summary
+from mcf.policy import OptimalPolicy
 from mcf.report import findings
 from mcf.report.page import Section, render
+from mcf.tables import p_text
 from mcf.validation import HeterogeneityValidator
 from mcf.version import __version__
 
 if TYPE_CHECKING:
-    from mcf.policy import OptimalPolicy
     from mcf.results import Results
 
 DETAILED_OUTCOMES = 3  # further ones appear among the average effects only
 GROUPINGS = 3
 SMALLEST_GROUP = 10  # a smaller one would come close to showing individuals
 MOST_GROUPS = 20
-MOST_DRIVERS = 8
+SHOWN = 8  # drivers
 LIBRARIES = ("numpy", "pandas", "scipy", "scikit-learn", "numba")
 
 
@@ -76,7 +77,8 @@ class Report:
                 "Compliers are those who take the treatment because of the instrument. The "
                 "intervals are Anderson and Rubin's, which hold even if it is weak."
             )
-        for table in further or filter(None, [section.attempt(self.results.atet)]):
+        methods: list[Any] = [self.results.average_outcomes, self.results.atet]
+        for table in further or filter(None, map(section.attempt, methods)):
             section.table(table.to_frame(), table.title)
         return section
 
@@ -97,6 +99,9 @@ class Report:
             large = gate.n >= SMALLEST_GROUP
             if large.any():
                 section.show(gate.select(large))
+            if gate.labels.group[large & (gate.se > 0)].nunique() > 1:
+                test = gate.select(large).differences(by="group").joint_test()
+                section.say(f"Test of equal effects in all groups: p {p_text(test.p_value)}.")
             if not large.all():
                 section.say(f"{gate.title}: groups of under {SMALLEST_GROUP} rows are not shown.")
         return section
@@ -122,36 +127,38 @@ class Report:
         return section
 
     def _drivers(self) -> Section:
-        section, clear = Section("What do the effects vary with?"), []
+        section = Section("What do the effects vary with?")
         for outcome in self.outcomes:
             if not (importance := section.attempt(self.results.importance, outcome=outcome)):
                 break
-            table = importance.to_frame()
-            leading = (table.estimate > 0) & (table.groupby("treatment").cumcount() < MOST_DRIVERS)
-            clear += [(row.estimate, row.feature) for row in table[table.lower > 0].itertuples()]
-            if leading.any():
-                section.show(importance.select(leading))
-            else:
-                section.say(f"No feature was found to drive the effects on {outcome}.")
-        self.drivers = [*dict.fromkeys(name for _, name in sorted(clear, key=lambda x: -x[0]))]
-        if names := ", ".join(map(str, self.drivers[:GROUPINGS])):
-            self.findings.append(f"Effects vary most with {names}.")
+            for arm, table in importance.to_frame().groupby("treatment", sort=False):
+                effect = f"the effect of {arm} on {outcome}"
+                if clear := table.feature[table.lower > 0].tolist()[:GROUPINGS]:
+                    section.show(importance.select(table.query("estimate > 0").index[:SHOWN]))
+                    self.findings.append(f"What drives {effect}: {', '.join(map(str, clear))}.")
+                    self.drivers += [name for name in clear if name not in self.drivers]
+                else:
+                    section.say(f"No feature was found to drive {effect}.")
         return section
 
     def _sensitivity(self) -> Section:
         section = Section("What if a confounder is missing?")
+        section.say("In a randomised trial none is, and this section can be skipped.")
         for outcome in self.outcomes:
             if not (bounds := section.attempt(self.results.sensitivity, outcome=outcome)):
                 return section
             section.show(bounds)
-        reading = bounds.conclusion.replace("`", "")
-        section.say(reading, "In a randomised trial there is no such confounder.")
+        section.say(bounds.conclusion.replace("`", ""))
         return section
 
     def _policy(self, policy: OptimalPolicy) -> Section:
         section = Section("Who should get which programme?")
         rule, gains = policy.solve(self.results), policy.evaluate(self.results)
         self.findings.append(findings.policy_value(gains))
+        section.say(
+            "Each fifth of the rows but the first was given a rule learnt on the earlier ones. The "
+            "allocations that it is compared with need not keep to the rule's limits."
+        )
         section.figure(rule.plot)
         section.code(str(rule))
         section.show(gains)

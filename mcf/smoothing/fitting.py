@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import cached_property
 from itertools import chain
 
 import numpy as np
@@ -9,10 +10,9 @@ import numpy as np
 from mcf.data import Array, Index
 from mcf.smoothing.basis import Basis
 from mcf.smoothing.evidence import maximise_evidence
-from mcf.smoothing.families import GAUSSIAN
 from mcf.smoothing.levels import LevelEffects
 from mcf.smoothing.model import AdditiveModel
-from mcf.smoothing.problem import Problem
+from mcf.smoothing.problem import GAUSSIAN, Problem
 from mcf.smoothing.products import hidden_products, product_terms, retuned_terms
 from mcf.smoothing.search import DENSE_LEVELS, STRICT, Evidence, Search
 from mcf.smoothing.shapes import Column, Shape, Term
@@ -113,18 +113,14 @@ class _Fit:
         self.link = link
         self.score = self.weight * gradient / dispersion
         self.information = self.weight * curvature / dispersion
-        self._evidence: list[Evidence] = []
+        vars(self).pop("evidence", None)
 
-    @property
+    @cached_property
     def evidence(self) -> list[Evidence]:
-        if not self._evidence:
-            # Half from the model and half from the residuals: safe with outliers and empty cells.
-            variance = (self.score**2 + self.information * self.weight) / 2
-            self._evidence = [
-                Evidence(role, self.standards[role], self.score * z, variance * z**2)
-                for role, z in enumerate(self.multipliers)
-            ]
-        return self._evidence
+        # Half from the model and half from the residuals: safe with outliers and empty cells.
+        variance = (self.score**2 + self.information * self.weight) / 2
+        by_role = enumerate(zip(self.standards, self.multipliers, strict=True))
+        return [Evidence(r, needs, self.score * z, variance * z**2) for r, (needs, z) in by_role]
 
     def main_terms(self, lines_only: bool) -> Iterable[Term]:
         return chain(*(self.search.main_terms(role, lines_only) for role in self.evidence))

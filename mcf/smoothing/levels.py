@@ -39,14 +39,9 @@ class LevelEffects:
         basis = model.basis
         factors = np.full((2, MAX_FACTORS), -1)
         factors[:, 0] = len(basis.tables) + np.arange(2)
-        return replace(
-            model,
-            basis=Basis(
-                np.vstack([basis.tables, self.mean, self.spread], dtype=np.float32),
-                np.append(basis.feature, [self.feature] * 2),
-                np.vstack([basis.factors, factors]),
-                np.append(basis.role, [self.role] * 2),
-            ),
-            coefficients=np.append(model.coefficients, [1, 0]),
-            covariance=block_diag(model.covariance, 0, 1),
-        )
+        tables = np.vstack([basis.tables, self.mean, self.spread], dtype=np.float32)
+        feature = np.append(basis.feature, [self.feature] * 2)
+        role = np.append(basis.role, [self.role] * 2)
+        basis = Basis(tables, feature, np.vstack([basis.factors, factors]), role)
+        mean, covariance = np.append(model.coefficients, [1, 0]), block_diag(model.covariance, 0, 1)
+        return replace(model, basis=basis, coefficients=mean, covariance=covariance)

@@ -33,7 +33,8 @@ class AdditiveModel:
         """(rows, roles, roles): the posterior covariance of `predict(codes)`."""
         own = self.basis.role == np.arange(self.roles)[:, None]
         found = np.empty((codes.shape[1], self.roles, self.roles))
-        for rows, design in self.basis.blocks(self._extended(codes), np.ones(found.shape[1::-1])):
+        unscaled = np.ones((self.roles, codes.shape[1]))
+        for rows, design in self.basis.blocks(self._extended(codes), unscaled):
             for r, mine in enumerate(own):
                 products = self.covariance[:, mine] @ design[mine] * design
                 # Single precision hides how BLAS rounds a row differently among other rows.

@@ -151,5 +151,7 @@ def _aligned(**inputs: Any) -> pd.DataFrame:
     if len(set(shapes.values())) > 1 or len(shapes["scores"]) != 1:
         raise ValueError(f"Pass one value a row in each input; their shapes are {shapes}.")
     series = {name: values for name, values in given.items() if isinstance(values, pd.Series)}
-    index = next((values.index for values in series.values()), None)
+    index: Any = next((values.index for values in series.values()), None)
+    if any(not (values.index.equals(index) or index.is_unique) for values in series.values()):
+        raise ValueError("The Series have different index labels. Align them, or pass arrays.")
     return pd.DataFrame(given | {k: aligned(values, index) for k, values in series.items()}, index)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from mcf.effects import Estimates, Population, p_values
 from mcf.estimator import Study, Which
+from mcf.keywords import spells_out
 from mcf.problems import check_count, check_share
 from mcf.validation.calibration import Calibration, calibrate, rank_group_effects
 from mcf.validation.ranking import Weighting
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 OUT_OF_BAG_INFLATION = 1.5
 
 
+@spells_out(Which)
 class HeterogeneityValidator:
     """Ranks rows by predicted effect, and checks with their scores whether the top ranks gain more.
 
