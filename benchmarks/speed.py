@@ -6,6 +6,7 @@ rows' effects with standard errors. Reading the files is left out, and compiled 
 
 import argparse
 import sys
+from functools import partial
 
 import pandas as pd
 
@@ -16,11 +17,23 @@ SIZES = ["2000x10", "10000x20", "10000x200", "100000x20"]
 OURS = [sys.executable, str(peers.HERE / "run_ours.py")]
 
 
+def total(run):
+    return run["train_s"] + run["predict_s"]
+
+
+def median_run(command, train, test):
+    """Of three, unless one is long enough to be steady."""
+    runs = [command(train, test, 1000)]
+    runs += [command(train, test, 1000) for _ in range(2 * (total(runs[0]) < 10))]
+    return sorted(runs, key=total)[len(runs) // 2]
+
+
 def measure(design, rows, features, others):
     train, test = draw(design, rows, 0, features), draw(design, min(rows, 10_000), 1, features)
-    runs = {"ours": peers.run_command(OURS, train, test, 1000)}
-    runs |= {peer: peers.run(peer, train, test, 1000) for peer in others if peers.interpreter(peer)}
-    seconds = {name: run["train_s"] + run["predict_s"] for name, run in runs.items()}
+    commands = {"ours": partial(peers.run_command, OURS)}
+    commands |= {peer: partial(peers.run, peer) for peer in others if peers.interpreter(peer)}
+    runs = {name: median_run(command, train, test) for name, command in commands.items()}
+    seconds = {name: total(run) for name, run in runs.items()}
     for name, run in runs.items():
         yield {
             "design": design,

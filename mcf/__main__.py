@@ -13,10 +13,8 @@ if __name__ == "__main__":
         var_x_name_unord=["region"],
     ).train(data)
     results = model.predict()
-    policy = OptimalPolicy(
-        var_x_name_ord=["age", "months_unemployed"],
-        other_costs_of_treat={"course": 800, "subsidy": 1000},
-    )
+    costs = {"course": 800, "subsidy": 1000}
+    policy = OptimalPolicy(var_x_name_ord=["age", "months_unemployed"], other_costs_of_treat=costs)
     truth = data.filter(like="true_effect").mean().round()
     print(
         results,

@@ -42,9 +42,8 @@ def is_categorical(column: pd.Series) -> bool:
 
 
 def holds_text(column: pd.Series) -> bool:
-    return column.dtype.kind not in "biufmM" and any(
-        isinstance(value, str | bytes | pd.Interval) for value in column.dropna().unique()
-    )
+    values = [] if column.dtype.kind in "biufmM" else column.dropna().unique()
+    return any(isinstance(value, str | bytes | pd.Interval) for value in values)
 
 
 def has_order(column: pd.Series) -> bool:
@@ -163,7 +162,6 @@ def _sort_key(label: Any) -> tuple[bool, Any]:
 def _refuse_gaps(gaps: Array, column: pd.Series, role: str) -> None:
     if gaps.any():
         raise ValueError(
-            f"The {role} {column.name!r} is missing or infinite in {gaps.sum():,} of "
-            f"{len(gaps):,} rows. Drop or fill those rows first: that choice changes whom "
-            "the results are for."
+            f"The {role} {column.name!r} is missing or infinite in {gaps.sum():,} of {len(gaps):,} "
+            "rows. Drop or fill those rows first: that choice changes whom the results are for."
         )

@@ -72,9 +72,7 @@ def _too_many_levels(column: pd.Series, limit: str) -> ValueError:
     )
 
 
-def read_features(
-    readers: list[Reader], frame: pd.DataFrame, warns: bool = True
-) -> Iterator[Array]:
+def read_values(readers: list[Reader], frame: pd.DataFrame, warns: bool = True) -> Iterator[Array]:
     """Each feature's values in turn, with one warning at the end for all unseen levels."""
     columns.require_columns(frame, [reader.name for reader in readers])
     unseen = []
@@ -108,12 +106,9 @@ class Features:
             readers.append(reader)
             edges.append(centres[:-1] / 2 + centres[1:] / 2)
             values.append(_standardised(centres, present) if is_ordered else np.zeros(BINS + 1))
-        grid = Grid(
-            np.array([reader.ordered for reader in readers], bool),
-            np.array([len(cuts) + 2 for cuts in edges], int),
-            np.reshape(values, (len(readers), BINS + 1)),
-        )
-        return cls(readers, edges, grid)
+        kinds = np.array([reader.ordered for reader in readers], bool)
+        sizes = np.array([len(cuts) + 2 for cuts in edges], int)
+        return cls(readers, edges, Grid(kinds, sizes, np.reshape(values, (-1, BINS + 1))))
 
     @property
     def names(self) -> list[Hashable]:
@@ -123,7 +118,7 @@ class Features:
         """Codes (features, rows) of the first `count` features."""
         readers = self.readers[:count]
         codes = np.empty((len(readers), len(frame)), CODE)
-        for f, values in enumerate(read_features(readers, frame)):
+        for f, values in enumerate(read_values(readers, frame)):
             codes[f] = np.where(np.isnan(values), MISSING, 1 + self.edges[f].searchsorted(values))
         return codes
 

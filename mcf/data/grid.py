@@ -29,11 +29,9 @@ class Grid:
     def with_indices(self, count: int) -> Self:
         """The grid with `count` more features, each made by an `Index`."""
         value = np.append(0, np.linspace(-INDEX_RANGE, INDEX_RANGE, BINS))
-        return type(self)(
-            np.append(self.ordered, np.ones(count, bool)),
-            np.append(self.size, np.full(count, BINS + 1)),
-            np.vstack([self.value, np.tile(value, (count, 1))]),
-        )
+        ordered = np.append(self.ordered, np.ones(count, bool))
+        size = np.append(self.size, np.full(count, BINS + 1))
+        return type(self)(ordered, size, np.vstack([self.value, *[value] * count]))
 
 
 @dataclass(frozen=True)

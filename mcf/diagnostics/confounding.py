@@ -4,7 +4,7 @@
 residual variance of the outcome and ν² the mean square of the inverse-propensity weights.
 """
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
@@ -60,11 +60,9 @@ class Sensitivity(Table):
 
     @property
     def title(self) -> str:  # type: ignore[override]
-        return (
-            f"Bounds if a confounder explained {self.strength.outcome_share:.1%} of the outcome's "
-            f"residual variance and {self.strength.treatment_share:.1%} of the weights' (rho = "
-            f"{self.strength.rho:g})"
-        )
+        of_y, of_d, rho = astuple(self.strength)
+        shares = f"{of_y:.1%} of the outcome's residual variance and {of_d:.1%} of the weights'"
+        return f"Bounds if a confounder explained {shares} (rho = {rho:g})"
 
     def _limits(self, pair: Estimates, factor: float) -> Array:
         """The lower confidence limit, both bounds, and the upper limit."""
@@ -118,10 +116,8 @@ class Sensitivity(Table):
         strongest = np.clip(1.3 * np.nan_to_num(self.to_frame().robustness.max()), 0.05, 0.9)
         shares, single = np.linspace(0, strongest, 40), self.labels.outcome.nunique() == 1
         names = describe(self.labels, list(self.labels)[int(single) :])
-        curves = {
-            name: np.array([self._along_equal_shares(pair, share) for share in shares])
-            for name, pair in zip(names, self.pairs, strict=True)
-        }
+        limits = (np.array([self._along_equal_shares(p, s) for s in shares]) for p in self.pairs)
+        curves = dict(zip(names, limits, strict=True))
         return plot_bounds(shares, curves, "Effect" + f" on {self.labels.outcome[0]}" * single, ax)
 
 

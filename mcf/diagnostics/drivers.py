@@ -65,11 +65,10 @@ def _losses(k: int, sample: Sample, fold: Array, sets: dict[Hashable, Array]) ->
 
     def squared_errors(kept: Array) -> tuple[Array, Array]:
         model = fit_additive(Problem(train.with_features(kept), train.outcome[:, 0], level=STRICT))
-        return (test.outcome - model.predict(test.codes[kept])) ** 2, model.features
+        errors = test.outcome - model.predict(test.codes[kept])
+        return errors**2, np.intersect1d(model.features, every)
 
     full, used = squared_errors(every)
-    without = [
-        squared_errors(np.setdiff1d(every, s))[0] if np.isin(s, used).any() else full
-        for s in [*sets.values(), every]
-    ]
+    dropped = (np.setdiff1d(every, features) for features in [*sets.values(), every])
+    without = [full if np.isin(used, kept).all() else squared_errors(kept)[0] for kept in dropped]
     return np.hstack(without) - full

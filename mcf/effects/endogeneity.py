@@ -25,11 +25,8 @@ def refuse_endogenous(population: Population, name: Hashable, member: Array) -> 
         remedy = "For effects among the treated use atet(), or gate(z, treated=True)."
         raise ValueError(f"These groups follow from the treatment. {remedy}")
     if kind:
-        raise ValueError(
-            f"These groups follow from the {kind} of the same rows, which biases their effects. To "
-            "group by predicted effect use model.validator.quantile_groups(); for the treated, "
-            "atet()."
-        )
+        bias = f"These groups follow from the {kind} of the same rows, which biases their effects"
+        raise ValueError(f"{bias}. To group by predicted effect, use validator.quantile_groups().")
 
 
 def _source(study: Study, member: Array) -> str | None:

@@ -120,16 +120,14 @@ class Estimates(Table):
             raise ValueError(f"Each combination needs {len(self)} weights, not {weights.shape[1]}.")
         uses, missing = weights != 0, np.isnan(self.estimate)
         undefined = (uses & missing).any(axis=1)
-        return Estimates(
-            f"{self.title}: combinations",
-            pd.DataFrame({"combination": range(len(weights))}) if labels is None else labels,
-            np.where(undefined, np.nan, weights @ np.where(missing, 0, self.estimate)),
-            weights @ np.nan_to_num(self.covariance) @ weights.T,
-            np.where(uses, self.df, np.inf).min(axis=1),
-            uses @ self.n if "group" in self.labels else (uses * self.n).max(axis=1),
-            np.where(undefined, "involves a row that cannot be estimated", ""),
-            self.layout._replace(curve=False),
-        )
+        labels = pd.DataFrame({"combination": range(len(weights))}) if labels is None else labels
+        estimate = np.where(undefined, np.nan, weights @ np.where(missing, 0, self.estimate))
+        covariance = weights @ np.nan_to_num(self.covariance) @ weights.T
+        df = np.where(uses, self.df, np.inf).min(axis=1)
+        n = uses @ self.n if "group" in self.labels else (uses * self.n).max(axis=1)
+        note = np.where(undefined, "involves a row that cannot be estimated", "")
+        title, layout = f"{self.title}: combinations", self.layout._replace(curve=False)
+        return Estimates(title, labels, estimate, covariance, df, n, note, layout)
 
     def differences(self, reference: Any = None, by: str | None = None) -> Estimates:
         """Each row minus the one that is alike, except that its `by` label is `reference`.

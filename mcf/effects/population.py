@@ -11,8 +11,7 @@ from mcf.data import Array, Rows
 from mcf.data.columns import aligned, require_columns
 from mcf.data.identity import NEW
 from mcf.data.schema import read_weights
-from mcf.estimator import Effects, Scores, Study, potential_outcomes, require_memory
-from mcf.estimator.scores import Target
+from mcf.estimator import Effects, Scores, Study, Target, potential_outcomes, require_memory
 from mcf.parallel import block_size, open_pool
 
 

@@ -75,8 +75,7 @@ class EffectModel:
         rival = alone if guide else np.eye(len(weights))[MIDDLE]
         effects, gap = _combine(weights, parts), scale * _combine(weights - rival, parts)
         if intervals:
-            residual = centred.residual(effects)
-            forests = forests.with_noise(sample, targets, residual, config.gen_seed, pool)
+            forests.add_noise(sample, targets, centred.residual(effects), config.gen_seed, pool)
         mean_gap = gap.T @ gap / len(gap)
         model = cls(scale, level_index, guide, guide_index, forests, weights, rival, mean_gap)
         return model, Variation(scale * effects, scale * parts[:, MIDDLE], gap)

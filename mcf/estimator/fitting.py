@@ -11,9 +11,10 @@ from mcf.estimator.effect_model import EffectModel, Outcome
 from mcf.estimator.fitted import Fit, Training
 from mcf.estimator.moments import Centred, with_control
 from mcf.estimator.scores import Scores, Target
-from mcf.estimator.selection import select_features
 from mcf.estimator.weighting import average_over_adjusters, precision
 from mcf.parallel import Pool
+from mcf.smoothing.fitting import promising_features
+from mcf.smoothing.problem import Problem
 
 
 def fit(sample: Sample, config: Config, pool: Pool, intervals: bool = True) -> Fit:
@@ -21,7 +22,7 @@ def fit(sample: Sample, config: Config, pool: Pool, intervals: bool = True) -> F
     aside = generator(config.gen_seed, Stream.SET_ASIDE)
     if config.fs_yes:
         used = ~sample.draw_share(config.fs_share, aside)
-        features = select_features(sample.take(~used), config, pool)
+        features = _select_features(sample.take(~used), config, pool)
         sample = sample.take(used)
 
     # Step 1: centre, out of fold or with a share of the rows that serves nothing else.
@@ -50,6 +51,19 @@ def fit(sample: Sample, config: Config, pool: Pool, intervals: bool = True) -> F
     training, limits = Training(used, scores, with_control(unpooled), gap), _limits(sample.outcome)
     averages = constant, shift, covariance
     return Fit(centering, floors, features, models, *averages, limits, pass_through, training)
+
+
+def _select_features(sample: Sample, config: Config, pool: Pool) -> Array:
+    """Those with any sign of changing an effect. The centering keeps all the others too."""
+    fold = sample.folds(2, generator(config.gen_seed, Stream.FOLDS))
+    _, nuisances = centre(sample, fold, config, pool)
+    treated = sample.centred_arms(nuisances.propensity)
+    narrow = sample.with_features(np.arange(sample.modifiers))
+    keep = np.zeros(sample.modifiers, bool)
+    for outcome in (sample.outcome - nuisances.mean).T:
+        standard = outcome / (outcome.std() or 1)
+        keep |= promising_features(Problem.of_effects(narrow, standard, treated))
+    return np.flatnonzero(keep)
 
 
 def _outcomes(

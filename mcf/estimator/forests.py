@@ -71,9 +71,9 @@ class Forests:
         found = pool.map(_read_out_of_bag, blocks, self, sample, targets, label="Validation")
         return np.concatenate(found)
 
-    def with_noise(
+    def add_noise(
         self, sample: Sample, targets: Targets, residual: Array, seed: int, pool: Pool
-    ) -> Self:
+    ) -> None:
         """Refill some trees with residuals whose signs are flipped at random, cluster by cluster.
 
         An effect is Σ weight × outcome, so the mean square of the effects on these is
@@ -83,11 +83,8 @@ class Forests:
         signs = 2 * generator(seed, Stream.SIGNS).integers(2, size=shape, dtype=np.int8) - 1
         shared = self, sample, targets, residual, signs
         sums = pool.map(_fill_noise, range(len(self.halves)), *shared, label="Variances")
-        halves = [
-            [replace(filled, noise_sums=noise) for filled, noise in zip(*pair, strict=True)]
-            for pair in zip(self.halves, sums, strict=True)
-        ]
-        return replace(self, halves=halves)
+        for half, noises in zip(self.halves, sums, strict=True):
+            half[:] = [replace(f, noise_sums=noise) for f, noise in zip(half, noises, strict=True)]
 
     def noise(self, codes: Array) -> Array:
         """(rows, parts, arms - 1, SIGNS): draws of the estimates' noise."""

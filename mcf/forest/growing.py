@@ -20,16 +20,10 @@ def growth_for(
     """Sizes for a sample of `rows`. Trees see, and leaves hold, ever smaller shares of it."""
     drawn = min(available, int(25 * rows**0.5))
     scale = (drawn / 1580) ** 0.5 * (arms / 2) ** 0.5
-    return Growth(
-        arms=arms,
-        rule=get_args(SplitRule).index(rule),
-        penalty=float(penalty),
-        rows=drawn,
-        tries=max(1.0, min(features / 2, 2 + 1.3 * features**0.5)),
-        min_leaf=max(3, round(10 * scale)),
-        coarse=round(250 * scale),
-        middle=round(70 * scale),
-    )
+    tries = max(1.0, min(features / 2, 2 + 1.3 * features**0.5))
+    min_leaf, coarse, middle = max(3, round(10 * scale)), round(250 * scale), round(70 * scale)
+    code = get_args(SplitRule).index(rule)
+    return Growth(arms, code, float(penalty), drawn, tries, min_leaf, coarse, middle)
 
 
 def match(prognosis: Array, arm: Array, arms: int, rng: np.random.Generator) -> Array:

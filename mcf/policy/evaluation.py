@@ -132,8 +132,7 @@ def _refits(task: Task, folds: int, method: str, intervals: bool) -> tuple[Array
     if task.population is None:
         raise ValueError(
             f"{method} cannot be judged on a frame of scores: the same numbers would choose each "
-            "row's arm and value it. Pass model.predict(), or evaluate a rule that other numbers "
-            "chose."
+            "row's arm and value it. Pass model.predict(), or a rule that other numbers chose."
         )
     refits = folded_refits(task.population.study, folds, task.outcome, True, intervals)
     row = task.population.score_row[task.source]

@@ -15,7 +15,7 @@ from scipy.special import ndtri
 
 from mcf.data import Array
 from mcf.data.columns import number_columns, require_columns
-from mcf.data.features import Reader, read_features
+from mcf.data.features import Reader, read_values
 from mcf.data.identity import lottery
 from mcf.effects import Population
 from mcf.estimator import Study, standard_errors
@@ -108,7 +108,7 @@ class TreeRule(Rule):
 
     def choose(self, data: pd.DataFrame, warns: bool = True) -> Array:
         used = sorted(nodes.features_of(self.tree))
-        values = read_features([self.features[f] for f in used], data, warns)
+        values = read_values([self.features[f] for f in used], data, warns)
         return np.full(len(data), nodes.allocate(self.tree, dict(zip(used, values, strict=True))))
 
     def _outline(self, node: nodes.Node, condition: str = "everyone") -> Outline:

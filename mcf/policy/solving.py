@@ -26,13 +26,10 @@ def solve(task: Task, settings: PolicySettings, pool: Pool) -> Rule:
     if unsupported := np.count_nonzero(~task.evidence):
         reason = "were set aside in training or lack common support in some arm"
         remarks = [*remarks, f"{unsupported:,} rows {reason}, so they did not shape the rule."]
-    return replace(
-        rule,
-        reached=(np.bincount(arm, task.weight, len(rule.arms)) / task.weight.sum()).tolist(),
-        spending=float(task.weight @ task.costs[np.arange(len(task)), arm]),
-        remarks=remarks,
-        learnt_on=np.unique(task.keys)[:REMEMBERED_ROWS].tolist(),
-    )
+    shares = np.bincount(arm, task.weight, len(rule.arms)) / task.weight.sum()
+    cost = float(task.weight @ task.costs[np.arange(len(task)), arm])
+    keys = np.unique(task.keys)[:REMEMBERED_ROWS].tolist()
+    return replace(rule, reached=shares.tolist(), spending=cost, remarks=remarks, learnt_on=keys)
 
 
 def _best_score_rule(task: Task, settings: PolicySettings) -> tuple[ScoreRule, Array]:

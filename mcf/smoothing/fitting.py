@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain
+from itertools import chain, product
 
 import numpy as np
 
@@ -91,11 +91,9 @@ class _Fit:
         self.search = Search(sample.codes, grid, sample.cluster)
         self.terms = [Term(role, ((),), 0, 1e-3, 0, np.zeros(1)) for role in range(self.roles)]
         self.tried: set[tuple[int, tuple[Column, ...]]] = set()
-        self.level_effects = [
-            LevelEffects(role, feature, self.search.shapes.width)
-            for feature in np.flatnonzero(~grid.ordered & (grid.size > DENSE_LEVELS)).tolist()
-            for role in range(self.roles)
-        ]
+        many_levels = np.flatnonzero(~grid.ordered & (grid.size > DENSE_LEVELS)).tolist()
+        pairs, width = product(many_levels, range(self.roles)), self.search.shapes.width
+        self.level_effects = [LevelEffects(role, feature, width) for feature, role in pairs]
         self.offset, self.freedom, self.movement = np.zeros(rows), 0.0, np.inf
         start = self.family.start(np.average(problem.target, weights=self.weight)) * len(levels)
         self.terms[0].coefficients = np.array([start])

@@ -99,15 +99,9 @@ class Shapes:
 
     def basis(self, terms: Sequence[Term]) -> Basis:
         position: dict[Shape, int] = {}
-        factors = [
-            [position.setdefault(shape, len(position)) for shape in column]
-            + [-1] * (MAX_FACTORS - len(column))
-            for term in terms
-            for column in term.columns
-        ]
-        return Basis(
-            np.array([self.table(shape) for shape in position], np.float32).reshape(-1, self.width),
-            np.array([shape.feature for shape in position], int),
-            np.array(factors),
-            np.array([term.role for term in terms for _ in term.columns]),
-        )
+        columns = [column for term in terms for column in term.columns]
+        factors = [[position.setdefault(shape, len(position)) for shape in c] for c in columns]
+        padded = np.array([shapes + [-1] * (MAX_FACTORS - len(shapes)) for shapes in factors])
+        tables = np.array([*map(self.table, position)], np.float32).reshape(-1, self.width)
+        role = np.array([term.role for term in terms for _ in term.columns])
+        return Basis(tables, np.array([shape.feature for shape in position], int), padded, role)

@@ -56,10 +56,8 @@ class RankTest:
                 yield k, Rate(effect[rows], (priority[rows],), self.weighting, weight, cluster)
 
     def _table(self, rates: dict[int, Rate], split: Split) -> pd.DataFrame:
-        rows = [
-            (k + 1, split.trains(k).sum(), len(rate.scores), rate.estimate, rate.se, rate.df)
-            for k, rate in rates.items()
-        ]
+        sizes = {k: (k + 1, split.trains(k).sum(), len(r.scores)) for k, r in rates.items()}
+        rows = [(*sizes[k], r.estimate, r.se, r.df) for k, r in rates.items()]
         table = pd.DataFrame(rows, columns=["fold", "n_train", "n", "estimate", "se", "df"])
         t = t_ratio(table.estimate.to_numpy(float), table.se.to_numpy(float))
         # With few clusters t has heavy tails; z has the same tail probability.
