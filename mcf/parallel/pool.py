@@ -83,7 +83,8 @@ class _Cores:
         with self.queue:  # or the thread that has just let go would win again
             self.free.acquire()
         _worker.cores, _worker.since = self, time.monotonic()
-        _end_if_cancelled()
+        if self.cancelled:
+            raise CancelledError
 
 
 def checkpoint() -> None:
@@ -93,19 +94,15 @@ def checkpoint() -> None:
         _worker.cores.take()
 
 
-def _end_if_cancelled() -> None:
-    if hasattr(_worker, "cores") and _worker.cores.cancelled:
-        raise CancelledError
-
-
 @contextmanager
 def scikit_learn() -> Iterator[None]:
     """It swaps the process's warning filters as it works; two threads at once would lose them."""
+    if cores := getattr(_worker, "cores", None):
+        cores.free.release()  # another task can use it while we wait
     with _scikit_learn:
-        _end_if_cancelled()
-        _worker.since = math.inf  # no turns meanwhile: all other threads may be waiting for us
+        if cores:
+            cores.take()
         yield
-    _worker.since = time.monotonic()
 
 
 def single_blas_thread() -> AbstractContextManager:
@@ -114,5 +111,5 @@ def single_blas_thread() -> AbstractContextManager:
 
 
 def block_size(rows: int) -> int:
-    """Rows for one task: few enough to stay in the cache, and to give small jobs a few tasks."""
-    return min(max(-(-rows // 4), 512), 4096)
+    """Rows for one task: few enough to stay in the cache, and an even number of tasks."""
+    return max(math.ceil(rows / (4 * math.ceil(rows / 16_384))), 512)
