@@ -96,9 +96,9 @@ def calls(model, new, folder):
 
 def measure(kind, rows):
     frame, new = sample(kind, rows, 0), sample(kind, rows, 1)
-    model = model_for(frame, **KINDS[kind])
+    model, row = model_for(frame, **KINDS[kind]), new[:1]
     yield "train", seconds(model.train, frame)
-    yield "one new row: iate", seconds(lambda: model.predict(new[:1]).iate(1, 0, "y"), repeats=25)
+    yield "one new row: iate", seconds(lambda: model.predict(row).iate(1, 0, "y"), repeats=99)
     with tempfile.TemporaryDirectory() as folder:
         for name, call in calls(model, new, Path(folder)).items():
             if not name.startswith("then"):  # these share the sequential test's refits

@@ -34,10 +34,12 @@ def side_by_side(frame, *settings):
 
 
 def rows():
-    small = seconds(job, draw("setup_b", 100_000, 0, p=20), repeats=REPEATS)
+    tenth = draw("setup_b", 100_000, 0, p=20)
+    before = seconds(job, tenth, repeats=2)
     frame, start = draw("setup_b", 1_000_000, 0, p=20), time.perf_counter()
     model = job(frame)
     large, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    small = (before + seconds(job, tenth, repeats=2)) / 2  # either side, as the machine drifts
     yield f"100,000 rows: {small:.1f} s. A million: {large:.1f} s, {large / small:.1f} times that"
     yield f"Peak memory, the frame included: {peak / 1e6:.2f} GB"
     for count in (100_000, 1_000_000):

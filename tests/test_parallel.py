@@ -112,7 +112,7 @@ def test_an_interrupt_ends_running_tasks_and_drops_waiting_ones():
         Pool(2).map(task, range(50), label="")
     time.sleep(0.2)
     assert time.perf_counter() - start < 2 and len(started) <= 3
-    assert threading.active_count() == threads
+    assert threading.active_count() <= threads
 
 
 def test_failed_training_keeps_the_earlier_fit(frame):

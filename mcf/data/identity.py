@@ -10,14 +10,15 @@ from mcf.data.features import Reader
 from mcf.data.grid import Array
 
 NEW = -1
+ONE, MULTIPLIER, SHIFT = np.array([[1], [0x9E3779B97F4A7C15], [29]], np.uint64)
 
 
 def mix(columns: Iterable[Array]) -> Array:
     """A hash of each row's whole numbers."""
     key = np.zeros(1, np.uint64)
     for column in columns:
-        key = (key + column.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-        key ^= key >> np.uint64(29)
+        key = (key + column.astype(np.uint64) + ONE) * MULTIPLIER
+        key ^= key >> SHIFT
     return key
 
 

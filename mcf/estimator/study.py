@@ -39,8 +39,8 @@ class Study:
 
     @classmethod
     def train(cls, frame: pd.DataFrame, config: Config) -> Self:
-        schema, sample, position = read_training_frame(frame, config)
         with open_pool(config) as pool:
+            schema, sample, position = read_training_frame(frame, config)
             fitted = fit(sample, config, pool)
         kept = frame[list(config.columns)].copy()
         return cls(config, schema, fitted, kept, position[fitted.training.used])

@@ -24,6 +24,7 @@ LANES = 8  # floats added in one instruction; every row of sums is padded to a m
 MAX_BUCKETS = 32
 MIN_CHILD_SHARE = 0.05
 FEW_LEVELS = 8
+FILL_BLOCK = 16_384  # rows that pass through all trees while they are in the cache
 FEWEST_ROWS = 3  # a node with fewer filling rows is ignored, so none reveals one row's outcome
 
 
@@ -349,10 +350,10 @@ def _descend(
 
 
 @helper
-def _enter(count: int, rows: Array, bounds: Array) -> None:
-    """Put rows 0 to `count` at the root."""
+def _enter(first: int, count: int, rows: Array, bounds: Array) -> None:
+    """Put `count` rows, from `first` on, at the root."""
     for i in range(count):
-        rows[i] = i
+        rows[i] = first + i
     bounds[0, 0], bounds[0, 1] = 0, count
 
 
@@ -361,19 +362,22 @@ def fill(grove: tuple, codes: Array, loads: Array) -> Array:
     """(nodes, lanes): the sum of the rows' loads in every node. Lane 0 of a load is 1."""
     (nodes, masks, starts), (count, width) = grove, loads.shape
     sums = np.zeros((len(nodes), width), np.float32)
-    rows, spare = np.empty(count + 1, np.uint32), np.empty(count + 1, np.uint32)
+    rows, spare = np.empty(FILL_BLOCK + 1, np.uint32), np.empty(FILL_BLOCK + 1, np.uint32)
+    bounds = np.empty((len(nodes), 2), np.int64)
+    for first in range(0, count, FILL_BLOCK):
+        for t in range(len(starts) - 1):
+            root = starts[t, 0]
+            tree, tree_masks = nodes[root : starts[t + 1, 0]], masks[starts[t, 1] :]
+            _enter(first, min(FILL_BLOCK, count - first), rows, bounds)
+            for node in range(len(tree)):
+                if tree[node, LEFT]:
+                    _descend(tree, node, tree_masks, codes, rows, spare, bounds)
+                    continue
+                for row in rows[bounds[node, 0] : bounds[node, 1]]:
+                    for lane in range(0, width, LANES):
+                        _add_lanes(sums, (root + node) * width + lane, loads, row * width + lane, 1)
     for t in range(len(starts) - 1):
-        root = starts[t, 0]
-        tree, tree_masks = nodes[root : starts[t + 1, 0]], masks[starts[t, 1] :]
-        bounds = np.empty((len(tree), 2), np.int64)
-        _enter(count, rows, bounds)
-        for node in range(len(tree)):
-            if tree[node, LEFT]:
-                _descend(tree, node, tree_masks, codes, rows, spare, bounds)
-                continue
-            for row in rows[bounds[node, 0] : bounds[node, 1]]:
-                for lane in range(0, width, LANES):
-                    _add_lanes(sums, (root + node) * width + lane, loads, row * width + lane, 1)
+        root, tree = starts[t, 0], nodes[starts[t, 0] : starts[t + 1, 0]]
         for node in range(len(tree) - 1, -1, -1):
             for side in range(2 if tree[node, LEFT] else 0):
                 below = root + tree[node, LEFT] + side
@@ -408,7 +412,7 @@ def read(grove: tuple, sums: Array, codes: Array, loads: Array, cluster: Array) 
     for t in range(len(starts) - 1):
         root = starts[t, 0]
         tree, tree_masks = nodes[root : starts[t + 1, 0]], masks[starts[t, 1] :]
-        _enter(count, rows, bounds)
+        _enter(0, count, rows, bounds)
         waiting[0], reached = 0, int(count > 0)  # only nodes with rows are visited
         while reached:
             reached -= 1
@@ -450,7 +454,7 @@ def leaves(nodes: Array, masks: Array, codes: Array) -> Array:
     count = codes.shape[1]
     rows, spare = np.empty(count + 1, np.uint32), np.empty(count + 1, np.uint32)
     leaf, bounds = np.zeros(count, np.int32), np.empty((len(nodes), 2), np.int64)
-    _enter(count, rows, bounds)
+    _enter(0, count, rows, bounds)
     for node in range(len(nodes)):
         if nodes[node, LEFT]:
             _descend(nodes, node, masks, codes, rows, spare, bounds)

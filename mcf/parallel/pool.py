@@ -28,7 +28,11 @@ class Pool:
     """Maps on threads. The default, one worker, serves work that is itself a task."""
 
     def __init__(self, workers: int | None = 1, progress: bool = False) -> None:
-        self.most, self.workers, self.progress = workers, workers or cpu_count(), progress
+        self.most, self.progress = workers, progress
+
+    @functools.cached_property
+    def workers(self) -> int:
+        return self.most or cpu_count()
 
     def map(self, task: Task[Result], items: Iterable, *shared: Any, label: str) -> list[Result]:
         """`task(item, *shared)` for each item, in order.
