@@ -45,7 +45,7 @@ assert "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER" not in os.environ
 """)  # fmt: skip
 
 
-def test_an_open_session_is_used_and_left_open(python):
+def test_an_open_session_is_used_and_outlives_ctrl_c_without_our_tasks(python):
     python("-c", """
 import ray
 from tests.helpers import simple, trained
@@ -53,7 +53,25 @@ ray.init("local", num_cpus=2, include_dashboard=False)
 stored, put = [], ray.put
 ray.put = lambda value: stored.append(value) or put(value)
 trained(simple(), gen_mp_parallel=2)
-assert stored and ray.is_initialized()
+assert stored
+
+import os, signal, time
+from mcf.parallel import checkpoint
+from mcf.parallel.on_ray import RayPool
+
+def endless(item, driver):
+    if item == 0:
+        os.kill(driver, signal.SIGINT)
+    while True:
+        time.sleep(0.01)
+        checkpoint()
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+try:
+    RayPool(None, False).map(endless, range(2), os.getpid(), label="")
+except KeyboardInterrupt:
+    pass
+assert ray.get(ray.remote(num_cpus=2)(lambda: "both cores are free").remote(), timeout=60)
 """)  # fmt: skip
 
 

@@ -52,14 +52,15 @@ class Pool:
         if self.workers == 1:
             yield from (task(item, *shared) for item in items)
             return
-        cores = _Cores(self.workers)
+        over = threading.Event()
+        cores = Cores(self.workers, over.is_set)
         executor = ThreadPoolExecutor(_at_once(len(items), self.workers))
         futures = []
         try:
             futures += [executor.submit(cores.run, task, item, *shared) for item in items]
             yield from (future.result() for future in futures)
         finally:
-            cores.cancelled = True
+            over.set()
             executor.shutdown(wait=False, cancel_futures=True)
             wait([future for future in futures if future.running()], PATIENCE_SECONDS)
 
@@ -70,24 +71,25 @@ def _at_once(tasks: int, workers: int) -> int:
     return -(-tasks // waves) if waves < 4 else workers
 
 
-class _Cores:
+class Cores:
     """Threads take turns at so many cores, and hand them on at checkpoints."""
 
-    def __init__(self, count: int) -> None:
-        self.free, self.queue, self.cancelled = threading.Semaphore(count), threading.Lock(), False
+    def __init__(self, count: int, is_over: Callable[[], bool]) -> None:
+        self.free, self.queue, self.is_over = threading.Semaphore(count), threading.Lock(), is_over
 
     def run(self, task: Task[Result], *arguments: Any) -> Result:
         try:
             self.take()
             return task(*arguments)
         finally:
+            vars(_worker).clear()
             self.free.release()
 
     def take(self) -> None:
         with self.queue:  # or the thread that has just let go would win again
             self.free.acquire()
         _worker.cores, _worker.since = self, time.monotonic()
-        if self.cancelled:
+        if self.is_over():
             raise CancelledError
 
 
