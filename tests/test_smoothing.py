@@ -7,8 +7,8 @@ from scipy.special import expit
 
 from mcf.data.features import Features
 from mcf.data.sample import Sample
-from mcf.smoothing import LOGISTIC, STRICT, Problem, fit_additive
-from mcf.smoothing.kernels import BEND, HIGH, LINEAR, LOW, scan
+from mcf.learners.additive import LOGISTIC, STRICT, Problem, fit_additive
+from mcf.learners.additive.kernels import BEND, HIGH, LINEAR, LOW, scan
 
 RNG = np.random.default_rng(0)
 X = (

@@ -7,7 +7,7 @@ import numpy as np
 
 from mcf.centering.random_forest import RandomForest
 from mcf.data import Array, Index, Rows, Sample, standardise
-from mcf.smoothing import AdditiveModel, Problem, effect_loadings, fit_additive
+from mcf.learners.additive import AdditiveModel, Problem, effect_loadings, fit_additive
 
 
 class Prognosis(NamedTuple):

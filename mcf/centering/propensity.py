@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from mcf.config import Config
 from mcf.data import Array, Rows, Sample
-from mcf.smoothing import LOGISTIC, AdditiveModel, Problem, fit_additive
+from mcf.learners.additive import LOGISTIC, AdditiveModel, Problem, fit_additive
 
 LEAST = 1e-3  # of an arm's overall share; scores divide by propensities
 DEFAULT_FLOOR = 1 / 20  # of that share, for common support

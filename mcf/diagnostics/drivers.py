@@ -12,9 +12,9 @@ from mcf.diagnostics.shared import feature_sets
 from mcf.effects import CANNOT, Estimates, Population, column_means, gather, obstacle, target_labels
 from mcf.effects.ratios import ratios
 from mcf.estimator import Target
+from mcf.learners.additive import STRICT, Problem, fit_additive
 from mcf.parallel import open_pool
 from mcf.plots.estimates import Layout
-from mcf.smoothing import STRICT, Problem, fit_additive
 
 FOLDS = 4
 TITLE = "Share of the effects' variation that is lost without each feature"

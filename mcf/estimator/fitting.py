@@ -12,9 +12,9 @@ from mcf.estimator.fitted import Fit, Training
 from mcf.estimator.moments import Centred, with_control
 from mcf.estimator.scores import Scores, Target
 from mcf.estimator.weighting import average_over_adjusters, precision
+from mcf.learners.additive.fitting import promising_features
+from mcf.learners.additive.problem import Problem
 from mcf.parallel import Pool
-from mcf.smoothing.fitting import promising_features
-from mcf.smoothing.problem import Problem
 
 
 def fit(sample: Sample, config: Config, pool: Pool, intervals: bool = True) -> Fit:

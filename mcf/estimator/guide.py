@@ -8,8 +8,8 @@ import numpy as np
 from mcf.data import Array, Sample
 from mcf.data.sample import mean_of
 from mcf.estimator.moments import Centred
+from mcf.learners.additive import AdditiveModel, Problem, effect_loadings, fit_additive
 from mcf.parallel import Pool
-from mcf.smoothing import AdditiveModel, Problem, effect_loadings, fit_additive
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import numpy as np
 
 from mcf.centering import DEFAULT_FLOOR, PropensityModel, proper
 from mcf.data import Array, Sample
-from mcf.smoothing import GAMMA, STRICT, Problem, fit_additive
+from mcf.learners.additive import GAMMA, STRICT, Problem, fit_additive
 
 ENOUGH_ROWS = 20_000  # these models only steer weights, so a rough fit will do
 FLOOR = 0.3  # of the mean variance; it keeps a few quiet rows from taking over

@@ -4,7 +4,7 @@ import numpy as np
 
 from mcf.data import Array
 from mcf.estimator import Effects, Fit, with_control
-from mcf.smoothing import Problem, effect_loadings, fit_trend
+from mcf.learners.additive import Problem, effect_loadings, fit_trend
 
 UNPOOLED_SHARE = 0.1
 # In standard errors of a constant effect: it orders weak effects, and leaves clear ones alone.

@@ -7,9 +7,9 @@ from itertools import product
 import numpy as np
 
 from mcf.data import Array, Grid
-from mcf.smoothing.kernels import BEND, LEVEL, LINEAR, SINGLE, scan
-from mcf.smoothing.search import Evidence, Search, best_ramp
-from mcf.smoothing.shapes import MAX_FACTORS, Column, Shape, Term
+from mcf.learners.additive.kernels import BEND, LEVEL, LINEAR, SINGLE, scan
+from mcf.learners.additive.search import Evidence, Search, best_ramp
+from mcf.learners.additive.shapes import MAX_FACTORS, Column, Shape, Term
 
 PARENTS = 10  # products are grown from this many of the strongest shapes
 PAIR_SCREEN_CELLS = 2_000_000

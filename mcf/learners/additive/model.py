@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcf.data import Array, Index
-from mcf.smoothing.basis import Basis
+from mcf.learners.additive.basis import Basis
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from mcf.data import Array
-from mcf.smoothing.basis import Basis
-from mcf.smoothing.model import AdditiveModel
-from mcf.smoothing.shapes import MAX_FACTORS
+from mcf.learners.additive.basis import Basis
+from mcf.learners.additive.model import AdditiveModel
+from mcf.learners.additive.shapes import MAX_FACTORS
 
 
 class LevelEffects:

@@ -8,14 +8,14 @@ from itertools import chain, product
 import numpy as np
 
 from mcf.data import Array, Index
-from mcf.smoothing.basis import Basis
-from mcf.smoothing.evidence import maximise_evidence
-from mcf.smoothing.levels import LevelEffects
-from mcf.smoothing.model import AdditiveModel
-from mcf.smoothing.problem import GAUSSIAN, Problem
-from mcf.smoothing.products import hidden_products, product_terms, retuned_terms
-from mcf.smoothing.search import DENSE_LEVELS, STRICT, Evidence, Search
-from mcf.smoothing.shapes import Column, Shape, Term
+from mcf.learners.additive.basis import Basis
+from mcf.learners.additive.evidence import maximise_evidence
+from mcf.learners.additive.levels import LevelEffects
+from mcf.learners.additive.model import AdditiveModel
+from mcf.learners.additive.problem import GAUSSIAN, Problem
+from mcf.learners.additive.products import hidden_products, product_terms, retuned_terms
+from mcf.learners.additive.search import DENSE_LEVELS, STRICT, Evidence, Search
+from mcf.learners.additive.shapes import Column, Shape, Term
 
 ROUNDS = 7
 NEWTON_STEPS = 8

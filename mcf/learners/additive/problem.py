@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from mcf.data import Array, Sample
-from mcf.smoothing.search import LENIENT, Standard
+from mcf.learners.additive.search import LENIENT, Standard
 
 
 @dataclass(frozen=True)

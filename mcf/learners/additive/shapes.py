@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from mcf.data import MISSING, Array, Grid
-from mcf.smoothing.basis import Basis
+from mcf.learners.additive.basis import Basis
 
 MAX_FACTORS = 3
 

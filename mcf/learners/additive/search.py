@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcf.data import Array, Grid, starts
+from mcf.learners.additive.kernels import BEND, HIGH, LEVEL, LINEAR, LOW, SINGLE, SPREAD, scan
+from mcf.learners.additive.shapes import Column, Shape, Shapes, Term
 from mcf.parallel import checkpoint
-from mcf.smoothing.kernels import BEND, HIGH, LEVEL, LINEAR, LOW, SINGLE, SPREAD, scan
-from mcf.smoothing.shapes import Column, Shape, Shapes, Term
 
 DENSE_LEVELS = 24  # features with more levels get `LevelEffects` instead of a column a level
 TESTS = [LINEAR, BEND, SINGLE, SPREAD]

@@ -1,0 +1,1 @@
+"""Learners: each fits a function of the features in a moment equation."""
