@@ -3,58 +3,75 @@
 from typing import get_args
 
 import numpy as np
-from scipy.spatial import cKDTree
 
 from mcf.config import SplitRule
 from mcf.data import Array, Grid
 from mcf.forest.grove import Grove, pack
 from mcf.forest.kernels import Growth, grow_tree
+from mcf.forest.tuning import TUNING
 from mcf.parallel import checkpoint
-
-DIMENSIONS = 3  # for matching; a tree search slows to brute force in many more
 
 
 def growth_for(
     rows: int, available: int, features: int, arms: int, rule: SplitRule, penalty: float
 ) -> Growth:
-    """Sizes for a sample of `rows`. Trees see, and leaves hold, ever smaller shares of it."""
-    drawn = min(available, int(25 * rows**0.5))
-    scale = (drawn / 1580) ** 0.5 * (arms / 2) ** 0.5
-    tries = max(1.0, min(features / 2, 2 + 1.3 * features**0.5))
-    min_leaf, coarse, middle = max(3, round(10 * scale)), round(250 * scale), round(70 * scale)
-    code = get_args(SplitRule).index(rule)
-    return Growth(arms, code, float(penalty), drawn, tries, min_leaf, coarse, middle)
+    """Return the settings of trees for a sample of `rows`, of which `available` may grow them.
 
-
-def match(prognosis: Array, arm: Array, arms: int, rng: np.random.Generator) -> Array:
-    """(rows, arms): neighbours by whitened prognostic scores. A row is its own, in its own arm."""
-    centred = prognosis - prognosis.mean(axis=0)
-    variances, directions = np.linalg.eigh(centred.T @ centred / len(arm))
-    spread = np.sqrt(variances[-DIMENSIONS:].clip(0) + 1e-3 * variances[-1] + 1e-12)
-    points = centred @ directions[:, -DIMENSIONS:] / spread
-    # Without jitter, rows with equal scores would all share one neighbour.
-    points += 1e-3 * rng.random(points.shape)
-    neighbours = np.tile(np.arange(len(arm))[:, None], arms)
-    for k in np.unique(arm):
-        members, others = np.flatnonzero(arm == k), np.flatnonzero(arm != k)
-        tree = cKDTree(points[members], balanced_tree=False, compact_nodes=False)
-        neighbours[others, k] = members[tree.query(points[others], eps=0.5)[1]]
-    return neighbours
+    As the sample grows, a tree sees more rows and a leaf holds more, but both are ever smaller
+    shares of the sample.
+    """
+    drawn = min(available, int(TUNING.rows_per_root * rows**0.5))
+    scale = (drawn / TUNING.reference_rows) ** 0.5 * (arms / 2) ** 0.5
+    tries = min(features / 2, TUNING.base_tries + TUNING.tries_per_root * features**0.5)
+    return Growth(
+        arms=arms,
+        rule=get_args(SplitRule).index(rule),
+        penalty=float(penalty),
+        rows=drawn,
+        tries=max(1.0, tries),
+        min_leaf=max(TUNING.smallest_min_leaf, round(TUNING.min_leaf * scale)),
+        coarse=round(TUNING.coarse_node * scale),
+        middle=round(TUNING.middle_node * scale),
+        extra_tries=TUNING.extra_tries,
+        min_child_share=TUNING.min_child_share,
+        min_buckets=TUNING.min_buckets,
+        rows_per_bucket=TUNING.rows_per_bucket,
+        max_buckets=TUNING.max_buckets,
+        level_shrinkage=TUNING.level_shrinkage,
+        few_levels=TUNING.few_levels,
+    )
 
 
 def split_statistics(outcome: Array, arm: Array, weight: Array, neighbours: Array) -> Array:
-    """What each row adds to a node's sums, laid out as the split rules read it."""
+    """Return (rows, lanes): what each row adds to the sums from which a split's gain follows.
+
+    After the count come three blocks with a lane for each arm: the row's weight, its weighted
+    outcome, and the weighted outcomes of its `neighbours` (rows, arms). With two arms, a treated
+    row of weight w and outcome y, whose match among the controls has outcome m, adds
+    (1,  0, w,  0, wy,  wm, wy).
+    """
+    arms = neighbours.shape[1]
     weight = (weight / weight.mean())[:, None]
-    own = weight * (arm[:, None] == np.arange(neighbours.shape[1]))
-    return pack(own, own * outcome[:, None], weight * outcome[neighbours])
+    in_arm = arm[:, None] == np.arange(arms)
+    arm_weights = weight * in_arm
+    own_outcomes = arm_weights * outcome[:, None]
+    matched_outcomes = weight * outcome[neighbours]
+    return pack(arm_weights, own_outcomes, matched_outcomes)
 
 
 def grow(codes: Array, grid: Grid, statistics: Array, growth: Growth, seeds: Array) -> Grove:
-    """An unfilled tree for each seed."""
-    trees = []
-    for seed in map(int, seeds):
+    """Grow an unfilled tree for each seed, from `codes` (features, rows) and their `statistics`."""
+    all_nodes = []
+    all_masks = []
+    lengths = [(0, 0)]
+    for seed in seeds:
         checkpoint()
-        trees.append(grow_tree(codes, grid.ordered, grid.size, statistics, growth, seed))
-    nodes, masks = zip(*trees, strict=True)
-    starts = np.cumsum([(0, 0)] + [(len(tree), len(mask)) for tree, mask in trees], axis=0)
-    return Grove(np.concatenate(nodes), np.concatenate(masks), starts)
+        nodes, masks = grow_tree(codes, grid.ordered, grid.size, statistics, growth, int(seed))
+        all_nodes.append(nodes)
+        all_masks.append(masks)
+        lengths.append((len(nodes), len(masks)))
+    return Grove(
+        nodes=np.concatenate(all_nodes),
+        masks=np.concatenate(all_masks),
+        starts=np.cumsum(lengths, axis=0),
+    )
