@@ -9,74 +9,101 @@ from mcf.compiled import helper, kernel
 from mcf.data import Array
 from mcf.parallel import checkpoint
 
-BLOCK = 2048  # rows whose design matrix stays in the cache
+MAX_FACTORS = 3  # shapes in a column
+NO_FACTOR = -1  # pads the factors of a column with fewer
+BLOCK = 2048  # rows whose design matrix stays in the processor's cache...
+BLOCK_COLUMNS = 256  # ...if it has about this many columns
+FEWEST_BLOCKS = 8  # blocks are lengthened only while this many remain
 
 
 @dataclass(frozen=True)
 class Basis:
-    """Columns, each a product of up to three shapes. A shape is a table over a feature's codes."""
+    """Columns, each a product of up to three shapes. A shape is a table over a feature's codes.
+
+    A column with the factors (2, 5, -1) has, in row i, the value
+    tables[2, codes[feature[2], i]] × tables[5, codes[feature[5], i]]. One without factors is 1.
+    """
 
     tables: Array  # (shapes, codes)
     feature: Array  # (shapes,)
-    factors: Array  # (columns, 3) shapes, or -1
-    role: Array  # (columns,) which of the model's functions the column belongs to
+    factors: Array  # (columns, MAX_FACTORS): shapes, or NO_FACTOR
+    role: Array  # (columns,): which of the model's functions the column belongs to
 
     def blocks(self, codes: Array, scales: Array) -> Iterator[tuple[slice, Array]]:
-        """The design matrix (columns, rows) times its roles' `scales`, a few rows at a time."""
-        codes, scales = np.ascontiguousarray(codes), np.ascontiguousarray(scales, np.float32)
-        columns, count = (self.tables, self.feature, self.factors, self.role), codes.shape[1]
+        """Yield a few rows at a time, with their design matrix (columns, rows).
+
+        Each column is multiplied by its role's row of `scales` (roles, rows).
+        """
+        codes = np.ascontiguousarray(codes)
+        scales = np.ascontiguousarray(scales, np.float32)
+        count = codes.shape[1]
         # Many short blocks of a few columns would keep threads queueing for the GIL.
-        size = BLOCK * max(1, min(count // (8 * BLOCK), 256 // len(self.role)))
-        for start in range(0, count, size):
+        lengthening = min(count // (FEWEST_BLOCKS * BLOCK), BLOCK_COLUMNS // len(self.role))
+        length = BLOCK * max(1, lengthening)
+        for start in range(0, count, length):
             checkpoint()
-            rows = slice(start, min(start + size, count))
-            yield rows, _scaled_design(codes, start, rows.stop, columns, scales)
+            stop = min(start + length, count)
+            yield slice(start, stop), _scaled_design(codes, start, stop, self._arrays, scales)
 
     def combine(self, codes: Array, coefficients: Array) -> Array:
-        """(rows, roles): the value of each function."""
-        columns = self.tables, self.feature, self.factors, self.role
-        return np.ascontiguousarray(_add_up(codes, columns, coefficients).T)
+        """Return (rows, roles): each function's sum of its columns times their coefficients."""
+        return np.ascontiguousarray(_add_up(codes, self._arrays, coefficients).T)
+
+    @property
+    def _arrays(self) -> tuple[Array, Array, Array, Array]:
+        return self.tables, self.feature, self.factors, self.role
 
 
-@helper
-def _multiply(values: Array, factors: Array) -> None:
-    for i in range(len(values)):
-        values[i] *= factors[i]
-
-
-@helper
-def _design(codes: Array, start: int, stop: int, columns: tuple) -> Array:
-    tables, feature, factors, _ = columns
-    looked_up = np.empty((len(tables), stop - start), np.float32)
-    for shape in range(len(tables)):
-        table, column, out = tables[shape], codes[feature[shape], start:], looked_up[shape]
-        for i in range(len(out)):
-            out[i] = table[column[i]]
-    design = np.ones((len(factors), stop - start), np.float32)
-    for c in range(len(factors)):
-        for shape in factors[c]:
-            if shape >= 0:
-                _multiply(design[c], looked_up[shape])
+@kernel
+def _scaled_design(codes: Array, start: int, stop: int, basis: tuple, scales: Array) -> Array:
+    """Return (columns, rows): the design matrix, with each column times its role's scales."""
+    tables, feature, factors, role = basis
+    design = _design(codes, start, stop, tables, feature, factors)
+    for column in range(len(design)):
+        _multiply(design[column], scales[role[column], start:])
     return design
 
 
 @kernel
-def _scaled_design(codes: Array, start: int, stop: int, columns: tuple, scales: Array) -> Array:
-    design = _design(codes, start, stop, columns)
-    for c, role in enumerate(columns[3]):
-        _multiply(design[c], scales[role, start:])
-    return design
-
-
-@kernel
-def _add_up(codes: Array, columns: tuple, coefficients: Array) -> Array:
-    """(roles, rows). Unlike BLAS, this rounds a row's sum alike among any other rows."""
-    role, count = columns[3], codes.shape[1]
-    sums = np.zeros((role.max() + 1, count))
+def _add_up(codes: Array, basis: tuple, coefficients: Array) -> Array:
+    """Return the functions (roles, rows). Unlike BLAS, this rounds a row alike among any rows."""
+    tables, feature, factors, role = basis
+    count = codes.shape[1]
+    functions = np.zeros((role.max() + 1, count))
     for start in range(0, count, BLOCK):
-        design = _design(codes, start, min(start + BLOCK, count), columns)
-        for c in range(len(design)):
-            out, values, coefficient = sums[role[c], start:], design[c], coefficients[c]
+        design = _design(codes, start, min(start + BLOCK, count), tables, feature, factors)
+        for column in range(len(design)):
+            function = functions[role[column], start:]
+            values = design[column]
+            coefficient = coefficients[column]
             for i in range(len(values)):
-                out[i] += coefficient * values[i]
-    return sums
+                function[i] += coefficient * values[i]
+    return functions
+
+
+@helper
+def _design(
+    codes: Array, start: int, stop: int, tables: Array, feature: Array, factors: Array
+) -> Array:
+    """Return the design matrix (columns, rows) of the rows from `start` to `stop`."""
+    # Columns share shapes, so each shape is looked up once.
+    shape_values = np.empty((len(tables), stop - start), np.float32)
+    for shape in range(len(tables)):
+        table = tables[shape]
+        feature_codes = codes[feature[shape], start:]
+        values = shape_values[shape]
+        for i in range(len(values)):
+            values[i] = table[feature_codes[i]]
+
+    design = np.ones((len(factors), stop - start), np.float32)
+    for column in range(len(factors)):
+        for shape in factors[column]:
+            if shape != NO_FACTOR:
+                _multiply(design[column], shape_values[shape])
+    return design
+
+
+@helper
+def _multiply(values: Array, multipliers: Array) -> None:
+    for i in range(len(values)):
+        values[i] *= multipliers[i]

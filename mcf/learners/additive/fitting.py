@@ -1,228 +1,110 @@
 """Fits the additive model: propose terms, take a Newton step with learnt priors, and repeat."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
-from itertools import chain, product
 
 import numpy as np
 
 from mcf.data import Array, Index
-from mcf.learners.additive.basis import Basis
-from mcf.learners.additive.evidence import maximise_evidence
-from mcf.learners.additive.levels import LevelEffects
+from mcf.learners.additive.main_terms import hints, main_terms
 from mcf.learners.additive.model import AdditiveModel
-from mcf.learners.additive.problem import GAUSSIAN, Problem
-from mcf.learners.additive.products import hidden_products, product_terms, retuned_terms
-from mcf.learners.additive.search import DENSE_LEVELS, STRICT, Evidence, Search
-from mcf.learners.additive.shapes import Column, Shape, Term
-
-ROUNDS = 7
-NEWTON_STEPS = 8
-LARGEST_STEP = 30  # on the scale of the link, whose exponential must not overflow
-MAX_COLUMNS = 400
-TREND_SPREAD = 0.15  # the prior standard deviation of a trend, beside a noise of one
-RANGE_ROWS = 20_000
-# A step that moves the fit by less than this χ² ends the search, or the Newton iteration.
-PROGRESS, SETTLED = 5.0, 2.0
+from mcf.learners.additive.newton import NewtonFit
+from mcf.learners.additive.problem import Problem
+from mcf.learners.additive.products import hidden_products, product_terms
+from mcf.learners.additive.retuning import retuned_terms
+from mcf.learners.additive.search import TermSearch
+from mcf.learners.additive.shapes import Shape, Term, as_columns
+from mcf.learners.additive.tuning import TUNING
 
 
 def fit_additive(problem: Problem, products: bool = True) -> AdditiveModel:
-    fit, sample = _Fit(problem), problem.sample
-    fit.add(fit.main_terms(lines_only=True))
-    fit.settle(3)
+    """Fit the sparse additive model, with interactions if `products`.
+
+    A first pass has only lines and levels. Its predictions become further features, or indices,
+    and a curve in one of them lets the model learn its own link.
+    """
+    sample = problem.sample
+    fit = NewtonFit(problem)
+    for scores in fit.role_scores():
+        fit.add(main_terms(fit.search, scores, curves=False))
+    fit.settle(TUNING.first_pass_steps)
     first_pass = fit.model()
-    # The first pass's predictions become features, which lets the model learn its own link.
+
     predictions = first_pass.predict(sample.codes)
-    index, grid = Index.of(predictions), sample.grid.with_indices(fit.roles)
-    fit.search = Search(index.append(sample.codes, predictions), grid, sample.cluster, fit.roles)
-    for round_ in range(ROUNDS):
-        proposals = [fit.main_terms(lines_only=False)]
-        if products:
-            proposals.append(product_terms(fit.search, fit.evidence, fit.terms))
-        for evidence, z in zip(fit.evidence, fit.multipliers, strict=True):
-            proposals.append(retuned_terms(fit.search, evidence, fit.information * z**2, fit.terms))
-        if products and round_ == 0:
-            proposals += [hidden_products(fit.search, evidence) for evidence in fit.evidence]
-        if not fit.add(chain(*proposals)):
+    index = Index.of(predictions)
+    fit.search = TermSearch(
+        codes=index.append(sample.codes, predictions),
+        grid=sample.grid.with_indices(fit.roles),
+        cluster=sample.cluster,
+        indices=fit.roles,
+    )
+    _grow(fit, products)
+    fit.settle(TUNING.final_steps)
+
+    model = fit.model()
+    uses_an_index = (model.basis.feature >= len(sample.grid)).any()
+    if uses_an_index:
+        return replace(model, first_pass=first_pass, index=index)
+    return model
+
+
+def _grow(fit: NewtonFit, products: bool) -> None:
+    """Add terms in rounds, until none is proposed or they hardly move the fit."""
+    for round_number in range(TUNING.rounds):
+        is_first_round = round_number == 0
+        if not fit.add(_proposals(fit, products, is_first_round)):
             break
         fit.step()
-        if fit.movement < PROGRESS and round_ > 0:
+        if fit.movement < TUNING.progress and not is_first_round:
             break
-        if fit.movement > len(sample) / 20:  # less noise may now show more
-            fit.search.barren.clear()
-    fit.settle(NEWTON_STEPS)
-    model = fit.model()
-    if (model.basis.feature < len(sample.grid)).all():
-        return model
-    return replace(model, first_pass=first_pass, index=index)
+        if fit.movement > len(fit.link) / TUNING.rows_per_reopening:
+            fit.search.barren.clear()  # with less noise left, their products may now show
+
+
+def _proposals(fit: NewtonFit, products: bool, is_first_round: bool) -> Iterator[Term]:
+    """Yield one round's proposals. If room runs out, the earlier kinds have it."""
+    role_scores = fit.role_scores()
+    for scores in role_scores:
+        yield from main_terms(fit.search, scores, curves=True)
+    if products:
+        for scores in role_scores:
+            yield from product_terms(fit.search, scores, fit.terms, fit.roles)
+    for scores in role_scores:
+        yield from retuned_terms(fit.search, scores, fit.terms)
+    if products and is_first_round:
+        for scores in role_scores:
+            yield from hidden_products(fit.search, scores)
 
 
 def fit_trend(problem: Problem) -> AdditiveModel:
-    """Every feature's line, or its levels, under one fixed and cautious prior."""
-    fit, grid = _Fit(problem), problem.sample.grid
-    shapes = [Shape(f, "line") for f in np.flatnonzero(grid.ordered).tolist()]
-    for f in np.flatnonzero(~grid.ordered & (grid.size <= DENSE_LEVELS)).tolist():
-        shapes += fit.search.shapes.levels(f)
-    if columns := tuple((shape,) for shape in shapes[: MAX_COLUMNS // fit.roles]):
-        precision, start = len(grid) / TREND_SPREAD**2, np.zeros(len(columns))
-        fit.terms += [Term(role, columns, 0, precision, 0, start) for role in range(fit.roles)]
+    """Fit every feature's line, or its levels, under one fixed and cautious prior."""
+    fit = NewtonFit(problem)
+    grid = problem.sample.grid
+    shapes = [Shape(feature, "line") for feature in np.flatnonzero(grid.ordered).tolist()]
+    few_levels = ~grid.ordered & (grid.size <= TUNING.dense_codes)
+    for feature in np.flatnonzero(few_levels).tolist():
+        shapes += fit.search.tables.levels(feature)
+
+    columns = as_columns(shapes[: TUNING.max_columns // fit.roles])
+    if columns:
+        for role in range(fit.roles):
+            trend = Term(
+                role=role,
+                columns=columns,
+                caution=0,
+                precision=len(grid) / TUNING.trend_spread**2,  # the features share the variance
+                coefficients=np.zeros(len(columns)),
+            )
+            fit.terms.append(trend)
     fit.step()
     return fit.model()
 
 
 def promising_features(problem: Problem) -> Array:
-    """Whether each feature is in the fitted model, or shows the faintest sign that it should be."""
-    fit, model = _Fit(problem), fit_additive(problem)
-    promising = np.any([fit.search.hints(role) for role in fit.evidence], axis=0)
-    return promising | np.isin(np.arange(len(promising)), model.features)
-
-
-class _Fit:
-    def __init__(self, problem: Problem) -> None:
-        self.problem, self.family = problem, problem.family
-        sample, grid, rows = problem.sample, problem.sample.grid, len(problem.target)
-        # Scaled to Kish's effective sample size, so that the evidence is not overstated.
-        self.weight = sample.weight * sample.weight.sum() / (sample.weight @ sample.weight)
-        levels = [problem.level] if problem.level else []
-        self.multipliers = np.vstack([np.ones((len(levels), rows)), problem.multipliers.T])
-        self.standards = levels + [STRICT] * problem.multipliers.shape[1]
-        self.roles = len(self.standards)
-        self.search = Search(sample.codes, grid, sample.cluster)
-        self.terms = [Term(role, ((),), 0, 1e-3, 0, np.zeros(1)) for role in range(self.roles)]
-        self.tried: set[tuple[int, tuple[Column, ...]]] = set()
-        many_levels = np.flatnonzero(~grid.ordered & (grid.size > DENSE_LEVELS)).tolist()
-        pairs, width = product(many_levels, range(self.roles)), self.search.shapes.width
-        self.level_effects = [LevelEffects(role, feature, width) for feature, role in pairs]
-        self.offset, self.freedom, self.movement = np.zeros(rows), 0.0, np.inf
-        start = self.family.start(np.average(problem.target, weights=self.weight)) * len(levels)
-        self.terms[0].coefficients = np.array([start])
-        self.covariance = np.zeros((self.roles, self.roles))
-        self._move_to(np.full(rows, start))
-        if problem.treated is not None:
-            self.step()
-
-    def _move_to(self, link: Array) -> None:
-        gradient, curvature = self.family.derivatives(self.problem.target, link)
-        dispersion = 1.0
-        if not self.family.known_dispersion:
-            mean_square = self.weight @ gradient**2 / self.weight.sum()
-            dispersion = mean_square / max(1 - self.freedom / len(link), 0.1) + 1e-8
-        self.link = link
-        self.score = self.weight * gradient / dispersion
-        self.information = self.weight * curvature / dispersion
-        vars(self).pop("evidence", None)
-
-    @cached_property
-    def evidence(self) -> list[Evidence]:
-        # Half from the model and half from the residuals: safe with outliers and empty cells.
-        variance = (self.score**2 + self.information * self.weight) / 2
-        by_role = enumerate(zip(self.standards, self.multipliers, strict=True))
-        return [Evidence(r, needs, self.score * z, variance * z**2) for r, (needs, z) in by_role]
-
-    def main_terms(self, lines_only: bool) -> Iterable[Term]:
-        return chain(*(self.search.main_terms(role, lines_only) for role in self.evidence))
-
-    def add(self, proposals: Iterable[Term]) -> bool:
-        """Add the proposals that are new and for which there is room; say if there were any."""
-        room = min(MAX_COLUMNS, len(self.link) // 4) - sum(len(t.columns) for t in self.terms)
-        added = []
-        for term in proposals:
-            if (term.role, term.columns) not in self.tried and 0 < len(term.columns) <= room:
-                self.tried.add((term.role, term.columns))
-                room -= len(term.columns)
-                added.append(replace(term, coefficients=np.zeros(len(term.columns))))
-        self.terms += added
-        if added:
-            self.movement = np.inf
-        return bool(added)
-
-    def settle(self, most: int) -> None:
-        """Take Newton steps until they stop moving. For least squares one is exact."""
-        exact = self.family is GAUSSIAN and not self.level_effects
-        for _ in range(most):
-            if self.movement < (np.inf if exact else SETTLED):
-                break
-            self.step()
-
-    def step(self) -> None:
-        before = self.link
-        self._update_level_effects()
-        basis, old = self.search.shapes.basis(self.terms), self._coefficients()
-        gram, gradient = self._normal_equations(basis)
-        sizes = [len(term.columns) for term in self.terms]
-        group = np.repeat(np.arange(len(sizes)), sizes)
-        precision, caution = np.transpose([(term.precision, term.caution) for term in self.terms])
-        posterior = maximise_evidence(gram, gradient + gram @ old, group, precision, caution)
-        functions = basis.combine(self.search.codes, posterior.coefficients)
-        change = np.einsum("ir,ri->i", functions, self.multipliers) + self.offset - self.link
-        length = self._step_length(change)
-        new = old + length * (posterior.coefficients - old)
-        strength = np.bincount(group, new**2 / (posterior.covariance.diagonal() + 1e-100))
-        for g, (term, end) in enumerate(zip(self.terms, np.cumsum(sizes), strict=True)):
-            term.coefficients = new[end - sizes[g] : end]
-            idle = np.isinf(posterior.precision[g])
-            term.precision = np.nan if idle else posterior.precision[g]
-            term.strength = 0 if idle else strength[g]
-        stays = np.isfinite(posterior.precision) | (length < 1)
-        self.terms = [term for term, stay in zip(self.terms, stays, strict=True) if stay]
-        self.covariance = posterior.covariance[stays[group]][:, stays[group]]
-        self.freedom = posterior.freedom
-        self._move_to(self.link + length * change)
-        self.movement = self.information @ (self.link - before) ** 2
-
-    def _update_level_effects(self) -> None:
-        largest_step = np.inf if self.family is GAUSSIAN else 1.5
-        for effects in self.level_effects:
-            z = self.multipliers[effects.role]
-            discount = self.search.design_effect(self.score * z)[effects.feature]
-            score, information = self.score * z / discount, self.information * z**2 / discount
-            change = z * effects.update(self.search.codes, score, information, largest_step)
-            self.offset = self.offset + change
-            self._move_to(self.link + change)
-
-    def _normal_equations(self, basis: Basis) -> tuple[Array, Array]:
-        root = np.sqrt(self.information)
-        residual = (self.score / root).astype(np.float32)
-        gram, gradient = np.zeros((len(basis.role),) * 2), np.zeros(len(basis.role))
-        for rows, design in basis.blocks(self.search.codes, self.multipliers * root):
-            gram += design @ design.T
-            gradient += design @ residual[rows]
-        return gram, gradient
-
-    def _step_length(self, change: Array) -> float:
-        """Halve a Newton step that overshoots. Dropping idle terms may cost a little fit."""
-        if self.family is GAUSSIAN:
-            return 1.0
-
-        def loss(length: float) -> float:
-            return self.weight @ self.family.loss(self.problem.target, self.link + length * change)
-
-        length, largest, allowed = 1.0, np.abs(change).max(), loss(0) + 2 * len(self.terms)
-        while length > 0.01 and not (largest * length < LARGEST_STEP and loss(length) <= allowed):
-            length /= 2
-        return length
-
-    def _coefficients(self) -> Array:
-        return np.concatenate([term.coefficients for term in self.terms])
-
-    def model(self) -> AdditiveModel:
-        basis = self.search.shapes.basis(self.terms)
-        unbounded = np.repeat([[-np.inf], [np.inf]], self.roles, axis=1)
-        model = AdditiveModel(self.roles, basis, self._coefficients(), self.covariance, unbounded)
-        for effects in self.level_effects:
-            model = effects.added_to(model)
-        rows = slice(None, None, 1 + len(self.link) // RANGE_ROWS)
-        values = model.predict(self.search.codes[:, rows]).T
-        informs = self.multipliers[:, rows] ** 2 * self.weight[rows]
-        return replace(model, bounds=np.transpose([*map(_informed_range, values, informs)]))
-
-
-def _informed_range(values: Array, information: Array) -> tuple[float, float]:
-    """A product of shapes can run wild on a row unlike any other; this reins it in."""
-    order = values.argsort()
-    below = information[order].cumsum()
-    tail = 1.5 * (information @ information) / below[-1]  # one and a half typical rows
-    low, high = np.interp([tail, below[-1] - tail], below, values[order])
-    margin = abs(high - low) / 5
-    return low - margin, high + margin
+    """Say of each feature whether the fitted model has it, or it shows the faintest sign of use."""
+    features = np.arange(len(problem.sample.grid))
+    promising = np.isin(features, fit_additive(problem).features)
+    constants_only = NewtonFit(problem)
+    for scores in constants_only.role_scores():
+        promising |= hints(constants_only.search, scores)
+    return promising

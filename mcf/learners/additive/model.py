@@ -10,38 +10,50 @@ from mcf.learners.additive.basis import Basis
 
 @dataclass(frozen=True)
 class AdditiveModel:
-    """One function of the features for each role, such as a level and an arm's effect."""
+    """One function of the features for each role, such as a level and an arm's effect.
+
+    A model that has learnt its own link holds a first pass: a simpler model whose predictions,
+    coded by `index`, are the last features of the basis. `codes` is always (features, rows).
+    """
 
     roles: int
     basis: Basis
-    coefficients: Array
-    covariance: Array  # the coefficients' posterior
+    coefficients: Array  # (columns,)
+    covariance: Array  # (columns, columns): the coefficients' posterior
     bounds: Array  # (2, roles): predictions stay near the range that the data informed
-    first_pass: "AdditiveModel | None" = None  # its predictions are the basis's last features
+    first_pass: "AdditiveModel | None" = None
     index: Index | None = None
 
     @property
     def features(self) -> Array:
-        """Those that the predictions depend on, and any indices."""
-        return np.union1d(self.basis.feature, (self.first_pass or self).basis.feature)
+        """The features that the predictions depend on, and any indices."""
+        if self.first_pass is None:
+            return np.unique(self.basis.feature)
+        return np.union1d(self.basis.feature, self.first_pass.basis.feature)
 
     def predict(self, codes: Array) -> Array:
-        """(rows, roles), on the scale of the link."""
-        return self.basis.combine(self._extended(codes), self.coefficients).clip(*self.bounds)
+        """Return (rows, roles): each function's value, on the scale of the link."""
+        lowest, highest = self.bounds
+        functions = self.basis.combine(self._with_indices(codes), self.coefficients)
+        return functions.clip(lowest, highest)
 
     def uncertainty(self, codes: Array) -> Array:
-        """(rows, roles, roles): the posterior covariance of `predict(codes)`."""
-        own = self.basis.role == np.arange(self.roles)[:, None]
-        found = np.empty((codes.shape[1], self.roles, self.roles))
-        unscaled = np.ones((self.roles, codes.shape[1]))
-        for rows, design in self.basis.blocks(self._extended(codes), unscaled):
-            for r, mine in enumerate(own):
-                products = self.covariance[:, mine] @ design[mine] * design
-                # Single precision hides how BLAS rounds a row differently among other rows.
-                found[rows, r] = (own @ products).T.astype(np.float32)
-        return found
+        """Return (rows, roles, roles): the posterior covariance of `predict(codes)`.
 
-    def _extended(self, codes: Array) -> Array:
+        Between roles r and s it is x_r' covariance x_s, where x_r holds a row's columns of role r.
+        """
+        count = codes.shape[1]
+        in_role = self.basis.role == np.arange(self.roles)[:, None]  # (roles, columns)
+        unscaled = np.ones((self.roles, count))
+        covariances = np.empty((count, self.roles, self.roles))
+        for rows, design in self.basis.blocks(self._with_indices(codes), unscaled):
+            for role, columns in enumerate(in_role):
+                by_column = (self.covariance[:, columns] @ design[columns]) * design
+                # Single precision hides how BLAS rounds a row differently among other rows.
+                covariances[rows, role] = (in_role @ by_column).T.astype(np.float32)
+        return covariances
+
+    def _with_indices(self, codes: Array) -> Array:
         if self.first_pass is None or self.index is None:
             return codes
         return self.index.append(codes, self.first_pass.predict(codes))

@@ -1,147 +1,149 @@
-"""Proposes interactions: products of up to three shapes. Thresholds are squared z-scores."""
+"""Proposes interactions: products of up to three shapes.
 
+A product is a parent, which is a shape or a pair of shapes, times a child, which is a shape of
+another feature. Multiplying the rows' scores by a parent turns the tests of single shapes into
+tests of all its products.
+"""
+
+from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import product
 
 import numpy as np
 
-from mcf.data import Array, Grid
-from mcf.learners.additive.kernels import BEND, LEVEL, LINEAR, SINGLE, scan
-from mcf.learners.additive.search import Evidence, Search, best_ramp
-from mcf.learners.additive.shapes import MAX_FACTORS, Column, Shape, Term
-
-PARENTS = 10  # products are grown from this many of the strongest shapes
-PAIR_SCREEN_CELLS = 2_000_000
-RETUNED, RETUNED_STRENGTH = 6, 12  # at most so many sets of features, each at least so strong
+from mcf.data import Array
+from mcf.learners.additive.basis import MAX_FACTORS
+from mcf.learners.additive.search import FeatureTests, RoleScores, TermSearch
+from mcf.learners.additive.shapes import Column, Shape, Term
+from mcf.learners.additive.tuning import TUNING, Standard
 
 
-def product_terms(search: Search, evidence: list[Evidence], terms: list[Term]) -> Iterator[Term]:
-    """Products of a shape or pair that is in the model with a shape of another feature."""
-    strength: dict[tuple[int, Column], float] = defaultdict(float)
+def product_terms(
+    search: TermSearch, scores: RoleScores, terms: list[Term], roles: int
+) -> Iterator[Term]:
+    """Yield products whose parents are the strongest shapes and pairs among a role's terms."""
+    strength: dict[Column, float] = defaultdict(float)
     for term in terms:
-        for parent in _parents(term):
-            strength[term.role, parent] += term.strength
-    ranked = sorted(strength, key=lambda key: -strength[key])
-    for role, role_evidence in enumerate(evidence):
-        own = [parent for r, parent in ranked if r == role]
-        known = {shape.feature for parent in own for shape in parent}
-        for parent in own[: max(3, 2 * PARENTS // max(2, len(evidence)))]:
-            if (role, parent) not in search.barren and strength[role, parent] > 1:
-                yield from _products(search, role_evidence, parent, known)
+        if term.role == scores.role:
+            for parent in _parents(term):
+                strength[parent] += term.strength
+    familiar = {shape.feature for parent in strength for shape in parent}
+
+    count = max(TUNING.fewest_parents, TUNING.parents // max(2, roles))
+    for parent in sorted(strength, key=lambda parent: -strength[parent])[:count]:
+        is_barren = (scores.role, parent) in search.barren
+        if not is_barren and strength[parent] > TUNING.parent_strength:
+            yield from _products_of(parent, search, scores, familiar)
 
 
-def _parents(term: Term) -> Sequence[Column]:
+def _parents(term: Term) -> list[Column]:
+    """Return the columns that stand for a term in the search for its products."""
     first = term.columns[0]
     if len(term.columns) == 1:
-        alone: list[Column] = [(shape._replace(form="centred"),) for shape in first]
-        return alone + [first] * (1 < len(first) < MAX_FACTORS)
-    if len(first) > 1 or first[0].kind == "line" or first[0].form == "bent":
-        return []
-    if first[0].kind == "ramp":
-        return [(Shape(first[0].feature, "line"),)]
-    return [term.columns[np.abs(term.coefficients).argmax()]]
+        parents: list[Column] = [(shape._replace(form="centred"),) for shape in first]
+        if 1 < len(first) < MAX_FACTORS:
+            parents.append(first)
+        return parents
+
+    shape = first[0]
+    if len(first) > 1 or shape.kind == "line" or shape.form == "bent":
+        return []  # a tensor, the faint lines, or a curve in an index
+    if shape.kind == "ramp":
+        return [(Shape(shape.feature, "line"),)]  # for a curve
+    strongest_level = np.abs(term.coefficients).argmax()
+    return [term.columns[strongest_level]]
 
 
-def hidden_products(search: Search, evidence: Evidence) -> Iterator[Term]:
-    """Products of two features that have no effect alone, screened on their lines."""
+def hidden_products(search: TermSearch, scores: RoleScores) -> Iterator[Term]:
+    """Yield products of two features that have no effect alone, and so are nobody's parent.
+
+    The products of all pairs of lines are screened at once. Lines have a variance near one, so
+    that of a product's score is about the sum of the rows' variances.
+    """
     features = np.flatnonzero(search.grid.ordered[: search.real_features]).tolist()
     if len(features) < 2:
         return
-    rows = slice(None, None, 1 + len(features) * len(evidence.score) // PAIR_SCREEN_CELLS)
-    shapes = [Shape(f, "line") for f in features]
-    lines = np.array([search.shapes.table(s).take(search.codes[s.feature, rows]) for s in shapes])
-    tests = np.triu(((lines * evidence.score[rows].astype(np.float32)) @ lines.T) ** 2, 1)
-    best = tests.max(axis=1)
-    for f in np.argsort(-best, kind="stable")[:3]:
-        if best[f] > 3 * search.log_features * evidence.variance[rows].sum():
-            yield from _products(search, evidence, (shapes[f],), set())
+    stride = 1 + len(features) * len(scores.score) // TUNING.screen_cells
+    lines = [Shape(feature, "line") for feature in features]
+    values = np.array(
+        [search.tables.table(line).take(search.codes[line.feature, ::stride]) for line in lines]
+    )
+    pair_scores = (values * scores.score[::stride].astype(np.float32)) @ values.T
+    best = np.triu(pair_scores**2, 1).max(axis=1)  # of each line, with any later one
+
+    threshold = TUNING.hidden_per_log_feature * search.log_features
+    pair_variance = scores.variance[::stride].sum()
+    for position in np.argsort(-best, kind="stable")[: TUNING.hidden_parents]:
+        if best[position] > threshold * pair_variance:
+            yield from _products_of((lines[position],), search, scores, familiar=set())
 
 
-def _products(search: Search, evidence: Evidence, parent: Column, known: set) -> Iterator[Term]:
-    values, standard = _centred(search, parent, evidence.variance), evidence.standard
-    found, design_effect = search.scan(evidence.score * values, evidence.variance * values**2)
-    found[[shape.feature for shape in parent]] = 0
-    found[search.real_features :] = 0
-    # Free thresholds and unfamiliar features offer chance more tries.
-    line, ramp, level = found[:, LINEAR], found[:, LINEAR] + found[:, BEND], found[:, SINGLE]
-    tests = np.column_stack([line, ramp - 7, level - 2])
-    needed = np.full(len(found), standard.product + 2 * search.log_features)
-    needed[list(known)] = standard.product + np.log(len(known) + 1)
-    margin = tests.max(axis=1) - needed - 2 * (len(parent) - 1)
-    if margin.max() < -2:
-        search.barren.add((evidence.role, parent))
-    for f in np.argsort(-margin, kind="stable")[: min(3, (margin > 0).sum())].tolist():
-        if tests[f].argmax() == 2:
-            children = [Shape(f, "level", int(found[f, LEVEL]))]
-        else:
-            children = [Shape(f, "line")] + [best_ramp(f, found[f])] * bool(found[f, BEND] > 6)
-        for columns in _spellings(search, parent, children, margin[f]):
+def _products_of(
+    parent: Column, search: TermSearch, scores: RoleScores, familiar: set[int]
+) -> Iterator[Term]:
+    """Yield a parent's best products. The `familiar` features are in the model already."""
+    standard = scores.standard
+    values = search.centred_values(parent, scores.variance)
+    tests = search.test_features(scores.score * values, scores.variance * values**2)
+
+    # A search over thresholds or levels gives chance more tries, and is charged for them.
+    as_ramp = tests.line + tests.bend - TUNING.ramp_child_cost
+    as_ordered = np.maximum(tests.line, as_ramp)
+    as_level = tests.single_level - TUNING.level_child_cost
+    margin = np.maximum(as_ordered, as_level) - _thresholds(search, standard, familiar)
+    if len(parent) > 1:
+        margin -= TUNING.third_factor_cost
+    margin[[shape.feature for shape in parent]] = -np.inf
+    margin[search.real_features :] = -np.inf
+    if margin.max() < TUNING.barren_margin:
+        search.barren.add((scores.role, parent))
+
+    for feature in np.argsort(-margin, kind="stable")[: TUNING.children].tolist():
+        if margin[feature] <= 0:
+            break
+        children = _children(feature, tests, is_level=as_level[feature] > as_ordered[feature])
+        for columns in _spellings(search, parent, children, margin[feature]):
             caution = standard.searched_caution if len(columns) == 1 else standard.caution
-            yield Term(evidence.role, columns, caution * design_effect[f])
+            caution *= tests.design_effect[feature]
+            yield Term(role=scores.role, columns=columns, caution=caution)
+
+
+def _thresholds(search: TermSearch, standard: Standard, familiar: set[int]) -> Array:
+    """Return what a product with each feature must pass. The few familiar ones need less."""
+    for_many_features = TUNING.new_partner_per_log_feature * search.log_features
+    thresholds = np.full(len(search.grid), standard.product + for_many_features)
+    thresholds[list(familiar)] = standard.product + np.log(len(familiar) + 1)
+    return thresholds
+
+
+def _children(feature: int, tests: FeatureTests, is_level: bool) -> list[Shape]:
+    """Return the shapes of a feature that a parent is multiplied by."""
+    if is_level:
+        return [tests.best_level(feature)]
+    if tests.bend[feature] > TUNING.child_bend:
+        return [Shape(feature, "line"), tests.best_ramp(feature)]
+    return [Shape(feature, "line")]
 
 
 def _spellings(
-    search: Search, parent: Column, children: list[Shape], margin: float
+    search: TermSearch, parent: Column, children: list[Shape], margin: float
 ) -> Iterator[tuple[Column, ...]]:
-    """The ways to write an interaction; the evidence keeps the most compact."""
-    heads = [(side,) for side in parent[0].sides()] if len(parent) == 1 else [parent]
+    """Yield the columns of each way to write an interaction; the evidence keeps the most compact.
+
+    Steps a and b give b alone, and ab, a(1 − b), (1 − a)b and (1 − a)(1 − b). Any one product
+    spans the interaction, but only the right one needs no main effects beside it.
+    """
+    is_single = len(parent) == 1
+    parent_sides = [(side,) for side in parent[0].sides()] if is_single else [parent]
     for child in children:
         yield ((child,),)
-        for head, side in product(heads, child.sides()):
-            yield (tuple(sorted((*head, side))),)
-    pair = sorted((parent[0].feature, children[0].feature))
-    if len(parent) == 1 and all(_can_bend(search.grid, f) for f in pair):
-        count = 3 if margin < 15 else 4 if margin < 150 else 6
-        if tensor := tuple(product(*(search.shapes.ramps(f, count) for f in pair))):
-            yield tensor
+        for parent_side, child_side in product(parent_sides, child.sides()):
+            column = tuple(sorted((*parent_side, child_side)))
+            yield (column,)
 
-
-def retuned_terms(
-    search: Search, evidence: Evidence, information: Array, terms: list[Term]
-) -> Iterator[Term]:
-    """One better column for each set of features whose products or ramps do much."""
-    rivals = defaultdict(list)
-    for term in terms:
-        column, *others = term.columns
-        tunable = len(column) > 1 or (column and column[0].kind == "ramp")
-        if term.role == evidence.role and tunable and not others:
-            rivals[tuple(shape.feature for shape in column)].append(term)
-    strength = {key: sum(np.sqrt(t.strength) for t in group) ** 2 for key, group in rivals.items()}
-    for key in sorted(rivals, key=lambda key: -strength[key])[:RETUNED]:
-        if strength[key] > RETUNED_STRENGTH:
-            fitted = sum(search.shapes.values(t.columns[0]) * t.coefficients for t in rivals[key])
-            leader = max(rivals[key], key=lambda term: term.strength)
-            score = evidence.score + information * fitted
-            column = _retuned(search, leader.columns[0], score, evidence.variance)
-            yield Term(leader.role, (column,), leader.caution)
-
-
-def _retuned(search: Search, column: Column, score: Array, variance: Array) -> Column:
-    """Search each factor anew in turn, given the others."""
-
-    def test(column: Column) -> float:
-        values = _centred(search, column, variance)
-        return (values @ score) ** 2 / (values**2 @ variance + 1e-12)
-
-    shapes, grid = list(column), search.grid
-    for j, f in enumerate(shape.feature for shape in column):
-        if not _can_bend(grid, f):
-            continue
-        others = (*shapes[:j], *shapes[j + 1 :])
-        values = search.shapes.values(others) if others else 1
-        feature = search.codes[[f]], grid.ordered[[f]], grid.size[[f]], grid.value[[f]]
-        (tests,) = scan(*feature, score * values, variance * values**2, False)
-        if tests[BEND] > tests[LINEAR] + 3:
-            ramp = best_ramp(f, tests)
-            shapes[j] = max(ramp.sides(), key=lambda s: test((s, *others))) if others else ramp
-    return tuple(shapes)
-
-
-def _can_bend(grid: Grid, feature: int) -> bool:
-    return grid.ordered[feature] and grid.size[feature] > 3
-
-
-def _centred(search: Search, column: Column, variance: Array) -> Array:
-    values = search.shapes.values(column)
-    return values - values @ variance / variance.sum()
+    first, second = sorted((parent[0].feature, children[0].feature))
+    if is_single and search.can_bend(first) and search.can_bend(second):
+        # A smooth surface: every ramp of one feature times every ramp of the other.
+        count = TUNING.tensor_ramps[bisect_right(TUNING.tensor_margins, margin)]
+        yield tuple(product(search.tables.ramps(first, count), search.tables.ramps(second, count)))

@@ -1,129 +1,109 @@
-"""Score tests of the residuals, and the terms in one feature that they call for."""
+"""Score tests of the residuals, from which terms are proposed."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from mcf.data import Array, Grid, starts
-from mcf.learners.additive.kernels import BEND, HIGH, LEVEL, LINEAR, LOW, SINGLE, SPREAD, scan
-from mcf.learners.additive.shapes import Column, Shape, Shapes, Term
+from mcf.data import Array, Grid
+from mcf.learners.additive import kernels
+from mcf.learners.additive.clusters import MoultonFactor
+from mcf.learners.additive.shapes import Column, Shape, ShapeTables
+from mcf.learners.additive.tuning import TUNING, Standard
 from mcf.parallel import checkpoint
 
-DENSE_LEVELS = 24  # features with more levels get `LevelEffects` instead of a column a level
-TESTS = [LINEAR, BEND, SINGLE, SPREAD]
-
 
 @dataclass(frozen=True)
-class Standard:
-    """The evidence that a role's terms need, in squared z-scores."""
-
-    caution: float
-    searched_caution: float  # for shapes that won a search over thresholds or partners
-    line: float
-    bend: float
-    product: float
-    per_log_feature: float  # added to `line` and `bend`, for the number of features tried
-
-
-# A confounder left out biases every estimate, whereas an idle term in an effect only adds noise.
-LENIENT = Standard(caution=1.5, searched_caution=4, line=0, bend=6, product=9, per_log_feature=1)
-STRICT = Standard(caution=2, searched_caution=7, line=-2, bend=6, product=10, per_log_feature=2)
-
-
-@dataclass(frozen=True)
-class Evidence:
-    """What the residuals say about one role."""
+class RoleScores:
+    """What the residuals say about one of the model's functions."""
 
     role: int
     standard: Standard
-    score: Array  # each row's gradient
-    variance: Array
+    score: Array  # (rows,): the gradient of the log-likelihood in the function's value
+    variance: Array  # (rows,): of the score
+    information: Array  # (rows,): how fast the score falls as the function's value rises
 
 
-class Search:
+@dataclass(frozen=True)
+class FeatureTests:
+    """Score tests of each feature's shapes, as squared z-scores. All fields are (features,)."""
+
+    line: Array
+    bend: Array  # of the best ramp or step, which runs from code `low` to code `high`
+    low: Array
+    high: Array
+    single_level: Array  # of the best indicator of one code, which is `level`
+    level: Array
+    all_levels: Array  # of all indicators at once
+    design_effect: Array  # what the tests have been divided by
+
+    def best_ramp(self, feature: int) -> Shape:
+        return Shape(feature, "ramp", low=int(self.low[feature]), high=int(self.high[feature]))
+
+    def best_level(self, feature: int) -> Shape:
+        return Shape(feature, "level", low=int(self.level[feature]))
+
+
+class TermSearch:
+    """The features in which terms are sought, and what the search remembers between rounds.
+
+    The last `indices` features are not the sample's, but the predictions of a first pass.
+    """
+
     def __init__(self, codes: Array, grid: Grid, cluster: Array, indices: int = 0) -> None:
-        self.shapes = Shapes(codes, grid)
-        self.codes, self.grid = codes, grid
+        self.codes = codes
+        self.grid = grid
+        self.tables = ShapeTables(codes, grid)
+        self.moulton = MoultonFactor(codes, cluster)
         self.real_features = len(grid) - indices
-        self.barren: set[tuple[int, Column]] = set()  # parents not worth another look
-        self.log_features = np.log(max(self.real_features, 5))
-        self.starts = starts(cluster)
-        self.clustered = len(self.starts) < len(cluster)
-        self.between = np.zeros(len(grid))  # each feature's intraclass correlation
-        if self.clustered:
-            most = (np.bincount(cluster) ** 2).sum() / len(cluster)
-            self.between[:] = [(self._inflation(column) - 1) / (most - 1) for column in codes]
+        # The largest of p idle tests grows with log p, so thresholds do too.
+        self.log_features = np.log(max(self.real_features, TUNING.fewest_features))
+        # Roles and parents whose products are not worth another look.
+        self.barren: set[tuple[int, Column]] = set()
 
-    def _inflation(self, values: Array) -> float:
-        centred = values - values.mean()
-        clustered = (np.add.reduceat(centred, self.starts) ** 2).sum()
-        return max(clustered / (centred @ centred or 1), 1)
-
-    def design_effect(self, score: Array) -> Array:
-        """Moulton's factor by feature: how far clusters overstate the evidence for it."""
-        return 1 + self.between * (self._inflation(score) - 1 if self.clustered else 0)
-
-    def hints(self, evidence: Evidence) -> Array:
-        """Whether each feature passes a test that about a third of idle ones would."""
-        found, _ = self.scan(evidence.score, evidence.variance)
-        return (found[:, TESTS] - [1.5, 8, 6, 0.5]).max(axis=1) > 0
-
-    def main_terms(self, evidence: Evidence, lines_only: bool) -> Iterator[Term]:
-        """Terms in one feature."""
-        found, design_effect = self.scan(evidence.score, evidence.variance)
-        role, standard = evidence.role, evidence.standard
-        extra = standard.per_log_feature * self.log_features
-        line, bend = standard.line + extra, standard.bend + extra
-        best = found[: self.real_features, TESTS].max(axis=1)
-        for f in np.argsort(-best, kind="stable")[: (best > line).sum()].tolist():
-            for group, searched in self._shapes_of(f, found[f], line, bend, not lines_only):
-                caution = standard.searched_caution if searched else standard.caution
-                yield Term(role, tuple((shape,) for shape in group), caution * design_effect[f])
-        for f in range(self.real_features, len(self.grid)):
-            if found[f, BEND] > bend:
-                columns = tuple((r._replace(form="bent"),) for r in self._ramps(f, found[f, BEND]))
-                yield Term(role, columns, standard.caution * design_effect[f])
-        yield from self._faint_lines(role, found[: self.real_features, LINEAR], design_effect)
-
-    def _shapes_of(
-        self, f: int, tests: Array, line: float, bend: float, curves: bool
-    ) -> Iterator[tuple[list[Shape], bool]]:
-        """Groups of shapes whose tests pass, and whether each won a search."""
-        ordered, bends = self.grid.ordered[f], curves and tests[BEND] > bend
-        if tests[LINEAR] > line or bends:
-            yield [Shape(f, "line")], False
-        if bends:
-            yield self._ramps(f, tests[BEND]), False
-        if tests[SPREAD] > line and self.grid.size[f] <= DENSE_LEVELS:
-            yield self.shapes.levels(f), False
-        if tests[SINGLE] > (line if ordered else bend):  # of an ordered feature: being missing
-            yield [Shape(f, "level", int(tests[LEVEL]))], not ordered
-        if curves and tests[BEND] > 5 and tests[BEND] + min(tests[LINEAR], 3) > bend:
-            yield [best_ramp(f, tests)], True
-
-    def _ramps(self, feature: int, strength: float) -> list[Shape]:
-        """The stronger a curve, the finer its knots."""
-        return self.shapes.ramps(feature, int(np.clip(4 * strength**0.2, 6, 20)))
-
-    def _faint_lines(self, role: int, tests: Array, design_effect: Array) -> Iterator[Term]:
-        """One ridge term for all lines, where many are too faint to enter alone."""
-        tried = np.flatnonzero(tests > 0)
-        if 6 <= len(tried) <= 300:
-            capped = np.minimum(tests[tried], 4)  # under the null: mean 0.92, variance 1.27
-            if capped.mean() - 0.92 > 2.5 * np.sqrt(1.27 / len(tried)):
-                columns = tuple((Shape(f, "line"),) for f in tried.tolist())
-                yield Term(role, columns, 1.2 * design_effect[tried].mean())
-
-    def scan(self, score: Array, variance: Array) -> tuple[Array, Array]:
-        """Each feature's score tests, deflated by its design effect; and that effect."""
+    def test_features(self, score: Array, variance: Array) -> FeatureTests:
+        """Test every feature's shapes, with ramps beyond the line, allowing for clusters."""
         checkpoint()
-        grid = self.grid
-        found = scan(self.codes, grid.ordered, grid.size, grid.value, score, variance, True)
-        design_effect = self.design_effect(score)
-        found[:, TESTS] /= design_effect[:, None]
-        return found, design_effect
+        results = self._scan(slice(None), score, variance, beyond_line=True)
+        design_effect = self.moulton.of(score)
+        return FeatureTests(
+            line=results[:, kernels.LINE] / design_effect,
+            bend=results[:, kernels.BEND] / design_effect,
+            low=results[:, kernels.LOW],
+            high=results[:, kernels.HIGH],
+            single_level=results[:, kernels.SINGLE_LEVEL] / design_effect,
+            level=results[:, kernels.LEVEL],
+            all_levels=results[:, kernels.ALL_LEVELS] / design_effect,
+            design_effect=design_effect,
+        )
 
+    def ramp_in_place_of_line(self, feature: int, score: Array, variance: Array) -> Shape | None:
+        """Return the feature's best ramp, if that alone does clearly better than its line alone."""
+        (results,) = self._scan(slice(feature, feature + 1), score, variance, beyond_line=False)
+        if results[kernels.BEND] <= results[kernels.LINE] + TUNING.retuned_bend:
+            return None
+        return Shape(
+            feature, "ramp", low=int(results[kernels.LOW]), high=int(results[kernels.HIGH])
+        )
 
-def best_ramp(feature: int, tests: Array) -> Shape:
-    return Shape(feature, "ramp", int(tests[LOW]), int(tests[HIGH]))
+    def can_bend(self, feature: int) -> bool:
+        """Say whether the feature is ordered and has more values than a line can fit."""
+        values = self.grid.size[feature] - 1  # one code is for missing values
+        return self.grid.ordered[feature] and values > 2
+
+    def centred_values(self, column: Column, variance: Array) -> Array:
+        """Return a column's value in each row, less its mean weighted by `variance`."""
+        values = self.tables.values(column)
+        return values - values @ variance / variance.sum()
+
+    def _scan(self, features: slice, score: Array, variance: Array, beyond_line: bool) -> Array:
+        return kernels.scan(
+            self.codes[features],
+            self.grid.ordered[features],
+            self.grid.size[features],
+            self.grid.value[features],
+            score,
+            variance,
+            beyond_line,
+            TUNING.scan_knots,
+            TUNING.least_rows,
+        )
