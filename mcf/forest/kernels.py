@@ -424,8 +424,8 @@ def _best_cut(scratch: Scratch, buckets: int, growth: Growth, rule: int) -> tupl
     for lane in range(width):
         left[lane] = 0
         total[lane] = 0
-    for j in range(buckets):
-        for lane in range(0, width, LANES):
+    for lane in range(0, width, LANES):
+        for j in range(buckets):
             _add_lanes(total, lane, histogram, order[j] * width + lane, 1)
 
     fewest = max(growth.min_leaf, growth.min_child_share * total[COUNT])

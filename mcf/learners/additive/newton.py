@@ -41,7 +41,7 @@ class NewtonFit:
         start = 0.0
         if problem.level is not None:
             self.standards.insert(0, problem.level)
-            self.multipliers = np.vstack([np.ones(rows), self.multipliers])
+            self.multipliers = np.vstack([np.ones(rows), problem.multipliers.T])
             start = self.family.start(np.average(self.target, weights=self.weight))
         self.roles = len(self.standards)
 
