@@ -1,6 +1,7 @@
 """Ratios of estimates, with intervals that stay valid when the denominator is near zero."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
@@ -10,36 +11,74 @@ from mcf.effects.estimates import CANNOT, Estimates, p_values, t_ratio
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Ratios(Estimates):
-    """`se` is the delta method's, but intervals invert the test of top - ratio × bottom = 0.
+    """Ratios whose `se` is the delta method's, but whose intervals and p-values are Fieller's.
 
-    That is Fieller's method; with an instrument it is Anderson and Rubin's.
+    With an instrument, Fieller's method is that of Anderson and Rubin.
     """
 
-    parts: Array = field(kw_only=True)  # (2, rows) numerators and denominators
-    part_covariance: Array = field(kw_only=True)  # (2, 2, rows)
+    parts: Array = field(kw_only=True)  # (2, ratios): the numerators, then the denominators
+    part_covariance: Array = field(kw_only=True)  # (2, 2, ratios)
 
     def _interval(self, critical: Array) -> tuple[Array, Array]:
-        (top, bottom), spread = self.parts, critical**2 * self.part_covariance
-        a, b, c = bottom**2 - spread[1, 1], top * bottom - spread[0, 1], top**2 - spread[0, 0]
+        """Return Fieller's interval: all r at which a t test accepts top − r × bottom = 0.
+
+        The condition (top − r × bottom)² ≤ critical² × Var(top − r × bottom) is the quadratic
+        a r² − 2 b r + c ≤ 0. If a ≤ 0, the denominator is not significantly different from zero,
+        and no bounded interval holds all solutions.
+        """
+        top, bottom = self.parts
+        spread = critical**2 * self.part_covariance
+        a = bottom**2 - spread[1, 1]
+        b = top * bottom - spread[0, 1]
+        c = top**2 - spread[0, 0]
         with np.errstate(divide="ignore", invalid="ignore"):
-            half = np.sqrt((b**2 - a * c).clip(0))
-            lower, upper = (b - half) / a, (b + half) / a
-        return np.where(a <= 0, -np.inf, lower), np.where(a <= 0, np.inf, upper)
+            root = np.sqrt((b**2 - a * c).clip(0))
+            lower = (b - root) / a
+            upper = (b + root) / a
+        unbounded = a <= 0
+        return np.where(unbounded, -np.inf, lower), np.where(unbounded, np.inf, upper)
 
     def _p_value(self) -> Array:
-        p_value = p_values(t_ratio(self.parts[0], np.sqrt(self.part_covariance[0, 0])), self.df)
+        """Test the numerator, since a ratio is zero just when its numerator is."""
+        top_se = np.sqrt(self.part_covariance[0, 0])
+        p_value = p_values(t_ratio(self.parts[0], top_se), self.df)
         return np.where(np.isnan(self.estimate), np.nan, p_value)
+
+    def _take(self, positions: Array) -> Self:
+        return replace(
+            super()._take(positions),
+            parts=self.parts[:, positions],
+            part_covariance=self.part_covariance[:, :, positions],
+        )
 
 
 def ratios(both: Estimates, top: Array, bottom: Array, title: str) -> Ratios:
-    """The rows `top` of `both` over its rows `bottom`."""
+    """Divide the estimates at the positions `top` of `both` by those at the positions `bottom`.
+
+    Each ratio takes its labels and its number of rows from its numerator.
+    """
     pairs = np.array([top, bottom])
-    parts, note = both.estimate[pairs], np.where(both.note[top] != "", *both.note[pairs])
-    note = np.where((parts[1] == 0) & (note == ""), f"{CANNOT}the denominator is 0", note)
+    parts = both.estimate[pairs]
+    note = np.where(both.note[top] != "", both.note[top], both.note[bottom])
+    divides_by_zero = (note == "") & (parts[1] == 0)
+    note = np.where(divides_by_zero, f"{CANNOT}the denominator is 0", note)
     parts[:, note != ""] = np.nan
-    estimate, identity = parts[0] / parts[1], np.eye(len(both))
-    slope = np.nan_to_num((identity[top] - estimate[:, None] * identity[bottom]) / parts[1:].T)
-    covariance, df = slope @ both.covariance @ slope.T, both.df[pairs].min(axis=0)
-    labels = both.labels.iloc[top].reset_index(drop=True)
-    fields = title, labels, estimate, covariance, df, both.n[top], note, both.layout
-    return Ratios(*fields, parts=parts, part_covariance=both.covariance[pairs[:, None], pairs])
+    numerator, denominator = parts
+    estimate = numerator / denominator
+
+    # The delta method: d(ratio) = (d(top) − ratio × d(bottom)) / bottom.
+    identity = np.eye(len(both))
+    gradient = (identity[top] - estimate[:, None] * identity[bottom]) / denominator[:, None]
+    gradient = np.nan_to_num(gradient)
+    return Ratios(
+        title=title,
+        labels=both.labels.iloc[top].reset_index(drop=True),
+        estimate=estimate,
+        covariance=gradient @ both.covariance @ gradient.T,
+        df=np.minimum(both.df[top], both.df[bottom]),
+        n=both.n[top],
+        note=note,
+        layout=both.layout,
+        parts=parts,
+        part_covariance=both.covariance[pairs[:, None], pairs],
+    )

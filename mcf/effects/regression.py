@@ -1,5 +1,7 @@
 """Least squares of doubly robust scores on a few columns."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from mcf.data import Array
@@ -9,38 +11,83 @@ from mcf.effects.means import obstacle
 from mcf.estimator import Study, Target
 
 LEAST_INFORMED = 0.1  # a term's weight on an arm's rows, where 1 is what their propensity promises
+LARGEST_HAT = 0.99  # keeps the correction finite for a row that alone decides its fitted value
+COLLINEAR = 1e-10  # a column is dropped if earlier ones leave no more than this share of its square
+
+
+class LeastSquares(NamedTuple):
+    """A weighted regression. A term that is not `identified` has zeros throughout."""
+
+    coefficients: Array  # (terms,)
+    sensitivity: Array  # (rows, terms): each coefficient's derivative by each row's response
+    influence: Array  # (rows, terms)
+    identified: Array  # (terms,): whether the column is independent of those before it
 
 
 def regress_scores(study: Study, target: Target, rows: Array, design: Array) -> Influence:
-    """Coefficients on some rows, with sandwich errors. Those that these cannot tell get a note."""
-    scores, sample, arms = study.scores, study.scores.sample, study.schema.arms.labels
-    weight = sample.weight * rows * scores.supported(target)
+    """Regress the target's scores on `design`, which is (scored rows, terms).
+
+    Only rows in the mask `rows` that have common support count. A coefficient that they cannot
+    tell gets a note.
+    """
+    scores = study.scores
+    weight = scores.sample.weight * rows * scores.supported(target)
+    fit = least_squares(scores.of(target), design, weight)
+    leverage = fit.sensitivity * scores.representer(target)[:, None]
+    part = dense_influence(fit.coefficients, fit.influence, leverage, scores.sample.cluster)
+
+    terms = design.shape[1]
+    note = np.full(terms, obstacle(study, target, rows), object)
+    for arm in target.arms:
+        thin = _thinly_informed(fit.sensitivity, scores.inverse[:, arm])
+        note[thin] = f"{CANNOT}too few rows in arm {study.schema.arms.labels[arm]!r}"
+    note[~fit.identified] = f"{CANNOT}constant, or a combination of other terms"
+    return part._replace(n=np.full(terms, np.count_nonzero(weight)), note=note)
+
+
+def least_squares(response: Array, design: Array, weight: Array) -> LeastSquares:
+    """Fit β = S'y, where S = WX (X'WX)⁻¹ is the sensitivity and X the (rows, terms) design.
+
+    A row pulls the fit towards itself by its hat value h, so its residual understates its noise.
+    Its influence is therefore S × residual / √(1 − h), which gives MacKinnon and White's HC2.
+    """
+    # Columns of equal length can be judged and solved alike, whatever their units.
     scale = np.sqrt(weight @ design**2)
     columns = design / np.where(scale > 0, scale, 1)
-    independent = _independent((columns.T * weight) @ columns)
-    columns, response = columns[:, independent], scores.of(target)
+    identified = _independent_columns((columns.T * weight) @ columns)
+    columns = columns[:, identified]
 
     weighted = columns * weight[:, None]
-    sensitivity = weighted @ np.linalg.inv(weighted.T @ columns)  # of each coefficient to each row
-    own_share = np.einsum("ij,ij->i", sensitivity, columns).clip(0, 0.99)
-    residual = (response - columns @ (sensitivity.T @ response)) / np.sqrt(1 - own_share)
+    scaled_sensitivity = weighted @ np.linalg.inv(weighted.T @ columns)
+    fitted = columns @ (scaled_sensitivity.T @ response)
+    hat = np.einsum("ij,ij->i", scaled_sensitivity, columns).clip(0, LARGEST_HAT)
+    residual = (response - fitted) / np.sqrt(1 - hat)
 
-    placed = np.zeros((len(weight), len(scale)))
-    placed[:, independent] = sensitivity / scale[independent]
-    influence, leverage = placed * residual[:, None], placed * scores.representer(target)[:, None]
-    found = dense_influence(placed.T @ response, influence, leverage, sample.cluster)
-    note = np.full(len(scale), obstacle(study, target, rows), object)
-    for arm in target.arms:
-        thin = (scores.inverse[:, arm] - LEAST_INFORMED) @ placed**2 < 0
-        note[thin] = f"{CANNOT}too few rows in arm {arms[arm]!r}"
-    note[~independent] = f"{CANNOT}constant, or a combination of other terms"
-    return found._replace(n=np.full(len(scale), np.count_nonzero(weight)), note=note)
+    sensitivity = np.zeros(design.shape)
+    sensitivity[:, identified] = scaled_sensitivity / scale[identified]
+    return LeastSquares(
+        coefficients=sensitivity.T @ response,
+        sensitivity=sensitivity,
+        influence=sensitivity * residual[:, None],
+        identified=identified,
+    )
 
 
-def _independent(gram: Array) -> Array:
-    """Sweeps out each column in turn, and skips those of which nothing is left."""
+def _independent_columns(gram: Array) -> Array:
+    """Sweep out each column of X'WX in turn, and mark those of which something was left."""
     independent = np.zeros(len(gram), bool)
-    for j in range(len(gram)):
-        if gram[j, j] > 1e-10:
-            independent[j], gram = True, gram - np.outer(gram[j], gram[j]) / gram[j, j]
+    for column in range(len(gram)):
+        remainder = gram[column, column]
+        if remainder > COLLINEAR:
+            independent[column] = True
+            gram = gram - np.outer(gram[column], gram[column]) / remainder
     return independent
+
+
+def _thinly_informed(sensitivity: Array, inverse_propensity: Array) -> Array:
+    """Mark the terms that rest on rows among which an arm is all but absent.
+
+    The arm's 1{D = k} / e_k has mean 1 among any rows picked by their features. Here its mean is
+    taken with each term's squared sensitivities as weights.
+    """
+    return (inverse_propensity - LEAST_INFORMED) @ sensitivity**2 < 0
