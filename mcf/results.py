@@ -17,9 +17,12 @@ from mcf.diagnostics.drivers import importance
 from mcf.diagnostics.placebos import placebo
 from mcf.diagnostics.profiles import Profile, profile
 from mcf.diagnostics.shared import FeatureSets
-from mcf.effects import Estimates, Population, aggregates, heterogeneity, individual, summary
+from mcf.effects import Estimates, Population, aggregates, individual, summary
 from mcf.effects.aggregates import instrument_effects
+from mcf.effects.curves import curve
 from mcf.effects.groups import Column, Columns, Groups, everyone, make_groups
+from mcf.effects.projections import projection
+from mcf.effects.quantiles import effect_quantiles
 from mcf.estimator import Which
 from mcf.keywords import spells_out
 from mcf.plots import Axes
@@ -106,7 +109,7 @@ class Results:
         if smooth:
             if treated or minus_ate or isinstance(z, list):
                 raise ValueError("smooth=True takes one column, and neither treated nor minus_ate.")
-            return heterogeneity.curve(self.population, z, targets)
+            return curve(self.population, z, targets)
         estimator = aggregates.less_average if minus_ate else aggregates.group_effects
         return estimator(self.population, make_groups(self.population, z, bins), targets)
 
@@ -125,7 +128,7 @@ class Results:
 
     def projection(self, columns: Sequence[Column], **which: Unpack[Which]) -> Estimates:
         """The best linear projection of the effects on some columns, with robust errors."""
-        return heterogeneity.projection(self.population, columns, self._study.targets(**which))
+        return projection(self.population, columns, self._study.targets(**which))
 
     def iate(
         self,
@@ -150,7 +153,7 @@ class Results:
         self, quantiles: Sequence[float] = (0.1, 0.25, 0.5, 0.75, 0.9), **which: Unpack[Which]
     ) -> Estimates:
         """Quantiles of the predicted effects, which spread less than true effects do."""
-        return heterogeneity.quantiles(self.population, quantiles, self._study.targets(**which))
+        return effect_quantiles(self.population, quantiles, self._study.targets(**which))
 
     def importance(self, features: FeatureSets | None = None, **which: Unpack[Which]) -> Estimates:
         """The share of the effects' variation that is lost, out of sample, without each feature.

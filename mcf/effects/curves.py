@@ -1,0 +1,112 @@
+"""Effects along one column, as a smooth curve through the doubly robust scores."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy.interpolate import BSpline
+from scipy.linalg import block_diag
+
+from mcf.data import Array
+from mcf.data.columns import as_numbers
+from mcf.effects.aggregates import among_compliers
+from mcf.effects.estimates import CANNOT, Estimates
+from mcf.effects.groups import Column, exogenous
+from mcf.effects.inference import Influence, gather
+from mcf.effects.labels import target_labels
+from mcf.effects.means import obstacle
+from mcf.effects.population import Population
+from mcf.effects.regression import regress_scores
+from mcf.estimator import Target
+from mcf.plots.estimates import Layout
+
+POINTS = 40  # evenly spaced, at which the curve is reported
+FEWEST_VALUES = 10  # different values that the column must have
+EDGE = 0.025  # the share of rows at either end that a curve is not drawn over
+SPLINE_EDGE = 0.005  # the share at either end that is moved to the outer knot, to tame outliers
+DEGREE = 3  # a cubic spline
+# n rows get n^(1/5) pieces. That is more than the n^(1/9) which is best for a cubic spline's
+# squared error, so that the bias is small beside the noise and the intervals cover.
+PIECES_EXPONENT = 0.2
+ROWS_PER_SUPPORTED = 10  # of the rows nearest to a point, one in so many must have common support
+
+
+def curve(population: Population, by: Column, targets: list[Target]) -> Estimates:
+    """Regress each target's scores on a spline in the column `by`, and read it at even points."""
+    population.require_training("A smooth curve", instruments=True)
+    study = population.study
+    column = exogenous(population, by)
+    name = str(column.name)
+    z = population.on_scores(as_numbers(column, ", or leave out smooth=True"), np.nan)
+    supported = np.any([study.scores.supported(target) for target in targets], axis=0)
+    rows = np.isfinite(z) & supported
+
+    points = _points(z[rows])
+    if points is None:
+        raise ValueError(f"{column.name!r} has values too few for a curve. Leave out smooth=True.")
+    shown = pd.to_datetime(points, unit="s") if column.dtype.kind == "M" else points
+    knots = _knots(z[rows])
+    design = _spline_basis(z, knots)
+
+    def notes(target: Target) -> Array:
+        unsupported = _lacks_support(points, z[rows], study.scores.supported(target)[rows])
+        return np.where(unsupported, f"{CANNOT}no common support", obstacle(study, target, rows))
+
+    def estimator(targets: list[Target]) -> Estimates:
+        splines = [regress_scores(study, target, rows, design) for target in targets]
+        labels = target_labels(study, targets, {"group": shown})
+        curves = _evaluate(splines, _spline_basis(points, knots), labels)
+        note = np.concatenate([notes(target) for target in targets])
+        return replace(
+            curves,
+            title=f"Effects along {name}",
+            estimate=np.where(note == "", curves.estimate, np.nan),
+            note=note,
+            layout=Layout(group=name, curve=True),
+        )
+
+    return among_compliers(study, targets, estimator)
+
+
+def _points(z: Array) -> Array | None:
+    """Return even points across the bulk of `z`, or None if it varies too little for a curve."""
+    if len(np.unique(z)) < FEWEST_VALUES:
+        return None
+    first, last = np.quantile(z, [EDGE, 1 - EDGE])
+    return np.linspace(first, last, POINTS) if first < last else None
+
+
+def _knots(z: Array) -> Array:
+    """Return knots at even quantiles of `z`, with the outer two repeated as B-splines need."""
+    low, high = np.quantile(z, [SPLINE_EDGE, 1 - SPLINE_EDGE])
+    pieces = round(len(z) ** PIECES_EXPONENT)
+    shares = np.linspace(0, 1, pieces + 1)[1:-1]
+    inner = np.unique(np.quantile(z, shares))
+    inner = inner[(low < inner) & (inner < high)]
+    return np.concatenate([np.full(DEGREE + 1, low), inner, np.full(DEGREE + 1, high)])
+
+
+def _spline_basis(z: Array, knots: Array) -> Array:
+    """Return the (values, terms) B-splines, which stay constant beyond the outer knots."""
+    # Missing values have no weight in the regression, but must be numbers.
+    inside = np.nan_to_num(z, nan=knots[0]).clip(knots[0], knots[-1])
+    return BSpline.design_matrix(inside, knots, DEGREE).toarray()
+
+
+def _evaluate(splines: list[Influence], basis: Array, labels: pd.DataFrame) -> Estimates:
+    """Turn each spline's coefficients into its values, given the (points, terms) basis."""
+    # A term without rows is zero. Its note would spread to every point that it touches, so the
+    # notes are dropped here, and the caller judges each point by its own support.
+    blank = np.full(basis.shape[1], "")
+    parts = [spline._replace(note=blank) for spline in splines]
+    coefficients = gather(parts, title="", labels=pd.DataFrame(), layout=Layout())
+    return coefficients.combine(block_diag(*[basis for _ in splines]), labels)
+
+
+def _lacks_support(points: Array, z: Array, supported: Array) -> Array:
+    """Mark the points at which too few of the nearest rows have common support."""
+    position = np.interp(z, points, np.arange(len(points)))
+    nearest = np.rint(position).astype(int)
+    rows = np.bincount(nearest, minlength=len(points))
+    supported_rows = np.bincount(nearest[supported], minlength=len(points))
+    return ROWS_PER_SUPPORTED * supported_rows < rows

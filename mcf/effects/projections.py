@@ -1,0 +1,72 @@
+"""The best linear projection of the effects on some columns."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import block_diag
+
+from mcf.config import as_names
+from mcf.data import Array
+from mcf.data.expansion import expand
+from mcf.effects.estimates import Estimates
+from mcf.effects.groups import exogenous, is_named
+from mcf.effects.inference import gather
+from mcf.effects.labels import target_labels
+from mcf.effects.population import Population
+from mcf.effects.regression import regress_scores
+from mcf.estimator import Target
+from mcf.plots.estimates import Layout
+
+MAX_TERMS = 500  # that one column may expand into
+
+
+def projection(population: Population, columns: Any, targets: list[Target]) -> Estimates:
+    """Regress each target's scores on an intercept and the columns, given as names or Series."""
+    population.require_training("projection")
+    study = population.study
+    rows = population.in_scores
+    terms = _terms(population, columns)
+    values = population.on_scores(np.column_stack(list(terms.values())), 0)
+
+    # Centring keeps large numbers, such as dates, apart from the intercept. A missing value has a
+    # term of its own, and is put at the centre, where it adds nothing to the line.
+    centre = np.append(0, np.nanmean(values[rows, 1:], axis=0))
+    design = np.nan_to_num(values - centre)
+    parts = [regress_scores(study, target, rows, design) for target in targets]
+    centred = gather(
+        parts,
+        title="Best linear projection of the effects",
+        labels=target_labels(study, targets, {"term": list(terms)}),
+        layout=Layout(value="Coefficient"),
+    )
+
+    blocks = [_uncentring(centre, estimable=part.note == "") for part in parts]
+    uncentred = centred.combine(block_diag(*blocks))
+    return replace(centred, estimate=uncentred.estimate, covariance=uncentred.covariance)
+
+
+def _terms(population: Population, columns: Any) -> dict[str, Array]:
+    """Return each term's values by its name, with the intercept first and dummies for levels."""
+    unordered_names = population.study.config.var_x_name_unord
+    listed = [columns] if isinstance(columns, pd.Series) else as_names(columns)
+    terms = {"intercept": np.ones(len(population.frame))}
+    for by in listed:
+        column = exogenous(population, by)
+        added = expand(column, is_named(by, unordered_names), reference=True, most=MAX_TERMS)
+        if added.keys() & terms.keys():
+            raise ValueError(f"Two terms are named {column.name!r}. Use series.rename(...).")
+        terms |= added
+    return terms
+
+
+def _uncentring(centre: Array, estimable: Array) -> Array:
+    """Return the matrix that turns coefficients of centred terms into those of the terms as given.
+
+    As a + b'(x − centre) = (a − b'centre) + b'x, only the intercept changes. A term that cannot
+    be estimated stays centred, or it would take the intercept with it.
+    """
+    matrix = np.eye(len(centre))
+    matrix[0] -= np.where(estimable, centre, 0)
+    return matrix
