@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import reduce
 from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,110 +19,195 @@ from mcf.tables import number
 
 MISSING_GROUP = "(missing)"
 MAX_DISCRETE = 20  # numbers with more values than this are cut at quantiles
-MAX_GROUPS = 2000
+MAX_GROUPS = 2000  # the covariance grows with the square of their number
+TRIAL_BINS = 5  # a column that is used uncut is checked as if it were cut into so many groups
+
 Column: TypeAlias = Hashable | pd.Series
 Columns: TypeAlias = Column | list[Column]
 
 
 @dataclass(frozen=True)
 class Groups:
+    """A division of a population's rows into groups, which are numbered from 0."""
+
     name: str
     labels: pd.DataFrame  # a row for each group
     member: Array  # each predicted row's group
-    training_member: Array | None = None  # each scored row's (-1: none), where that can be told
+    # For a new population that is grouped by features: each scored row's group. Any other number
+    # means that the row is in none.
+    training_member: Array | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
 
 
+class Grouping(NamedTuple):
+    """A rule that puts the values of a column into labelled groups.
+
+    `assign` returns each value's position in `labels`. A missing value gets `len(labels)`, and a
+    level that the rule does not know gets −1.
+    """
+
+    labels: list[Any]
+    assign: Callable[[pd.Series], Array]
+
+
 def everyone(population: Population) -> Groups:
-    return Groups("", pd.DataFrame(index=[0]), np.zeros(len(population.frame), int))
+    """Return a single group, without a label, of all rows."""
+    member = np.zeros(len(population.frame), int)
+    return Groups(name="", labels=pd.DataFrame(index=[0]), member=member)
 
 
 def make_groups(population: Population, by: Columns, bins: int) -> Groups:
-    """Groups by one column, or by each combination of two that occurs."""
+    """Group the rows by one column, or by each combination of two that occurs.
+
+    A column of many different numbers is cut into `bins` groups of about equal size.
+    """
     check_count("bins", bins, 2)
     columns = by if isinstance(by, list) else [by]
     if not 1 <= len(columns) <= 2:
         raise ValueError(f"Groups are formed by one column or two, not {len(columns)}.")
-    groups = reduce(_crossed, (_by_one(population, column, bins) for column in columns))
+    by_column = [_groups_by_column(population, column, bins) for column in columns]
+    groups = reduce(_crossed, by_column)
     if len(groups) > MAX_GROUPS:
-        limit = f"the limit is {MAX_GROUPS:,}. Merge some"
-        raise ValueError(f"{groups.name} forms {len(groups):,} groups; {limit}.")
+        raise ValueError(
+            f"{groups.name} forms {len(groups):,} groups; the limit is {MAX_GROUPS:,}. Merge some."
+        )
     return groups
 
 
 def exogenous(population: Population, by: Column) -> pd.Series:
-    """The column, if groups cut from it would be allowed."""
+    """Return the column, or raise an error if groups cut from it would be refused."""
     if not is_named(by, population.study.config.confounders):
-        _by_one(population, by, 5)
+        _groups_by_column(population, by, TRIAL_BINS)
     return population.column(by)
 
 
 def is_named(by: Column, names: Names) -> bool:
+    """Say whether `by` is one of these column names. A Series never is, whatever its name."""
     return not isinstance(by, pd.Series) and by is not None and by in names
 
 
-def _by_one(population: Population, by: Column, bins: int) -> Groups:
-    column, study, config = population.column(by), population.study, population.study.config
-    counted = column[population.counted]
-    labelled = is_named(by, config.var_x_name_unord) or is_categorical(column)
-    discrete = labelled or holds_text(counted) or counted.nunique() <= MAX_DISCRETE
-    labels, assign = _discrete(counted) if discrete else _quantiles(counted, bins)
-    member, training = np.where(population.counted, assign(column), 0), None
-    labels = labels + [MISSING_GROUP] * bool((member == len(labels)).any())
-    if not is_named(by, config.confounders):
-        refuse_endogenous(population, None if isinstance(by, pd.Series) else by, member)
+def _groups_by_column(population: Population, by: Column, bins: int) -> Groups:
+    """Group the rows by one column, unless it follows from the treatment or the outcome."""
+    study = population.study
+    column = population.column(by)
+    unordered = is_named(by, study.config.var_x_name_unord)
+    grouping = _choose_grouping(column[population.counted], unordered, bins)
+
+    # Rows that do not count enter no aggregate, so any group will do for them.
+    member = np.where(population.counted, grouping.assign(column), 0)
+    labels = grouping.labels
+    if (member == len(labels)).any():
+        labels = [*labels, MISSING_GROUP]
+
+    training_member = None
+    if not is_named(by, study.config.confounders):
+        name = None if isinstance(by, pd.Series) else by
+        refuse_endogenous(population, name, member)
     elif not population.is_training:
         study.require_rows()
-        training = assign(study.frame[by])[study.position]
-    name = "group" if column.name is None else str(column.name)
-    return Groups(name, pd.DataFrame({"group": pd.Series(labels, dtype=object)}), member, training)
+        training_member = grouping.assign(study.frame[by])[study.position]
+
+    return Groups(
+        name="group" if column.name is None else str(column.name),
+        labels=pd.DataFrame({"group": pd.Series(labels, dtype=object)}),
+        member=member,
+        training_member=training_member,
+    )
 
 
-def _discrete(column: pd.Series) -> tuple[list[Any], Callable[[pd.Series], Array]]:
-    labels = labels_in_order(column, *as_labels(column))
-    position = {label: k for k, label in enumerate(labels)}
+def _choose_grouping(column: pd.Series, unordered: bool, bins: int) -> Grouping:
+    """Give labels and few numbers a group each, and cut many numbers at quantiles."""
+    labelled = unordered or is_categorical(column) or holds_text(column)
+    if labelled or column.nunique() <= MAX_DISCRETE:
+        return _by_level(column)
+    return _by_quantile(column, bins)
+
+
+def _by_level(column: pd.Series) -> Grouping:
+    """Make a group of each value that occurs."""
+    codes, sorted_labels = as_labels(column)
+    labels = labels_in_order(column, codes, sorted_labels)
+    group_of = {label: group for group, label in enumerate(labels)}
 
     def assign(values: pd.Series) -> Array:
-        codes, found = as_labels(values)
-        return np.array([position.get(label, -1) for label in found] + [len(labels)])[codes]
+        codes, levels = as_labels(values)
+        groups = [group_of.get(level, -1) for level in levels]
+        # A missing value has the code −1, which picks the last entry.
+        return np.array([*groups, len(labels)])[codes]
 
-    return labels, assign
+    return Grouping(labels=labels, assign=assign)
 
 
-def _quantiles(column: pd.Series, bins: int) -> tuple[list[Any], Callable[[pd.Series], Array]]:
-    values = as_numbers(column)
-    order = values.argsort()[: np.count_nonzero(~np.isnan(values))]
-    ranked = values[order]
-    tops = np.unique(ranked[np.arange(1, bins + 1) * len(ranked) // bins - 1])
-    if len(tops) == 1:  # most rows are at the maximum
+def _by_quantile(column: pd.Series, bins: int) -> Grouping:
+    """Make up to `bins` groups of about equal size, in which equal values stay together.
+
+    For example, 1 1 1 1 2 3 in three bins has the 2nd, 4th and 6th values as its tops. These are
+    1, 1 and 3, so there are two groups: "1" and "2 to 3".
+    """
+    numbers = as_numbers(column)
+    present = np.count_nonzero(~np.isnan(numbers))
+    order = numbers.argsort()[:present]  # missing values sort last
+    ranked = numbers[order]
+    top_ranks = np.arange(1, bins + 1) * present // bins
+    tops = np.unique(ranked[top_ranks - 1])
+    if len(tops) == 1:
+        # Most rows are at the maximum. They make one group, and the rest another.
         tops = np.unique(ranked)[-2:]
+
+    # Labels show the column's own values, so that dates stay dates.
     ends = [0, *ranked.searchsorted(tops, side="right")]
     ranges = [column.iloc[order[[start, end - 1]]].tolist() for start, end in pairwise(ends)]
-    labels = [" to ".join(dict.fromkeys(map(_short, pair))) for pair in ranges]
-    if len(set(labels)) < len(labels):
-        labels = [f"{low} to {high}" for low, high in ranges]
 
     def assign(values: pd.Series) -> Array:
         numbers = as_numbers(values)
+        # The last group is open above, to take values beyond those seen here.
         return np.where(np.isnan(numbers), len(tops), tops[:-1].searchsorted(numbers))
 
-    return labels, assign
+    return Grouping(labels=_range_labels(ranges), assign=assign)
+
+
+def _range_labels(ranges: list[list[Any]]) -> list[str]:
+    """Label each pair of a lowest and a highest value, rounded unless two would look alike."""
+    rounded = [(_short(low), _short(high)) for low, high in ranges]
+    labels = [low if low == high else f"{low} to {high}" for low, high in rounded]
+    if len(set(labels)) == len(labels):
+        return labels
+    return [f"{low} to {high}" for low, high in ranges]
 
 
 def _short(value: Any) -> str:
+    """Write a number with few digits, and a date without its midnight."""
     if isinstance(value, float):
         return str(int(value)) if value.is_integer() else number(value)
     return str(value).removesuffix(" 00:00:00")
 
 
 def _crossed(first: Groups, second: Groups) -> Groups:
-    cells, member = np.unique(first.member * len(second) + second.member, return_inverse=True)
-    outer, inner = first.labels.group.to_numpy(), second.labels.group.to_numpy()
-    labels = {"group": outer[cells // len(second)], "subgroup": inner[cells % len(second)]}
-    a, b, training = first.training_member, second.training_member, None
-    if a is not None and b is not None:
-        inside = (a >= 0) & (a < len(first)) & (b >= 0) & (b < len(second))
-        training = pd.Index(cells).get_indexer(pd.Index(np.where(inside, a * len(second) + b, -1)))
-    return Groups(f"{first.name} and {second.name}", pd.DataFrame(labels), member, training)
+    """Make a group of each combination that occurs.
+
+    Combinations are numbered as the cells of a table, row by row. If `second` has three groups,
+    group 2 of `first` and group 1 of `second` meet in cell 2 × 3 + 1 = 7.
+    """
+    width = len(second)
+    cells, member = np.unique(first.member * width + second.member, return_inverse=True)
+    labels = {
+        "group": first.labels.group.to_numpy()[cells // width],
+        "subgroup": second.labels.group.to_numpy()[cells % width],
+    }
+
+    training_member = None
+    if first.training_member is not None and second.training_member is not None:
+        in_first = np.isin(first.training_member, np.arange(len(first)))
+        in_second = np.isin(second.training_member, np.arange(width))
+        cell = first.training_member * width + second.training_member
+        cell = np.where(in_first & in_second, cell, -1)
+        training_member = pd.Index(cells).get_indexer(pd.Index(cell))
+
+    return Groups(
+        name=f"{first.name} and {second.name}",
+        labels=pd.DataFrame(labels),
+        member=member,
+        training_member=training_member,
+    )

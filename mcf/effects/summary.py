@@ -7,124 +7,217 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mcf.data import MISSING
+from mcf.data import MISSING, Array, Sample
+from mcf.data.arms import Arms
 from mcf.data.identity import NEW
 from mcf.effects.groups import MAX_DISCRETE
 from mcf.effects.population import Population
-from mcf.estimator import SET_ASIDE, Study, Target
+from mcf.estimator import SET_ASIDE, Scores, Study, Target
 from mcf.plots import Axes
 from mcf.plots.distributions import plot_overlap
 from mcf.problems import listing
 from mcf.tables import number
 
-STRATA_SHOWN = 4
+STRATA_SHOWN = 4  # further strata without an arm are only counted
 EXPECTED_ROWS = 10  # a stratum's lack of an arm is no accident if this many rows were due
+LOW_QUANTILE = 0.01  # of an arm's propensities, by which its overlap is judged
 
 
 def centering_table(study: Study) -> pd.DataFrame:
-    scores, arms, names = study.scores, study.schema.arms, study.config.var_y_name
+    """Return each training row's out-of-fold predictions; NaN for rows that were set aside."""
+    scores = study.scores
+    arms = study.schema.arms
     columns = {}
-    for j, name in enumerate(names):
-        columns[f"{name}_predicted"] = scores.mean[:, j]
-        columns[f"{name}_centred"] = scores.sample.outcome[:, j] - scores.mean[:, j]
-    columns |= {f"propensity_{arms.labels[k]}": scores.propensity[:, k] for k in arms.shown}
-    table = pd.DataFrame(columns, index=study.position).reindex(range(len(study.frame)))
-    return table.set_axis(study.frame.index)
+    for outcome, name in enumerate(study.config.var_y_name):
+        predicted = scores.mean[:, outcome]
+        columns[f"{name}_predicted"] = predicted
+        columns[f"{name}_centred"] = scores.sample.outcome[:, outcome] - predicted
+    for arm in arms.shown:
+        columns[f"propensity_{arms.labels[arm]}"] = scores.propensity[:, arm]
+    by_position = pd.DataFrame(columns, index=study.position).reindex(range(len(study.frame)))
+    return by_position.set_axis(study.frame.index)
 
 
 def support_table(population: Population) -> pd.DataFrame:
-    """For each contrast, the rows that its average effect is for, and why others are not."""
-    arms, counted, rows = population.study.schema.arms, population.counted, []
-    for arm, control in arms.contrasts():
-        targets = Target(0, arm, control), Target(0, arm, None), Target(0, control, None)
-        supported = map(population.supported, targets)
-        both, *each = (np.nan if s is None else (s & counted).sum() for s in supported)
-        rows.append((arms.labels[arm], arms.labels[control], both, *(counted.sum() - each)))
-    columns = ["treatment", "control", "on_support", "off_in_treatment", "off_in_control"]
-    return pd.DataFrame(rows, columns=columns)
+    """Count, for each contrast, the rows that its average effect is for, and why others are not."""
+    arms = population.study.schema.arms
+    total = population.counted.sum()
+
+    def on_support(arm: int, control: int | None = None) -> float:
+        supported = population.supported(Target(outcome=0, arm=arm, control=control))
+        return np.nan if supported is None else (supported & population.counted).sum()
+
+    contrasts = [
+        {
+            "treatment": arms.labels[arm],
+            "control": arms.labels[control],
+            "on_support": on_support(arm, control),
+            "off_in_treatment": total - on_support(arm),
+            "off_in_control": total - on_support(control),
+        }
+        for arm, control in arms.contrasts()
+    ]
+    return pd.DataFrame(contrasts)
 
 
 def sample_sentences(population: Population) -> Iterator[str]:
-    study, config, row = population.study, population.study.config, population.score_row
-    kinds = {
-        "training rows, predicted out of bag": population.scored,
-        "set aside (no weight, or used only for centering or feature selection)": row == SET_ASIDE,
-        "new": row == NEW,
-    }
-    yield f"Rows: {'; '.join(f'{of.sum():,} {kind}' for kind, of in kinds.items() if of.any())}."
+    """Say which rows the results are for, and how the model was trained."""
+    study = population.study
+    yield _kinds_of_rows(population)
     if not study.has_rows:
         yield "The model was saved without its training rows: it gives individual effects only."
         return
     if not population.is_training:
         yield f"They are aggregated as a new population, taken as fixed: {population.obstacle}."
-    sample, arms = study.scores.sample, study.schema.arms
-    counts, role = np.bincount(sample.arm), f"Instrument {arms.name!r}"
-    sizes = ", ".join(f"{arms.labels[k]} {counts[k]:,}" for k in arms.shown)
-    yield f"{role if study.instrumented else 'Arms'} in training: {sizes}."
-    if sample.clusters < len(sample):
-        clusters = f"{sample.clusters:,} clusters of {config.var_cluster_name!r}"
-        yield f"Standard errors allow for {clusters}."
-    if config.var_w_name is not None:
-        absent = not population.is_training and config.var_w_name not in population.frame.columns
-        remark = "; these rows lack that column, and count alike" * absent
-        yield f"Training rows are weighted by {config.var_w_name!r}{remark}."
-    known_of = arms.shown if len(config.var_propensity_name) > 1 else [1]
-    for name, k in zip(config.var_propensity_name, known_of, strict=False):
-        yield f"{name!r} is taken as the known propensity of arm {arms.labels[k]}."
-    if config.fs_yes:
-        selected = listing(study.schema.features.names[f] for f in study.fit.features)
+    yield from _design_sentences(population)
+
+    if study.config.fs_yes:
+        selected = listing(study.schema.features.names[feature] for feature in study.fit.features)
         yield f"Features selected for the effects: {selected or 'none'}."
-    deviation = sample.outcome - np.average(sample.outcome, axis=0, weights=sample.weight)
-    unexplained = sample.weight @ (sample.outcome - study.scores.mean) ** 2
-    varies = np.ptp(sample.outcome, axis=0) > 0
-    r_squared = varies * (1 - unexplained / (sample.weight @ deviation**2 + 1e-300))
-    shown = ", ".join(map("{} {:.2f}".format, config.var_y_name, r_squared))
+    # With an instrument, the scores have the treatment as one more outcome, which is not shown.
+    by_outcome = zip(study.config.var_y_name, _r_squared(study.scores), strict=False)
+    shown = ", ".join(f"{name} {r_squared:.2f}" for name, r_squared in by_outcome)
     yield f"Out-of-fold R² of the centering: {shown}."
 
 
+def _kinds_of_rows(population: Population) -> str:
+    """Count the rows that trained the model, those that were set aside, and the new ones."""
+    set_aside = population.score_row == SET_ASIDE
+    kinds = {
+        "training rows, predicted out of bag": population.scored,
+        "set aside (no weight, or used only for centering or feature selection)": set_aside,
+        "new": population.score_row == NEW,
+    }
+    counts = "; ".join(f"{rows.sum():,} {kind}" for kind, rows in kinds.items() if rows.any())
+    return f"Rows: {counts}."
+
+
+def _design_sentences(population: Population) -> Iterator[str]:
+    """Describe the training rows' arms, clusters, weights and known propensities."""
+    study = population.study
+    config = study.config
+    sample = study.scores.sample
+    arms = study.schema.arms
+
+    role = f"Instrument {arms.name!r}" if study.instrumented else "Arms"
+    counts = np.bincount(sample.arm)
+    sizes = ", ".join(f"{arms.labels[arm]} {counts[arm]:,}" for arm in arms.shown)
+    yield f"{role} in training: {sizes}."
+
+    if sample.clusters < len(sample):
+        clusters = f"{sample.clusters:,} clusters of {config.var_cluster_name!r}"
+        yield f"Standard errors allow for {clusters}."
+
+    if config.var_w_name is not None:
+        weighted = f"Training rows are weighted by {config.var_w_name!r}"
+        if population.is_training or config.var_w_name in population.frame.columns:
+            yield f"{weighted}."
+        else:
+            yield f"{weighted}; these rows lack that column, and count alike."
+
+    # A single column is the propensity of the arm that is not the control.
+    known_arms = arms.shown if len(config.var_propensity_name) > 1 else [1]
+    for name, arm in zip(config.var_propensity_name, known_arms, strict=False):
+        yield f"{name!r} is taken as the known propensity of arm {arms.labels[arm]}."
+
+
+def _r_squared(scores: Scores) -> Array:
+    """Return the share of each outcome's variance that the centering explains; 0 for a constant."""
+    outcome = scores.sample.outcome
+    weight = scores.sample.weight
+    total = weight @ (outcome - np.average(outcome, axis=0, weights=weight)) ** 2
+    unexplained = weight @ (outcome - scores.mean) ** 2
+    varies = np.ptp(outcome, axis=0) > 0
+    return 1 - np.divide(unexplained, total, out=np.ones(len(total)), where=varies)
+
+
 def support_sentences(population: Population) -> Iterator[str]:
-    study, arms, for_all = population.study, population.study.schema.arms, "estimates are for all"
+    """Say which rows lack common support, and where an arm has no training rows at all."""
+    study = population.study
     if study.config.cs_type == "off":
-        yield f"Common support is not checked (cs_type='off'): {for_all} rows."
+        yield "Common support is not checked (cs_type='off'): estimates are for all rows."
     elif population.propensity is None:
-        yield f"Common support is unknown without these rows' propensities: {for_all} rows."
+        yield (
+            "Common support is unknown without these rows' propensities: "
+            "estimates are for all rows."
+        )
     else:
-        lost = support_table(population).query("off_in_treatment + off_in_control > 0")
-        if lost.empty:
-            yield f"All rows have common support in every arm, so the {for_all} of them."
-        for treatment, control, kept, *off in lost.itertuples(index=False):
-            reasons = " and ".join(
-                f"{count:,} lack support in {arm} (propensity below "
-                f"{number(study.fit.floors[arms.number(arm)])})"
-                for arm, count in zip((treatment, control), off, strict=True)
-                if count
-            )
-            yield f"{treatment} vs {control} is for the {kept:,} rows on common support; {reasons}."
+        yield from _loss_sentences(support_table(population), study.schema.arms, study.fit.floors)
     if study.has_rows:
-        yield from _empty_strata(study)
+        yield from _strata_sentences(study)
 
 
-def _empty_strata(study: Study) -> Iterator[str]:
-    """Values of discrete features at which an arm has no rows at all."""
-    sample, names, found = study.scores.sample, study.schema.features.names, defaultdict(list)
-    for f in np.flatnonzero((sample.grid.size <= MAX_DISCRETE + 1) | ~sample.grid.ordered):
-        cells = np.array([np.bincount(sample.codes[f], arm) for arm in sample.indicators.T]).T
-        due = np.outer(cells.sum(axis=1), cells.sum(axis=0)) / len(sample)
-        for code, arm in np.argwhere((cells == 0) & (due >= EXPECTED_ROWS)):
-            row = study.position[(sample.codes[f] == code).argmax()]
-            value = "missing" if code == MISSING else study.frame[names[f]].iloc[row]
-            found[study.schema.arms.labels[arm]].append(f"{names[f]} is {value}")
-    for label, strata in found.items():
-        more = f" (and in {len(strata) - STRATA_SHOWN} more strata)" * (len(strata) > STRATA_SHOWN)
-        yield f"Arm {label} has no rows where {' or '.join(strata[:STRATA_SHOWN])}{more}."
+def _loss_sentences(table: pd.DataFrame, arms: Arms, floors: Array) -> Iterator[str]:
+    """Put into words each contrast of a `support_table` that loses rows."""
+    losing = table[table.off_in_treatment + table.off_in_control > 0]
+    if losing.empty:
+        yield "All rows have common support in every arm, so the estimates are for all of them."
+    for contrast in losing.to_dict("records"):
+        reasons = []
+        for role in ("treatment", "control"):
+            label = contrast[role]
+            lost = contrast[f"off_in_{role}"]
+            if lost:
+                floor = number(floors[arms.number(label)])
+                reasons.append(f"{lost:,} lack support in {label} (propensity below {floor})")
+        yield (
+            f"{contrast['treatment']} vs {contrast['control']} is for the "
+            f"{contrast['on_support']:,} rows on common support; {' and '.join(reasons)}."
+        )
+
+
+def _strata_sentences(study: Study) -> Iterator[str]:
+    """Name, for each arm, the values of discrete features at which it has no rows."""
+    sample = study.scores.sample
+    strata_by_arm = defaultdict(list)
+    for feature, code, arm in _empty_strata(sample):
+        name = study.schema.features.names[feature]
+        first_row = study.position[(sample.codes[feature] == code).argmax()]
+        value = "missing" if code == MISSING else study.frame[name].iloc[first_row]
+        strata_by_arm[arm].append(f"{name} is {value}")
+
+    for arm, strata in strata_by_arm.items():
+        where = " or ".join(strata[:STRATA_SHOWN])
+        if len(strata) > STRATA_SHOWN:
+            where += f" (and in {len(strata) - STRATA_SHOWN} more strata)"
+        yield f"Arm {study.schema.arms.labels[arm]} has no rows where {where}."
+
+
+def _empty_strata(sample: Sample) -> Iterator[tuple[int, int, int]]:
+    """Yield each discrete feature, code and arm that never occur together, though they should."""
+    few_values = sample.grid.size <= MAX_DISCRETE + 1  # one code is for missing values
+    for feature in np.flatnonzero(few_values | ~sample.grid.ordered).tolist():
+        codes = sample.codes[feature]
+        observed = np.column_stack([np.bincount(codes, in_arm) for in_arm in sample.indicators.T])
+        # The counts (codes, arms) that are due if the arm is independent of the feature.
+        expected = np.outer(observed.sum(axis=1), observed.sum(axis=0)) / len(sample)
+        for code, arm in np.argwhere((observed == 0) & (expected >= EXPECTED_ROWS)):
+            yield feature, code, arm
 
 
 def plot_propensities(study: Study, label: Any, ax: Axes | None) -> Axes:
-    sample, propensity, arms = study.scores.sample, study.scores.propensity, study.schema.arms
-    poorest = int(np.argmin(np.quantile(propensity, 0.01, axis=0) / sample.shares))
-    arm = arms.number(label) if label is not None else 1 if sample.arms == 2 else poorest
-    members = {arms.labels[k]: sample.arm == k for k in arms.shown}
-    by_arm = {name: (propensity[rows, arm], sample.weight[rows]) for name, rows in members.items()}
+    """Draw one arm's propensity among the rows of each arm, with the limits of common support."""
+    scores = study.scores
+    sample = scores.sample
+    arms = study.schema.arms
+    plotted = _arm_to_plot(scores) if label is None else arms.number(label)
+
+    by_arm = {}
+    for arm in arms.shown:
+        rows = sample.arm == arm
+        by_arm[arms.labels[arm]] = (scores.propensity[rows, plotted], sample.weight[rows])
+
     floors = study.fit.floors
-    limits = [floors[arm], 1 - floors[1 - arm]] if sample.arms == 2 else [floors[arm]]
-    return plot_overlap(by_arm, arms.labels[arm], limits, ax)
+    limits = [floors[plotted]]
+    if sample.arms == 2:
+        # The propensities sum to one, so the other arm's floor is a ceiling for this one.
+        limits.append(1 - floors[1 - plotted])
+    return plot_overlap(by_arm, arms.labels[plotted], limits, ax)
+
+
+def _arm_to_plot(scores: Scores) -> int:
+    """Pick the treated arm of two; of more, the one with the poorest overlap for its size."""
+    if scores.sample.arms == 2:
+        return 1
+    low = np.quantile(scores.propensity, LOW_QUANTILE, axis=0)
+    return int(np.argmin(low / scores.sample.shares))

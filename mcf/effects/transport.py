@@ -1,75 +1,193 @@
-"""Weights that make training rows stand for a new population."""
+"""Weights that make training rows stand for a new population.
 
-from functools import partial
+A training row first counts by how often it shares a leaf with the population. That only leans
+towards the population, and only where trees split. So the weights are then raked: to the leaves
+again, and to each feature's distribution where that clearly differs.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from mcf.data import MISSING, Array
+from mcf.data import MISSING, Array, Grid
 from mcf.effects.population import Population
 from mcf.estimator.forests import draw_sides
 
-TREES = 80
-BINS = 12
-PASSES = 2
+TREES = 80  # at most so many are read
+FEATURE_BINS = 12  # an ordered feature with more codes is raked in about so many bins
+PASSES = 2  # over the leaves, and then over the features
+CAUTION = 2  # a feature is raked if it differs by more than this multiple of what chance gives
 
 
-class Transport:
-    """A training row first counts by how often it shares a leaf with the population.
+class FeatureBins(NamedTuple):
+    """One feature, cut into the same `size` bins in both sets of rows."""
 
-    That only leans towards the population, and only where trees split. So the weights are then
-    raked: to the leaves again, and to each feature's distribution where that clearly differs.
+    new: Array  # (new rows,)
+    training: Array  # (training rows,)
+    size: int
+
+
+class Margin(NamedTuple):
+    """A feature's distribution, to which the donors are raked."""
+
+    bins: Array  # (donors,)
+    wanted: Array  # (bins,) the shares among the new rows
+    trust: float  # how much of the way a pass goes, from 0 to 1
+
+
+class Reweighting:
+    """Weights training rows to resemble any group of new rows.
+
+    Args:
+        new_leaves: (trees, new rows) each row's leaf. The trees come half by half, with equally
+            many of each: those grown on side 0 of the first halving, then on its side 1, then on
+            side 0 of the second halving, and so on.
+        training_leaves: (trees, training rows) the leaves in the same trees.
+        sides: (halvings, training rows) the side, 0 or 1, that each row is on.
+        new_codes: (features, new rows), which may lack the last features.
+        training_codes: (features, training rows).
+        grid: What the codes stand for.
+        weight: (training rows,) the sampling weights.
     """
 
-    def __init__(self, population: Population, outcome: int) -> None:
-        study, sample = population.study, population.study.scores.sample
-        self.weight = sample.weight
-        self.new = study.fit.leaves(population.rows, outcome, TREES)
-        self.own = study.fit.leaves(sample.rows, outcome, TREES)
-        # In a tree that it grew, a row's noise has shaped its leaf. Those go to an empty leaf.
-        self.empty = max(self.new.max(), self.own.max()) + 1
-        sides = draw_sides(sample, study.config)
-        for half, leaves in enumerate(np.split(self.own, 2 * len(sides))):
-            leaves[:, sides[half // 2] == half % 2] = self.empty
-
-        self.bins = []
-        for f, theirs in enumerate(population.rows.codes):
-            ours, edges = sample.codes[f], np.arange(sample.grid.size[f])
-            if sample.grid.ordered[f] and len(edges) > BINS:
-                shares = (1 - np.cos(np.pi * np.arange(1, BINS) / BINS)) / 2  # finer in the tails
-                edges = np.unique(np.append(MISSING, np.quantile(ours, shares)))
-            self.bins.append((edges.searchsorted(theirs), edges.searchsorted(ours), len(edges) + 1))
+    def __init__(
+        self,
+        *,
+        new_leaves: Array,
+        training_leaves: Array,
+        sides: Array,
+        new_codes: Array,
+        training_codes: Array,
+        grid: Grid,
+        weight: Array,
+    ) -> None:
+        empty_leaf = max(new_leaves.max(), training_leaves.max()) + 1
+        self.leaf_count = empty_leaf + 1
+        self.new_leaves = new_leaves
+        self.training_leaves = _without_growers(training_leaves, sides, empty_leaf)
+        self.features = [
+            _bin_feature(codes, training_codes[feature], grid.size[feature], grid.ordered[feature])
+            for feature, codes in enumerate(new_codes)
+        ]
+        self.weight = weight
 
     def weights(self, members: Array, member_weight: Array, donors: Array) -> Array:
-        """Non-negative weights of the scored rows `donors`; they sum to one, or are all zero."""
+        """Return weights with which the training rows `donors` resemble the new rows `members`.
+
+        Both are given by position, and `member_weight` has an entry for each member. The weights
+        are non-negative and sum to one. They are all zero if no donor is like any member.
+        """
         if not len(members):
             return np.zeros(len(donors))
-        share, member_weight = _normalised(self.weight[donors]), _normalised(member_weight)
-        margins = []
-        for theirs, ours, size in self.bins:
-            wanted = np.bincount(theirs[members], member_weight, size)
-            held = np.bincount(ours[donors], share, size)
-            distance = _ratio((wanted - held) ** 2, (wanted + held) / 2).sum()
-            chance = 2 * np.count_nonzero(held) * (member_weight @ member_weight)
-            if distance > chance:
-                margins.append((ours[donors], wanted, 1 - chance / distance))
+        member_share = _normalised(member_weight)
+        share = _normalised(self.weight[donors])
+        margins = self._differing_margins(members, member_share, donors, share)
+        share = self._rake_to_leaves(members, member_share, donors, share)
+        return _rake_to_margins(share, margins)
 
-        targets = [np.bincount(leaf[members], member_weight, self.empty + 1) for leaf in self.new]
-        leaves = self.own.take(donors, axis=1)
+    def _differing_margins(
+        self, members: Array, member_share: Array, donors: Array, share: Array
+    ) -> list[Margin]:
+        """Return the features in which members and donors differ by more than chance.
+
+        The distance is the symmetric chi-square, Σ (p − q)² / ((p + q) / 2) over the bins. If the
+        members were drawn from the donors, it would be about bins / n, where n = 1 / Σ share² is
+        Kish's effective number of members. The trust is 1 − chance / distance, as in James and
+        Stein's shrinkage, so that the weights do not chase the noise of a small group.
+        """
+        inverse_size = member_share @ member_share
+        margins = []
+        for feature in self.features:
+            bins = feature.training[donors]
+            wanted = np.bincount(feature.new[members], member_share, feature.size)
+            held = np.bincount(bins, share, feature.size)
+            distance = _ratio_or_zero((wanted - held) ** 2, (wanted + held) / 2).sum()
+            chance = CAUTION * np.count_nonzero(held) * inverse_size
+            if distance > chance:
+                margins.append(Margin(bins=bins, wanted=wanted, trust=1 - chance / distance))
+        return margins
+
+    def _rake_to_leaves(
+        self, members: Array, member_share: Array, donors: Array, share: Array
+    ) -> Array:
+        """Multiply each donor's share by the sum of its raking factors over the trees."""
+        wanted_by_tree = [
+            np.bincount(leaves[members], member_share, self.leaf_count)
+            for leaves in self.new_leaves
+        ]
+        donor_leaves = self.training_leaves.take(donors, axis=1)
         for _ in range(PASSES):
-            share = _normalised(share * sum(map(partial(_raking, share), leaves, targets)))
-        for bins, wanted, trust in margins * PASSES:
-            share = _normalised(share * (1 + trust * (_raking(share, bins, wanted) - 1)))
+            factor = np.zeros(len(donors))
+            for leaves, wanted in zip(donor_leaves, wanted_by_tree, strict=True):
+                factor += _raking_factor(share, leaves, wanted)
+            share = _normalised(share * factor)
         return share
 
 
-def _ratio(top: Array, bottom: Array) -> Array:
+class Transport(Reweighting):
+    """The reweighting of a model's training rows to a population, by one outcome's trees."""
+
+    def __init__(self, population: Population, outcome: int) -> None:
+        study = population.study
+        sample = study.scores.sample
+        super().__init__(
+            new_leaves=study.fit.leaves(population.rows, outcome, TREES),
+            training_leaves=study.fit.leaves(sample.rows, outcome, TREES),
+            sides=draw_sides(sample, study.config),
+            new_codes=population.rows.codes,
+            training_codes=sample.codes,
+            grid=sample.grid,
+            weight=sample.weight,
+        )
+
+
+def _without_growers(leaves: Array, sides: Array, empty_leaf: int) -> Array:
+    """Move each row to `empty_leaf`, where no new row is, in the trees that its side grew.
+
+    In those trees the row's noise has shaped its leaf, and its weight must not depend on its noise.
+    """
+    leaves = leaves.copy()
+    by_half = np.split(leaves, 2 * len(sides))
+    for half, trees in enumerate(by_half):
+        halving, side = divmod(half, 2)
+        trees[:, sides[halving] == side] = empty_leaf
+    return leaves
+
+
+def _bin_feature(new: Array, training: Array, codes: int, ordered: bool) -> FeatureBins:
+    """Bin a feature with so many `codes`. Missing values and unordered levels keep their own bins."""
+    if ordered and codes > FEATURE_BINS:
+        # Chebyshev's spacing makes the bins finer in the tails.
+        shares = (1 - np.cos(np.pi * np.arange(1, FEATURE_BINS) / FEATURE_BINS)) / 2
+        edges = np.unique(np.append(MISSING, np.quantile(training, shares)))
+    else:
+        edges = np.arange(codes)
+    return FeatureBins(
+        new=edges.searchsorted(new),
+        training=edges.searchsorted(training),
+        size=len(edges) + 1,
+    )
+
+
+def _rake_to_margins(share: Array, margins: list[Margin]) -> Array:
+    """Move the shares towards each margin in turn: iterative proportional fitting, damped."""
+    for _ in range(PASSES):
+        for margin in margins:
+            factor = _raking_factor(share, margin.bins, margin.wanted)
+            share = _normalised(share * (1 + margin.trust * (factor - 1)))
+    return share
+
+
+def _raking_factor(share: Array, bins: Array, wanted: Array) -> Array:
+    """Return the factor for each row that would give its bin the wanted share."""
+    held = np.bincount(bins, share, len(wanted))
+    return _ratio_or_zero(wanted, held)[bins]
+
+
+def _ratio_or_zero(top: Array, bottom: Array) -> Array:
     return np.divide(top, bottom, out=np.zeros(len(top)), where=bottom > 0)
 
 
 def _normalised(weights: Array) -> Array:
+    """Scale the weights to sum to one, unless they are all zero."""
     return weights / (weights.sum() or 1)
-
-
-def _raking(share: Array, bins: Array, wanted: Array) -> Array:
-    """The factor for each row that would give its bin the wanted share."""
-    return _ratio(wanted, np.bincount(bins, share, len(wanted)))[bins]
