@@ -155,7 +155,7 @@ def _without_growers(leaves: Array, sides: Array, empty_leaf: int) -> Array:
 
 
 def _bin_feature(new: Array, training: Array, codes: int, ordered: bool) -> FeatureBins:
-    """Bin a feature with so many `codes`. Missing values and unordered levels keep their own bins."""
+    """Bin a feature with so many `codes`. Gaps and unordered levels keep their own bins."""
     if ordered and codes > FEATURE_BINS:
         # Chebyshev's spacing makes the bins finer in the tails.
         shares = (1 - np.cos(np.pi * np.arange(1, FEATURE_BINS) / FEATURE_BINS)) / 2
