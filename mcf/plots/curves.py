@@ -7,24 +7,41 @@ from mcf.plots import Axes, style
 
 
 def plot_toc(curves: dict[str, pd.DataFrame], title: str, value: str, ax: Axes | None) -> Axes:
-    along, handles = "Top share of rows, by priority", {}
-    ax = style.axes(ax, title, along, f"{value}: top share minus all rows")
-    for k, (name, curve) in enumerate(curves.items()):
-        style.band(ax, curve.q, curve.lower, curve.upper, k, len(curves))
-        (handles[name],) = ax.plot(curve.q, curve.estimate, **style.line(k))
-    ax.axhline(0, **style.RULE)
+    """Draw targeting operator characteristics, with the columns q, estimate, lower and upper."""
+    ax = style.axes(
+        ax,
+        title,
+        x_label="Top share of rows, by priority",
+        y_label=f"{value}: top share minus all rows",
+    )
+    handles = {}
+    for series, (name, curve) in enumerate(curves.items()):
+        style.band(ax, curve.q, curve.lower, curve.upper, series, len(curves))
+        handles[name] = ax.plot(curve.q, curve.estimate, **style.line(series))[0]
+    ax.axhline(0, **style.THIN_LINE)
     style.legend(ax, handles)
     return ax
 
 
 def plot_bounds(shares: Array, curves: dict[str, Array], value: str, ax: Axes | None) -> Axes:
-    """Each curve has four columns: the lower limit, both bounds, and the upper limit."""
-    along, handles = "Strength of the confounder (% on both scales); shaded: confidence limits", {}
-    ax = style.axes(ax, "Bounds under omitted confounding", along, value)
-    for k, (name, curve) in enumerate(curves.items()):
-        handles[name], _ = ax.plot(100 * shares, curve[:, 1:3], **style.line(k))
-        for side in (0, 2):
-            style.band(ax, 100 * shares, curve[:, side], curve[:, side + 1], k, len(curves))
-    ax.axhline(0, **style.RULE)
+    """Draw the bounds on effects against the strength of an omitted confounder.
+
+    Each curve is (shares, 4): the lower confidence limit, both bounds, and the upper limit.
+    """
+    ax = style.axes(
+        ax,
+        "Bounds under omitted confounding",
+        x_label="Strength of the confounder (% on both scales); shaded: confidence limits",
+        y_label=value,
+    )
+    percent = 100 * shares
+    handles = {}
+    for series, (name, curve) in enumerate(curves.items()):
+        lower_limit, lower_bound, upper_bound, upper_limit = curve.T
+        handles[name] = ax.plot(percent, lower_bound, **style.line(series))[0]
+        ax.plot(percent, upper_bound, **style.line(series))
+        style.band(ax, percent, lower_limit, lower_bound, series, len(curves))
+        style.band(ax, percent, upper_bound, upper_limit, series, len(curves))
+    ax.axhline(0, **style.THIN_LINE)
     style.legend(ax, handles, always=True)
     return ax

@@ -1,15 +1,30 @@
-"""Plots of estimates with their intervals."""
+"""Plots of estimates with their intervals.
 
-from typing import Any, NamedTuple
+The columns of a table that come before `estimate` are its labels. A label that is the same in all
+rows goes into an axis' caption, if anywhere. The others name either the places along an axis, or
+the series, which differ in colour.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from mcf.plots import Axes, style
 
-MANY_OUTCOMES = 4
-ALWAYS_NAMED = ("group", "minus", "feature", "term", "quantile")
-JOINTS = {"control": " vs ", "minus": " minus "}
+CONTRAST_LABELS = ("treatment", "control")
+# Labels that say which effect is meant. Any other label, such as `group`, breaks an effect down.
+EFFECT_LABELS = ("outcome", "arm", "subgroup", *CONTRAST_LABELS)
+ALWAYS_NAMED = ("group", "minus", "feature", "term", "quantile")  # even if they do not vary
+JOINTS = {"control": " vs ", "minus": " minus "}  # what precedes a label, if not a comma
+
+MANY_OUTCOMES = 4  # so many are drawn as a path along the horizontal axis
+OUTCOME_WIDTH = 24  # characters in a line of an outcome's name there
+OUTCOME_ANGLE = 45
+JOINT_BAND_OPACITY = 0.12
+INTERVAL_WIDTH = 1.6
+SERIES_SPREAD = 0.7  # the share of a row's height over which its series are spread
+REMARK_INDENT = 0.01  # as a share of the axes' width
 
 
 class Layout(NamedTuple):
@@ -17,73 +32,128 @@ class Layout(NamedTuple):
 
     group: str = ""  # what its `group` column holds
     curve: bool = False  # whether that is a point on a continuous axis
-    value: str = "Effect"
+    value: str = "Effect"  # what is estimated
     zero: bool = True  # whether zero is worth marking
 
 
 def describe(table: pd.DataFrame, columns: list[str]) -> pd.Series:
-    """Each row's labels in these columns, as a phrase."""
-    rows = table.to_dict("records")
-    phrases = ("".join(JOINTS.get(name, ", ") + str(row[name]) for name in columns) for row in rows)
-    return pd.Series([phrase.removeprefix(", ") for phrase in phrases], table.index, dtype=object)
+    """Return each row's labels in these columns as a phrase, such as "pay, course vs none"."""
+    phrases = []
+    for row in table.to_dict("records"):
+        phrase = "".join(JOINTS.get(name, ", ") + str(row[name]) for name in columns)
+        phrases.append(phrase.removeprefix(", "))
+    return pd.Series(phrases, index=table.index, dtype=object)
 
 
 def plot_estimates(
     table: pd.DataFrame, title: str, layout: Layout, level: float, ax: Axes | None
 ) -> Axes:
-    """The table's columns before `estimate` are its labels."""
+    """Draw a curve or a path of outcomes with bands, and anything else as points with intervals."""
     labels = list(table)[: table.columns.get_loc("estimate")]
-    varying = [x for x in labels if x in ALWAYS_NAMED or table[x].nunique(dropna=False) > 1]
-    contrast: list[str] = [name for name in ("treatment", "control") if name in labels]
-    inner = [name for name in varying if name not in ("outcome", "arm", "subgroup", *contrast)]
-    value = layout.value
-    if "outcome" in labels and "outcome" not in varying:
-        value += f"{' on' if value == 'Effect' else ':'} {table.outcome.iloc[0]}"
-    if contrast and ("treatment" not in varying) and (inner or "outcome" in varying):
-        value += f" ({describe(table, contrast).iloc[0]})"
-    elif contrast:
-        varying = [name for name in labels if name in varying or name in contrast]
+    named = _labels_to_name(table, labels)
+    breakdown = [name for name in named if name not in EFFECT_LABELS]
+    value = _value_caption(table, layout.value, unnamed=_without(labels, named))
 
-    many_outcomes = "outcome" in varying and table.outcome.nunique() >= MANY_OUTCOMES
-    if layout.curve or (many_outcomes and not inner):
+    has_many_outcomes = "outcome" in named and table.outcome.nunique() >= MANY_OUTCOMES
+    if layout.curve or (has_many_outcomes and not breakdown):
         along = "group" if layout.curve else "outcome"
-        series = describe(table, [name for name in varying if name != along])
         caption = f"{layout.group}\nBands: {level:.0%} pointwise (dark) and simultaneous (light)"
-        return _bands(table, table[along], series, layout, style.axes(ax, title, caption, value))
-    rows = inner or [name for name in varying if name != "outcome"] or varying or labels
-    names, series = describe(table, rows), describe(table, [x for x in varying if x not in rows])
-    ax = style.axes(ax, title, f"{value}, with {level:.0%} intervals", layout.group, style.SHORTEST)
-    return _points(table, names, series, layout, ax)
+        ax = style.axes(ax, title, x_label=caption, y_label=value)
+        series_names = describe(table, _without(named, [along]))
+        _draw_bands(ax, table, table[along], series_names, layout)
+        return ax
 
-
-def _points(table: pd.DataFrame, names: Any, series: Any, layout: Layout, ax: Axes) -> Axes:
-    row, row_names = pd.factorize(names)
-    handles, count, margin = {}, series.nunique(), ax.get_yaxis_transform()
-    for k, (name, part) in enumerate(table.assign(y=row).groupby(series, sort=False)):
-        y, colour = part.y + 0.7 * (k - (count - 1) / 2) / count, style.colour(k)
-        ax.hlines(y, part.lower, part.upper, color=colour, linewidth=1.6)
-        (handles[name],) = ax.plot(part.estimate, y, **style.marker(k))
-        for at, estimate in part.estimate[~np.isfinite(part.lower)].items():
-            remark = "cannot be estimated" if np.isnan(estimate) else "interval unbounded"
-            ax.text(0.01, y[at], remark, transform=margin, color=colour, fontsize=8, va="center")
-    if layout.zero:
-        ax.axvline(0, **style.RULE)
-    style.label_rows(ax, row_names, count)
-    style.legend(ax, handles)
+    # The rows are named by the first of these lists that is not empty.
+    row_labels = breakdown or _without(named, ["outcome"]) or named or labels
+    caption = f"{value}, with {level:.0%} intervals"
+    ax = style.axes(ax, title, x_label=caption, y_label=layout.group, height=style.LEAST_HEIGHT)
+    series_names = describe(table, _without(named, row_labels))
+    _draw_points(ax, table, describe(table, row_labels), series_names, layout)
     return ax
 
 
-def _bands(table: pd.DataFrame, x: Any, series: Any, layout: Layout, ax: Axes) -> Axes:
-    handles, count, marker = {}, series.nunique(), "" if layout.curve else "."
-    if not layout.curve:
-        x, names = pd.factorize(x)
-        ticks = [style.text(name, 24) for name in names]
-        ax.set_xticks(range(len(ticks)), ticks, rotation=45, ha="right", rotation_mode="anchor")
-    for k, (name, part) in enumerate(table.assign(x=x).groupby(series, sort=False)):
-        style.band(ax, part.x, part.joint_lower, part.joint_upper, k, count, alpha=0.12)
-        style.band(ax, part.x, part.lower, part.upper, k, count)
-        (handles[name],) = ax.plot(part.x, part.estimate, marker=marker, **style.line(k))
+def _without(labels: list[str], left_out: list[str]) -> list[str]:
+    return [name for name in labels if name not in left_out]
+
+
+def _labels_to_name(table: pd.DataFrame, labels: list[str]) -> list[str]:
+    """Return the labels that name places or series, in the table's order."""
+    named = {
+        name for name in labels if name in ALWAYS_NAMED or table[name].nunique(dropna=False) > 1
+    }
+    # A contrast is named as a whole: if there are several, or if nothing else could name a row.
+    has_other_names = any(name == "outcome" or name not in EFFECT_LABELS for name in named)
+    if "treatment" in named or not has_other_names:
+        named.update(CONTRAST_LABELS)
+    return [name for name in labels if name in named]
+
+
+def _value_caption(table: pd.DataFrame, value: str, unnamed: list[str]) -> str:
+    """Say what is estimated, with the outcome and the contrast if all rows share them."""
+    caption = value
+    if "outcome" in unnamed:
+        joint = " on " if value == "Effect" else ": "
+        caption += f"{joint}{table.outcome.iloc[0]}"
+    if any(name in unnamed for name in CONTRAST_LABELS):
+        contrast = [name for name in CONTRAST_LABELS if name in table]
+        caption += f" ({describe(table, contrast).iloc[0]})"
+    return caption
+
+
+def _draw_points(
+    ax: Axes, table: pd.DataFrame, row_names: pd.Series, series_names: pd.Series, layout: Layout
+) -> None:
+    """Draw each estimate as a point with a horizontal interval, in the row of its name."""
+    row, distinct_names = pd.factorize(row_names)
+    series_count = series_names.nunique()
+    middle_series = (series_count - 1) / 2
+    handles = {}
+    for series, (name, part) in enumerate(table.assign(y=row).groupby(series_names, sort=False)):
+        y = part.y + SERIES_SPREAD * (series - middle_series) / series_count
+        colour = style.colour(series)
+        ax.hlines(y, part.lower, part.upper, color=colour, linewidth=INTERVAL_WIDTH)
+        handles[name] = ax.plot(part.estimate, y, **style.marker(series))[0]
+
+        lacks_interval = ~np.isfinite(part.lower)
+        for height, estimate in zip(y[lacks_interval], part.estimate[lacks_interval], strict=True):
+            ax.text(
+                REMARK_INDENT,
+                height,
+                "cannot be estimated" if np.isnan(estimate) else "interval unbounded",
+                transform=ax.get_yaxis_transform(),
+                color=colour,
+                fontsize=style.TINY_FONT,
+                va="center",
+            )
     if layout.zero:
-        ax.axhline(0, **style.RULE)
+        ax.axvline(0, **style.THIN_LINE)
+    style.label_rows(ax, distinct_names, series_count)
     style.legend(ax, handles)
-    return ax
+
+
+def _draw_bands(
+    ax: Axes, table: pd.DataFrame, along: pd.Series, series_names: pd.Series, layout: Layout
+) -> None:
+    """Draw each series as a line with two bands, along numbers or evenly spaced names."""
+    if layout.curve:
+        x = along
+        marker = ""
+    else:
+        x, names = pd.factorize(along)
+        marker = "."
+        ticks = [style.text(name, OUTCOME_WIDTH) for name in names]
+        ax.set_xticks(
+            range(len(ticks)), ticks, rotation=OUTCOME_ANGLE, ha="right", rotation_mode="anchor"
+        )
+
+    series_count = series_names.nunique()
+    handles = {}
+    for series, (name, part) in enumerate(table.assign(x=x).groupby(series_names, sort=False)):
+        style.band(
+            ax, part.x, part.joint_lower, part.joint_upper, series, series_count, JOINT_BAND_OPACITY
+        )
+        style.band(ax, part.x, part.lower, part.upper, series, series_count)
+        handles[name] = ax.plot(part.x, part.estimate, marker=marker, **style.line(series))[0]
+    if layout.zero:
+        ax.axhline(0, **style.THIN_LINE)
+    style.legend(ax, handles)
