@@ -1,7 +1,8 @@
-"""The splits that a policy tree may use, as the walks over bins that its kernels read."""
+"""The splits that a policy tree may use, as the walk over bins that `kernels` explains."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -10,87 +11,195 @@ from mcf.data import Array
 from mcf.data.features import Reader
 from mcf.policy.kernels import BIN, RESTART, SIGN
 
-FULL_SEARCH_LEVELS = 10  # missing counts as one
+# Up to this many levels, with missing as one, all 2^9 - 1 = 511 ways to part them are tried.
+FULL_SEARCH_LEVELS = 10
 
 
-@dataclass(frozen=True)
-class Binned:
-    """One feature. Its last bin holds missing values, if there are any."""
+class BinMove(NamedTuple):
+    """A step of a walk. The fields are in the order of the kernels' columns."""
+
+    bin: int
+    sign: int  # +1 if the bin joins the left side, and -1 if it leaves
+    restart: bool  # whether the left side is emptied first
+
+
+@dataclass(frozen=True, kw_only=True)
+class BinnedFeature:
+    """One feature, cut into bins. The last bin holds the missing values, if there are any."""
 
     reader: Reader
     cuts: Array  # a value's bin is the number of cuts below it
-    bins: Array
-    has_gaps: bool
+    bins: Array  # of each row
+    has_missing: bool
 
     @classmethod
-    def of(cls, column: pd.Series, ordered: bool, points: int) -> Self:
+    def of(cls, column: pd.Series, ordered: bool, most_cuts: int) -> Self:
+        """Bin a column. Each level of an unordered one has a bin, however many there are."""
         reader = Reader.learn(column, ordered)
         values, _ = reader.read(column)
-        gaps = np.isnan(values)
-        distinct, counts = np.unique(values[~gaps], return_counts=True)
-        after = np.arange(len(distinct) - 1)
-        if ordered and len(after) > points:
-            # Each quantile cuts on the nearer side of its value, so even a rare dummy keeps a cut.
-            below = counts.cumsum()[:-1]
-            wanted = counts.sum() * np.arange(1, points + 1) / (points + 1)
-            after = np.unique(((below[:-1] + below[1:]) / 2).searchsorted(wanted))
-        cuts = distinct[after]
-        if reader.levels is None and not reader.time_kind:
-            cuts = np.array([_roundest(*distinct[k : k + 2]) for k in after])
-        bins = np.where(gaps, len(cuts) + 1, cuts.searchsorted(values))
-        return cls(reader, cuts, bins, bool(gaps.any()))
+        is_missing = np.isnan(values)
+        distinct, counts = np.unique(values[~is_missing], return_counts=True)
+
+        cut_after = np.arange(len(distinct) - 1)
+        if ordered and len(cut_after) > most_cuts:
+            cut_after = _nearest_to_quantiles(counts, most_cuts)
+        holds_numbers = reader.levels is None and not reader.time_kind
+        if holds_numbers:
+            cuts = np.array([_roundest(distinct[k], distinct[k + 1]) for k in cut_after])
+        else:
+            cuts = distinct[cut_after]
+
+        bins = np.where(is_missing, len(cuts) + 1, cuts.searchsorted(values))
+        return cls(reader=reader, cuts=cuts, bins=bins, has_missing=bool(is_missing.any()))
+
+    @property
+    def value_bins(self) -> int:
+        """The number of bins for values that are present."""
+        return len(self.cuts) + 1
 
     @property
     def size(self) -> int:
-        return len(self.cuts) + 1 + self.has_gaps
+        """The number of all bins."""
+        return self.value_bins + 1 if self.has_missing else self.value_bins
 
     @property
     def is_thinned(self) -> bool:
+        """Whether the feature has too many levels to try every grouping of them."""
         return not self.reader.ordered and self.size > FULL_SEARCH_LEVELS
 
-    def walk(self, reward: Array) -> list[tuple[int, int, bool]]:
-        """For each split: a bin, +1 if it moves left or -1, and whether the left starts empty."""
+    def walk(self, reward: Array) -> list[BinMove]:
+        """Return a move for each of the feature's splits. `reward` is (rows, arms)."""
         if self.reader.ordered:
-            orders = [list(range(self.size - 1))]
-            orders += [[self.size - 1, *range(self.size - 2)]] * self.has_gaps
+            orders = self._natural_orders()
         elif self.is_thinned:
-            # Cuts of the levels, ranked by each arm's gain over the best other.
-            means = np.column_stack([np.bincount(self.bins, arm, self.size) for arm in reward.T])
-            means = means / np.bincount(self.bins, minlength=self.size).clip(1)[:, None]
-            arms = range(1 if reward.shape[1] == 2 else reward.shape[1])
-            losses = (np.delete(means, k, 1).max(axis=1) - means[:, k] for k in arms)
-            orders = [np.argsort(loss, kind="stable")[:-1].tolist() for loss in losses]
-        else:  # every subset, in Gray's order
-            flips = {s: (s & -s).bit_length() - 1 for s in range(1, 2 ** (self.size - 1))}
-            return [(b, 1 if (s ^ s >> 1) >> b & 1 else -1, s == 1) for s, b in flips.items()]
-        return [(b, 1, j == 0) for order in orders for j, b in enumerate(order)]
+            orders = self._orders_by_gain(reward)
+        else:
+            return _walk_all_subsets(self.size)
+        return [move for order in orders for move in _walk_in_order(order)]
+
+    def _natural_orders(self) -> list[list[int]]:
+        """Order the bins by value: once with the missing values last, and once with them first."""
+        by_value = list(range(self.value_bins))
+        if not self.has_missing:
+            return [by_value]
+        missing_bin = self.value_bins
+        return [[*by_value, missing_bin], [missing_bin, *by_value]]
+
+    def _orders_by_gain(self, reward: Array) -> list[list[int]]:
+        """Order the levels, for each arm, by its mean gain over the best other arm."""
+        totals = [np.bincount(self.bins, column, minlength=self.size) for column in reward.T]
+        counts = np.bincount(self.bins, minlength=self.size)
+        means = np.column_stack(totals) / counts.clip(1)[:, None]
+
+        # With two arms, the second order would mirror the first and give the same splits.
+        arms = reward.shape[1]
+        ranking_arms = [0] if arms == 2 else range(arms)
+        orders = []
+        for arm in ranking_arms:
+            best_other = np.delete(means, arm, axis=1).max(axis=1)
+            shortfall = best_other - means[:, arm]
+            orders.append(np.argsort(shortfall, kind="stable").tolist())
+        return orders
+
+
+@dataclass(frozen=True, kw_only=True)
+class CandidateSplits:
+    """The splits of all features that vary. A split is known by its position in the walk."""
+
+    features: list[BinnedFeature]
+    offsets: Array  # where each feature's bins begin, and where those of the last one end
+    bins: Array  # (rows, features), numbered across features
+    walk: Array  # (splits, 3)
+    feature_of: Array  # (splits,)
+
+    @classmethod
+    def of(
+        cls, frame: pd.DataFrame, is_ordered: dict[Hashable, bool], most_cuts: int, reward: Array
+    ) -> Self:
+        """Bin the named features, and join their walks into one."""
+        features = []
+        for name, ordered in is_ordered.items():
+            feature = BinnedFeature.of(frame[name], ordered, most_cuts)
+            if feature.bins.min() < feature.bins.max():
+                features.append(feature)
+
+        offsets = np.cumsum([0] + [feature.size for feature in features])
+        bins = np.zeros((len(frame), len(features)), np.uint32)
+        moves = []
+        feature_of = []
+        for number, feature in enumerate(features):
+            bins[:, number] = offsets[number] + feature.bins
+            for move in feature.walk(reward):
+                moves.append(move._replace(bin=offsets[number] + move.bin))
+                feature_of.append(number)
+        return cls(
+            features=features,
+            offsets=offsets,
+            bins=bins,
+            walk=np.array(moves, np.int64).reshape(-1, len(BinMove._fields)),
+            feature_of=np.array(feature_of, np.int64),
+        )
+
+    def __len__(self) -> int:
+        return len(self.walk)
+
+    def left_bins(self, split: int) -> Array:
+        """Return whether each bin goes left at a split. The bins of other features do not."""
+        last_restart = np.flatnonzero(self.walk[: split + 1, RESTART])[-1]
+        moves = self.walk[last_restart : split + 1]
+        return np.bincount(moves[:, BIN], moves[:, SIGN], minlength=self.offsets[-1]) > 0
+
+    def goes_left(self, split: int, rows: Array) -> Array:
+        """Return whether each of these rows goes left at a split."""
+        return self.left_bins(split)[self.bins[rows, self.feature_of[split]]]
+
+
+def _nearest_to_quantiles(counts: Array, quantiles: int) -> Array:
+    """Return the distinct values, by position, after which to cut. `counts` has their rows.
+
+    Each quantile takes the cut that is nearest to it in rows, on either side of its value. So a
+    rare value at the top keeps its cut, though every quantile lies below it.
+    """
+    rows_below_cut = counts.cumsum()[:-1]
+    rows_below_quantile = counts.sum() * np.arange(1, quantiles + 1) / (quantiles + 1)
+    halfway_between_cuts = (rows_below_cut[:-1] + rows_below_cut[1:]) / 2
+    return np.unique(halfway_between_cuts.searchsorted(rows_below_quantile))
 
 
 def _roundest(low: float, high: float) -> float:
-    """The number with the fewest digits from `low` up to, but not including, `high`."""
-    if not np.isfinite(high - low) or (low.is_integer() and high.is_integer()):
+    """Return a threshold with few digits, from `low` up to but not including `high`.
+
+    Between 0.4871 and 0.5236 it is 0.5. Between whole numbers it is the lower one.
+    """
+    gap = high - low
+    if not np.isfinite(gap) or (low.is_integer() and high.is_integer()):
         return float(low)
-    middle, first = low / 2 + high / 2, -int(np.ceil(np.log10(high - low)))
-    rounded = (round(float(middle), digits) for digits in range(first - 1, first + 3))
-    return next((value for value in rounded if low <= value < high), float(low))
+    middle = float(low / 2 + high / 2)
+    # Rounding to these digits has steps at least as wide as the gap; two more always land in it.
+    gap_digits = -int(np.ceil(np.log10(gap)))
+    for digits in range(gap_digits - 1, gap_digits + 3):
+        rounded = round(middle, digits)
+        if low <= rounded < high:
+            return rounded
+    return float(low)
 
 
-class Candidates:
-    def __init__(self, frame: pd.DataFrame, ordered: dict, points: int, reward: Array) -> None:
-        binned = (Binned.of(frame[name], ordered[name], points) for name in ordered)
-        self.features = [feature for feature in binned if np.ptp(feature.bins)]
-        self.offsets = np.cumsum([0] + [feature.size for feature in self.features])
-        self.bins, walks = np.zeros((len(frame), len(self.features)), np.uint32), []
-        for f, feature in enumerate(self.features):
-            self.bins[:, f] = self.offsets[f] + feature.bins
-            walks += [(self.offsets[f] + b, *move, f) for b, *move in feature.walk(reward)]
-        table = np.array(walks, np.int64).reshape(-1, 4)
-        self.walk, self.feature = np.ascontiguousarray(table[:, :3]), table[:, 3]
+def _walk_in_order(order: list[int]) -> list[BinMove]:
+    """Move the bins to the left one by one. The last stays, or the right side would be empty."""
+    return [BinMove(bin=moved, sign=1, restart=step == 0) for step, moved in enumerate(order[:-1])]
 
-    def left_bins(self, split: int) -> Array:
-        """Whether each bin goes left; bins of other features do not."""
-        moves = self.walk[np.flatnonzero(self.walk[: split + 1, RESTART])[-1] : split + 1]
-        return np.bincount(moves[:, BIN], moves[:, SIGN], self.offsets[-1]) > 0
 
-    def goes_left(self, split: int, rows: Array) -> Array:
-        return self.left_bins(split)[self.bins[rows, self.feature[split]]]
+def _walk_all_subsets(bins: int) -> list[BinMove]:
+    """Visit every way to part the bins in two, with one move each, by a Gray code.
+
+    The last bin stays on the right. Step s moves the bin at the lowest set bit of s, so with four
+    bins the left side is {0}, {0, 1}, {1}, {1, 2}, {0, 1, 2}, {0, 2} and then {2}.
+    """
+    is_left = [False] * bins
+    moves = []
+    for step in range(1, 2 ** (bins - 1)):
+        lowest_bit = step & -step
+        moved = lowest_bit.bit_length() - 1
+        is_left[moved] = not is_left[moved]
+        moves.append(BinMove(bin=moved, sign=1 if is_left[moved] else -1, restart=step == 1))
+    return moves

@@ -1,9 +1,22 @@
 """The policy tree's compiled loops.
 
-Every feature's values fall in bins, numbered across features. A feature's candidate splits form a
-walk: each moves one bin to the left side, or back. So sums for all splits take one pass over the
-bins, whether the feature is ordered, has gaps, or has its subsets visited in Gray's order.
-Lane 0 of a sum counts rows; the others hold the arms' rewards.
+Every feature's values fall in *bins*, which are numbered across features. The candidate splits form
+a *walk*: each split follows from the one before by a *move*, which takes one bin to the left side
+or back. A move that restarts the walk empties the left side first. For an ordered feature with
+bins 0 to 2 and an unordered one with bins 3 to 5, the walk is:
+
+    split   bin   sign   restart   left side
+      0      0     +1      yes     {0}
+      1      1     +1      no      {0, 1}
+      2      3     +1      yes     {3}
+      3      4     +1      no      {3, 4}
+      4      3     -1      no      {4}
+
+So the sums for all splits take one pass over the walk, whatever kind of feature they cut.
+
+What is summed are the rows' *loads*, in several *lanes*: lane 0 holds 1, and so counts rows, and
+each further lane holds an arm's reward. A table of *sums* has the shape (lanes, splits + 1). It
+holds the sums to the left of each split and, in its last column, those of all rows.
 """
 
 import numpy as np
@@ -11,86 +24,127 @@ import numpy as np
 from mcf.compiled import helper, kernel
 from mcf.data import Array
 
-BIN, SIGN, RESTART = range(3)  # a move's fields
-NOT_ALLOWED = -1e300
+BIN, SIGN, RESTART = range(3)  # the columns of a walk
+COUNT = 0  # the lane that counts rows
+NOT_ALLOWED = -1e300  # the value of a split that leaves a side with too few rows
 
 
 @kernel
-def pair_sums(
-    firsts: Array, count: int, bins: Array, loads: Array, walk: Array, offsets: Array
+def sums_by_group(
+    groups: Array, group_count: int, bins: Array, loads: Array, walk: Array, offsets: Array
 ) -> Array:
-    """(count, lanes, splits + 1): by first bin, the sums left of each split and, last, of all rows.
+    """Return a table of sums for each group of rows, (groups, lanes, splits + 1).
 
-    `firsts` (rows, any) holds each row's first bins, below `count`; `bins` (rows, features) all.
-    `offsets` says where each feature's bins begin, and where the last one's end.
+    Args:
+        groups: The groups that each row is in, (rows, any number), each below `group_count`.
+        bins: Each row's bin of each feature, (rows, features).
+        loads: (rows, lanes).
+        walk: (splits, 3).
+        offsets: Where each feature's bins begin, and where those of the last one end.
     """
     lanes = loads.shape[1]
-    cells = np.zeros((count, offsets[-1], lanes))
-    for i in range(len(loads)):
-        for first in firsts[i]:
-            for second in bins[i]:
+    splits = len(walk)
+    histogram = np.zeros((group_count, offsets[-1], lanes))
+    for row in range(len(loads)):
+        for group in groups[row]:
+            for row_bin in bins[row]:
                 for lane in range(lanes):
-                    cells[first, second, lane] += loads[i, lane]
-    sums = np.zeros((count, lanes, len(walk) + 1))
-    for first in range(count):
+                    histogram[group, row_bin, lane] += loads[row, lane]
+
+    sums = np.zeros((group_count, lanes, splits + 1))
+    for group in range(group_count):
         for lane in range(lanes):
-            running = 0.0
-            for s in range(len(walk)):
-                moved = walk[s, SIGN] * cells[first, walk[s, BIN], lane]
-                running = running * (1 - walk[s, RESTART]) + moved
-                sums[first, lane, s] = running
-            for second in range(offsets[1]):
-                sums[first, lane, len(walk)] += cells[first, second, lane]
+            left = 0.0
+            for split in range(splits):
+                if walk[split, RESTART]:
+                    left = 0.0
+                left += walk[split, SIGN] * histogram[group, walk[split, BIN], lane]
+                sums[group, lane, split] = left
+            # Every row is in exactly one bin of the first feature.
+            for first_bin in range(offsets[1]):
+                sums[group, lane, splits] += histogram[group, first_bin, lane]
     return sums
 
 
 @helper
-def _one_level(sums: Array, min_leaf: int, values: Array, right: Array) -> float:
-    """Fill `values` with each split's best value; return the best of all, or of no split."""
+def _best_one_level(sums: Array, min_leaf: int, values: Array, best_right: Array) -> float:
+    """Return the value of the best tree with at most one split, from a node's table of sums.
+
+    A split's value is max_arm Σ_left reward + max_arm Σ_right reward. It is written to `values`;
+    `best_right` is scratch space. The loops over splits are kept simple so that they vectorise.
+    """
     splits = len(values)
+    for split in range(splits):
+        values[split] = NOT_ALLOWED
+        best_right[split] = NOT_ALLOWED
+
     best = NOT_ALLOWED
-    for s in range(splits):
-        values[s], right[s] = NOT_ALLOWED, NOT_ALLOWED
-    for lane in range(1, len(sums)):
-        left, total = sums[lane], sums[lane, splits]
+    for lane in range(COUNT + 1, len(sums)):
+        left_sums = sums[lane]
+        total = sums[lane, splits]
         best = max(best, total)
-        for s in range(splits):
-            values[s] = left[s] if left[s] > values[s] else values[s]
-            right[s] = total - left[s] if total - left[s] > right[s] else right[s]
-    counts, most = sums[0], sums[0, splits] - min_leaf
-    for s in range(splits):
-        allowed = (counts[s] >= min_leaf) & (counts[s] <= most)
-        values[s] = values[s] + right[s] if allowed else NOT_ALLOWED
-    for s in range(splits):
-        if values[s] > best:
-            best = values[s]
+        for split in range(splits):
+            left = left_sums[split]
+            values[split] = left if left > values[split] else values[split]
+            right = total - left
+            best_right[split] = right if right > best_right[split] else best_right[split]
+
+    left_rows = sums[COUNT]
+    most_rows = sums[COUNT, splits] - min_leaf
+    for split in range(splits):
+        allowed = (left_rows[split] >= min_leaf) & (left_rows[split] <= most_rows)
+        values[split] = values[split] + best_right[split] if allowed else NOT_ALLOWED
+    for split in range(splits):
+        if values[split] > best:
+            best = values[split]
     return best
 
 
 @kernel
-def split_values(sums: Array, min_leaf: int) -> Array:
-    """The value of each split of one node, from its sums (lanes, splits + 1)."""
-    values = np.empty(sums.shape[1] - 1)
-    _one_level(sums.copy(), min_leaf, values, np.empty(len(values)))
+def one_level_values(sums: Array, min_leaf: int) -> Array:
+    """Return the value of each split of a node, from its table of sums."""
+    splits = sums.shape[1] - 1
+    values = np.empty(splits)
+    # A read-only array is another type to numba, so the copy saves compiling the helper twice.
+    _best_one_level(sums.copy(), min_leaf, values, np.empty(splits))
     return values
 
 
 @kernel
-def two_level_values(pairs: Array, whole: Array, moves: Array, min_leaf: int) -> Array:
-    """The value of each of `moves` as a split, with the best further split on either side."""
-    lanes, width = whole.shape
-    left, right = np.zeros((lanes, width)), np.zeros((lanes, width))
-    found, scratch = np.full(len(moves), NOT_ALLOWED), np.empty((2, width - 1))
-    for m in range(len(moves)):
-        moved, sign, keep = pairs[moves[m, BIN]], moves[m, SIGN], 1 - moves[m, RESTART]
-        if keep and moved[0, width - 1] == 0:
+def two_level_values(sums_by_bin: Array, node_sums: Array, moves: Array, min_leaf: int) -> Array:
+    """Return the value of each root split, with the best further split, or none, on either side.
+
+    Args:
+        sums_by_bin: A table of sums for the node's rows in each bin, (bins, lanes, splits + 1).
+        node_sums: The table of all the node's rows.
+        moves: The walk of the root splits, whose bins index `sums_by_bin`.
+    """
+    lanes, columns = node_sums.shape
+    splits = columns - 1
+    left = np.zeros((lanes, columns))
+    right = np.zeros((lanes, columns))
+    split_values = np.empty(splits)
+    scratch = np.empty(splits)
+
+    values = np.full(len(moves), NOT_ALLOWED)
+    for root in range(len(moves)):
+        moved = sums_by_bin[moves[root, BIN]]
+        sign = moves[root, SIGN]
+        if moves[root, RESTART]:
+            left[:] = 0.0
+        elif moved[COUNT, splits] == 0:
             continue  # no row moved, so this is the last split again
+
         for lane in range(lanes):
-            ours, theirs, step, everything = left[lane], right[lane], moved[lane], whole[lane]
-            for s in range(width):
-                ours[s] = keep * ours[s] + sign * step[s]
-                theirs[s] = everything[s] - ours[s]
-        if min(left[0, width - 1], right[0, width - 1]) >= min_leaf:
-            found[m] = _one_level(left, min_leaf, scratch[0], scratch[1])
-            found[m] += _one_level(right, min_leaf, scratch[0], scratch[1])
-    return found
+            left_lane = left[lane]
+            right_lane = right[lane]
+            moved_lane = moved[lane]
+            node_lane = node_sums[lane]
+            for column in range(columns):
+                left_lane[column] += sign * moved_lane[column]
+                right_lane[column] = node_lane[column] - left_lane[column]
+
+        if min(left[COUNT, splits], right[COUNT, splits]) >= min_leaf:
+            values[root] = _best_one_level(left, min_leaf, split_values, scratch)
+            values[root] += _best_one_level(right, min_leaf, split_values, scratch)
+    return values

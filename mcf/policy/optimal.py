@@ -1,23 +1,16 @@
 """The policy learner that users hold."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import pandas as pd
 
 from mcf.effects import Estimates
 from mcf.keywords import Configurable
 from mcf.parallel import open_pool
-from mcf.policy import evaluation
-from mcf.policy.evaluation import AnyRule
-from mcf.policy.reading import read_task
+from mcf.policy.evaluation import AnyRule, value_of_learning, value_of_rule
+from mcf.policy.qini import qini_curve
+from mcf.policy.reading import HasPopulation, read_problem
 from mcf.policy.rules import Rule
 from mcf.policy.settings import PolicySettings
 from mcf.policy.solving import solve
-
-if TYPE_CHECKING:
-    from mcf.results import Results
 
 
 class OptimalPolicy(Configurable):
@@ -29,14 +22,18 @@ class OptimalPolicy(Configurable):
 
     _settings_class = PolicySettings
 
-    def solve(self, data: Results | pd.DataFrame) -> Rule:
-        """The best rule on these rows. For its value use `evaluate`: here it looks too good."""
-        task = read_task(data, self._settings)
+    def solve(self, data: HasPopulation | pd.DataFrame) -> Rule:
+        """The best rule on these rows. For its value use `evaluate`: here it looks too good.
+
+        Args:
+            data: The results of `model.predict()`, or a frame with a score for each arm.
+        """
+        problem = read_problem(data, self._settings)
         with open_pool(self._settings) as pool:
-            return solve(task, self._settings, pool)
+            return solve(problem, self._settings, pool)
 
     def evaluate(
-        self, data: Results | pd.DataFrame, rule: AnyRule = None, folds: int = 5
+        self, data: HasPopulation | pd.DataFrame, rule: AnyRule | None = None, folds: int = 5
     ) -> Estimates:
         """The change in mean outcome against other allocations, with paired standard errors.
 
@@ -47,15 +44,19 @@ class OptimalPolicy(Configurable):
                 a function from the frame to one.
             folds: The number of sequential folds.
         """
-        task = read_task(data, self._settings)
+        problem = read_problem(data, self._settings)
         if rule is not None:
-            return evaluation.value_of_rule(task, rule)
+            return value_of_rule(problem, rule)
         with open_pool(self._settings) as pool:
-            return evaluation.value_of_learning(task, self._settings, folds, pool)
+            return value_of_learning(problem, self._settings, folds, pool)
 
-    def qini(self, data: Results, folds: int = 5) -> Estimates:
+    def qini(self, data: HasPopulation, folds: int = 5) -> Estimates:
         """The gain at each budget per row, spent by predicted effect per unit of cost.
 
         Costs are not deducted. Without costs, every arm but the control costs 1.
+
+        Args:
+            data: The results of `model.predict()`.
+            folds: The number of sequential folds.
         """
-        return evaluation.qini_curve(read_task(data, self._settings), folds)
+        return qini_curve(read_problem(data, self._settings), folds)

@@ -1,108 +1,226 @@
 """Reads an allocation problem from a model's results, or from any frame of scores."""
 
-from collections.abc import Mapping
-from functools import partial
+from collections.abc import Callable, Mapping
 from numbers import Real
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 
 from mcf.data import Array, renumber
 from mcf.data.arms import Arms
-from mcf.data.columns import cluster_codes, number_columns, require_columns
+from mcf.data.columns import aligned, cluster_codes, number_columns, require_columns
 from mcf.data.features import refuse_ids
+from mcf.data.identity import row_keys
 from mcf.data.schema import read_weights
 from mcf.effects import Population
 from mcf.effects.groups import exogenous
+from mcf.policy.limits import ROUNDING
+from mcf.policy.problem import AllocationProblem, Objective, Offer
 from mcf.policy.settings import PolicySettings
-from mcf.policy.task import Objective, Task
 from mcf.problems import listing
 
+FRAME_KEYWORDS = ("var_polscore_name", "var_d_name", "var_w_name", "var_cluster_name")
 
-def read_task(data: Any, settings: PolicySettings) -> Task:
+
+class HasPopulation(Protocol):
+    """The results that `model.predict()` returns."""
+
+    @property
+    def population(self) -> Population: ...
+
+
+def read_problem(data: HasPopulation | pd.DataFrame, settings: PolicySettings) -> AllocationProblem:
+    """Read and check the problem that the data and the keywords pose."""
     if isinstance(data, pd.DataFrame):
         return _from_frame(data, settings)
-    if not isinstance(getattr(data, "population", None), Population):
+    population = getattr(data, "population", None)
+    if not isinstance(population, Population):
         kind = type(data).__name__
         raise ValueError(f"Pass model.predict(), or a frame of scores, not a {kind}.")
-    return _from_results(data.population, settings)
+    _check_population(population, settings)
+    return _from_population(population, settings)
 
 
-def _from_results(population: Population, settings: PolicySettings) -> Task:
-    for name in ("var_polscore_name", "var_d_name", "var_w_name", "var_cluster_name"):
-        if getattr(settings, name) not in (None, ()):
-            raise ValueError(f"{name} is for frames of scores; results bring their own.")
+def read_allocation(
+    rule: pd.Series | Callable[[pd.DataFrame], Any], problem: AllocationProblem
+) -> Array:
+    """Return the arm that a Series of labels, or a function of the frame, gives each row."""
+    if problem.population is None:
+        labels = _labels_by(rule, problem.frame)
+    else:
+        labels = _labels_by(rule, problem.population.frame).iloc[problem.position]
+    return problem.offer.arms.read(labels)
+
+
+def row_hashes(problem: AllocationProblem) -> Array:
+    """Return a hash of each row, by which a rule knows the rows that it was learnt on."""
+    if problem.population is not None:
+        return row_keys(problem.frame, problem.population.study.known_rows.readers)
+    # In single precision, scores are still recognised after a trip through a text file.
+    scores = pd.DataFrame(problem.scores.astype(np.float32), index=problem.frame.index)
+    return pd.util.hash_pandas_object(scores).to_numpy()
+
+
+def _check_population(population: Population, settings: PolicySettings) -> None:
+    """Refuse results, and features, from which no valid rule can be learnt."""
+    for keyword in FRAME_KEYWORDS:
+        if getattr(settings, keyword) not in (None, ()):
+            raise ValueError(f"{keyword} is for frames of scores; results bring their own.")
     population.require_training("Policy learning")
-    for feature in settings.ordered:
+    for feature in settings.is_ordered:
         exogenous(population, feature)
-    study, scores = population.study, population.study.scores
-    # Rows that training set aside have no scores, but the rule will spend on them too.
-    source = np.flatnonzero(population.weight > 0)
-    source = source[population.score_row[source].argsort(kind="stable")]
-    row, sample = population.score_row[source], scores.sample
-    j = study.outcome(settings.var_y_name, "OptimalPolicy's var_y_name")
-    evidence = (row >= 0) & scores.support[row].all(axis=1)
-    if not evidence.any():
+
+
+def _from_population(population: Population, settings: PolicySettings) -> AllocationProblem:
+    """Pose the problem on a model's training rows, with their doubly robust scores."""
+    study = population.study
+    scores = study.scores
+    outcome = study.outcome(settings.var_y_name, "OptimalPolicy's var_y_name")
+
+    # Rows that training set aside stay in, because the rule will spend on them too. Their
+    # `score_row` is negative, so they read another row's numbers, which `has_evidence` voids.
+    position = np.flatnonzero(population.weight > 0)
+    position = position[population.score_row[position].argsort(kind="stable")]
+    score_row = population.score_row[position]
+    is_scored = score_row >= 0
+    has_evidence = is_scored & scores.support[score_row].all(axis=1)
+    if not has_evidence.any():
         raise ValueError("No row has common support in every arm. Train without the rarest arm.")
-    cluster = renumber(np.where(row >= 0, sample.cluster[row], -1 - source))
-    task = _posed(population.frame, source, population.weight, study.schema.arms, settings)
-    observed = sample.arm[row], sample.outcome[row, j]
-    return task(scores.by_arm(j)[row], cluster, evidence, *observed, population, j)
+    own_cluster = -1 - position
+    cluster = np.where(is_scored, scores.sample.cluster[score_row], own_cluster)
+
+    frame = population.frame.iloc[position]
+    weight = _with_mean_one(population.weight[position])
+    offer, costs = _read_offer(frame, weight, study.schema.arms, settings)
+    return AllocationProblem(
+        offer=offer,
+        frame=frame,
+        position=position,
+        weight=weight,
+        cluster=renumber(cluster),
+        costs=costs,
+        scores=scores.by_arm(outcome)[score_row],
+        has_evidence=has_evidence,
+        observed_arm=scores.sample.arm[score_row],
+        observed_outcome=scores.sample.outcome[score_row, outcome],
+        outcome_name=study.config.var_y_name[outcome],
+        population=population,
+    )
 
 
-def _from_frame(frame: pd.DataFrame, settings: PolicySettings) -> Task:
-    names = list(settings.var_polscore_name)
-    if not names:
+def _from_frame(data: pd.DataFrame, settings: PolicySettings) -> AllocationProblem:
+    """Pose the problem on a frame with a score for each arm. The columns' names label the arms."""
+    score_names = list(settings.var_polscore_name)
+    if not score_names:
         raise ValueError("Name the score columns in var_polscore_name, or pass model.predict().")
-    others = (settings.var_d_name, settings.var_w_name, settings.var_cluster_name)
-    require_columns(frame, [*names, *settings.ordered, *(x for x in others if x is not None)])
-    weight = read_weights(frame, settings.var_w_name)
-    source, cluster = np.flatnonzero(weight > 0), np.arange(np.count_nonzero(weight))
+    roles = (settings.var_d_name, settings.var_w_name, settings.var_cluster_name)
+    role_names = [name for name in roles if name is not None]
+    require_columns(data, [*score_names, *settings.is_ordered, *role_names])
+
+    given_weight = read_weights(data, settings.var_w_name)
+    position = np.flatnonzero(given_weight > 0)
+    cluster = np.arange(len(position))
     if settings.var_cluster_name is not None:
-        cluster = cluster_codes(frame[settings.var_cluster_name].iloc[source])
-        source, cluster = source[cluster.argsort(kind="stable")], renumber(np.sort(cluster))
-    arms = Arms("var_polscore_name", names, list(range(len(names))))
-    scores, every = number_columns(frame.iloc[source], names, "score"), np.ones(len(source), bool)
-    task = _posed(frame, source, weight, arms, settings)
-    if settings.var_d_name is None:
-        return task(scores, cluster, every)
-    observed = arms.read(frame[settings.var_d_name].iloc[source])
-    return task(scores, cluster, every, observed, scores[np.arange(len(source)), observed])
+        codes = cluster_codes(data[settings.var_cluster_name].iloc[position])
+        by_cluster = codes.argsort(kind="stable")
+        position = position[by_cluster]
+        cluster = renumber(codes[by_cluster])
+
+    frame = data.iloc[position]
+    weight = _with_mean_one(given_weight[position])
+    scores = number_columns(frame, score_names, "score")
+    arms = Arms(name="var_polscore_name", labels=score_names, shown=list(range(len(score_names))))
+    offer, costs = _read_offer(frame, weight, arms, settings)
+
+    observed_arm = None
+    observed_outcome = None
+    if settings.var_d_name is not None:
+        observed_arm = arms.read(frame[settings.var_d_name])
+        observed_outcome = scores[np.arange(len(frame)), observed_arm]
+    return AllocationProblem(
+        offer=offer,
+        frame=frame,
+        position=position,
+        weight=weight,
+        cluster=cluster,
+        costs=costs,
+        scores=scores,
+        has_evidence=np.ones(len(frame), bool),
+        observed_arm=observed_arm,
+        observed_outcome=observed_outcome,
+        outcome_name="score",
+        population=None,
+    )
 
 
-def _posed(
-    frame: pd.DataFrame, source: Array, weight: Array, arms: Arms, settings: PolicySettings
-) -> partial[Task]:
-    """The task of these rows with its costs and limits checked; it still needs the evidence."""
-    frame, weight = frame.iloc[source], weight[source] / weight[source].mean()
+def _with_mean_one(weight: Array) -> Array:
+    return weight / weight.mean()
+
+
+def _read_offer(
+    frame: pd.DataFrame, weight: Array, arms: Arms, settings: PolicySettings
+) -> tuple[Offer, Array]:
+    """Check the keywords against these rows. Return the offer, and its costs (rows, arms)."""
     refuse_ids(frame, settings.var_x_name_unord)
-    by_arm = _by_arm("other_costs_of_treat", settings.other_costs_of_treat, arms, 0)
-    objective = Objective(by_arm, settings.other_deduct_costs, settings.maximize)
+    objective = Objective(
+        costs=_by_arm("other_costs_of_treat", settings.other_costs_of_treat, arms, default=0),
+        deduct_costs=settings.other_deduct_costs,
+        maximize=settings.maximize,
+    )
     costs = objective.row_costs(frame)
     if not (np.isfinite(costs) & (costs >= 0)).all():
         raise ValueError("Costs must be finite and 0 or more; add a constant to all if needed.")
-    shares = _by_arm("other_max_shares", settings.other_max_shares, arms, 1)
+    max_shares = _read_max_shares(settings.other_max_shares, arms)
+
+    budget = np.inf if settings.other_budget is None else settings.other_budget
+    cheapest = weight @ costs.min(axis=1)
+    if budget * (1 + ROUNDING) < cheapest:
+        raise ValueError(
+            f"other_budget cannot be met: the cheapest allocation costs {cheapest:,g}."
+        )
+    offer = Offer(arms=arms, objective=objective, max_shares=max_shares, budget=budget / len(frame))
+    return offer, costs
+
+
+def _read_max_shares(given: Any, arms: Arms) -> list[float]:
+    """Return each arm's largest share, which is 1 unless the caller limits it."""
+    shares = _by_arm("other_max_shares", given, arms, default=1)
     if not all(isinstance(share, float) and 0 <= share <= 1 for share in shares):
         raise ValueError(f"other_max_shares must lie between 0 and 1, not {listing(shares)}.")
-    if sum(shares) < 1 - 1e-9:
-        reason = "so the limits cannot be met: every row needs an arm"
-        raise ValueError(f"other_max_shares add up to {sum(shares):g}, {reason}.")
-    budget = np.inf if settings.other_budget is None else settings.other_budget
-    if budget * (1 + 1e-9) < (least := weight @ costs.min(axis=1)):
-        raise ValueError(f"other_budget cannot be met: the cheapest allocation costs {least:,g}.")
-    return partial(Task, frame, source, arms, objective, costs, weight, shares, budget / len(frame))
+    if sum(shares) < 1 - ROUNDING:
+        raise ValueError(
+            f"other_max_shares add up to {sum(shares):g}, so the limits cannot be met: "
+            "every row needs an arm."
+        )
+    return shares
 
 
 def _by_arm(keyword: str, given: Any, arms: Arms, default: float) -> list[Any]:
-    """From a dict by label, or a list in the order in which results show the arms."""
-    if given is None or isinstance(given, Mapping | pd.Series):
-        by_label = dict({} if given is None else given)
+    """Return a value for each arm, from a dict by label or a list in the order of the results."""
+    if given is None:
+        by_label = {}
+    elif isinstance(given, Mapping | pd.Series):
+        by_label = dict(given)
     elif np.ndim(given) == 1 and len(given) == len(arms.labels):
         by_label = dict(zip(arms.shown_labels, given, strict=True))
     else:
         labels = listing(arms.shown_labels)
         raise ValueError(f"{keyword} takes a dict by arm, or a value for each of {labels}.")
-    by_number = {arms.number(label): value for label, value in by_label.items()}
-    values = (by_number.get(k, default) for k in range(len(arms.labels)))
+
+    values: list[Any] = [default] * len(arms.labels)
+    for label, value in by_label.items():
+        values[arms.number(label)] = value
     return [float(value) if isinstance(value, Real) else value for value in values]
+
+
+def _labels_by(rule: pd.Series | Callable[[pd.DataFrame], Any], frame: pd.DataFrame) -> pd.Series:
+    """Return the rule's arm labels, in the order of the frame."""
+    labels: Any = rule
+    if callable(rule):
+        labels = rule(frame.copy())
+        if not isinstance(labels, pd.Series) and np.shape(labels) == (len(frame),):
+            labels = pd.Series(labels, index=frame.index)
+    if not isinstance(labels, pd.Series):
+        raise ValueError("A rule is a Series of arm labels, or a function from a frame to one.")
+    return aligned(labels, frame.index)

@@ -1,4 +1,8 @@
-"""Rules that allocate rows to arms: a tree, or each row's best score at given prices."""
+"""Rules that allocate rows to arms: a tree, or each row's best score at given prices.
+
+A rule's JSON holds what the `state` methods here, in `nodes` and in `Objective` spell out. Its
+words are fixed by the format, whatever the classes and their fields are called.
+"""
 
 from __future__ import annotations
 
@@ -6,8 +10,8 @@ import html
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator
-from dataclasses import asdict, dataclass, field, fields
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,18 +21,22 @@ from mcf.data import Array
 from mcf.data.columns import number_columns, require_columns
 from mcf.data.features import Reader, read_values
 from mcf.data.identity import lottery
-from mcf.effects import Population
-from mcf.estimator import Study, standard_errors
+from mcf.estimator import Study
 from mcf.plots import Axes
 from mcf.plots.policies import Outline, plot_shares, plot_tree
-from mcf.policy import nodes
-from mcf.policy.task import Objective
+from mcf.policy.nodes import Leaf, Node, node_from_state
+from mcf.policy.predictions import ArmPredictions, HasStudy, predict_effects
+from mcf.policy.problem import Objective
 from mcf.tables import number
 
-if TYPE_CHECKING:
-    from mcf.model import ModifiedCausalForest
-
 FORMAT_VERSION = 1
+TREE_KIND = "TreeRule"  # the JSON's names for the two kinds of rule
+SCORE_KIND = "ScoreRule"
+NOT_A_RULE = "This is not the JSON that rule.to_json() writes."
+
+# Both are multiples of a rule's typical gain. Saved prices depend on them.
+INSIGNIFICANT_MERIT = -1000  # so low that only a limit can force a row into such an arm
+LOTTERY_SIZE = 1e-6  # so small that a draw parts only rows that all but tie
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -40,62 +48,92 @@ class Rule(ABC):
         reached: Each arm's share of the training rows, in that order; see also `shares`.
         spending: The total cost on the training rows.
         remarks: What to know in reading the rule, such as why it is not proven optimal.
+        learnt_on: Hashes of a few training rows, by which an evaluation on them is refused.
     """
 
     arms: list[Any]
     reached: list[float] = field(default_factory=list)
     spending: float = 0
     remarks: list[str] = field(default_factory=list)
-    learnt_on: list[int] = field(default_factory=list)  # to refuse an evaluation on the same rows
+    learnt_on: list[int] = field(default_factory=list)
 
     @property
     def shares(self) -> pd.Series:
         """Each arm's share of the training rows."""
-        return pd.Series(self.reached, self.arms, name="share")
+        return pd.Series(self.reached, index=self.arms, name="share")
 
     def allocate(self, data: pd.DataFrame) -> pd.Series:
         """Each row's arm, on the caller's index."""
-        require_columns(data, [])
-        return pd.Series(self.arms, name="allocation").take(self.choose(data)).set_axis(data.index)
+        require_columns(data, [])  # refuses what is not a frame
+        labels = pd.Series(self.arms, name="allocation")
+        return labels.take(self.choose(data)).set_axis(data.index)
 
     @abstractmethod
     def choose(self, data: pd.DataFrame) -> Array:
         """Each row's position in `arms`."""
 
     @abstractmethod
-    def _lines(self) -> Iterator[str]: ...
-
-    @abstractmethod
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the tree; or, for a rule by best score, the arms' shares."""
 
+    @abstractmethod
+    def state(self) -> dict[str, Any]:
+        """The entries that `to_json` writes."""
+
     def to_json(self) -> str:
         """The rule as text that `Rule.from_json` reads."""
-        content = {"rule": type(self).__name__, "version": FORMAT_VERSION}
-        content |= {part.name: getattr(self, part.name) for part in fields(self) if part.compare}
-        return json.dumps(content, default=asdict, indent=1)
+        return json.dumps(self.state(), indent=1)
 
     @staticmethod
-    def from_json(text: str, model: ModifiedCausalForest | None = None) -> Rule:
+    def from_json(text: str, model: HasStudy | None = None) -> Rule:
         """Read a rule. One that goes by a model's predictions needs that `model` again."""
         try:
-            content = json.loads(text)
-            if (version := content.pop("version")) > FORMAT_VERSION:
+            state = json.loads(text)
+            version = state["version"]
+            if version > FORMAT_VERSION:
                 raise ValueError(f"The rule has version {version}. Upgrade modified-causal-forest.")
-            if content.pop("rule") == TreeRule.__name__:
-                features = [Reader(**reader) for reader in content.pop("features")]
-                tree = nodes.from_dict(content.pop("tree"))
-                return TreeRule(tree=tree, features=features, **content)
-            objective = Objective(**content.pop("objective"))
-            return ScoreRule(objective=objective, study=model.study if model else None, **content)
+            if state["rule"] == TREE_KIND:
+                return TreeRule.from_state(state)
+            if state["rule"] == SCORE_KIND:
+                return ScoreRule.from_state(state, study=None if model is None else model.study)
         except (json.JSONDecodeError, AttributeError, KeyError, TypeError) as error:
-            raise ValueError("This is not the JSON that rule.to_json() writes.") from error
+            raise ValueError(NOT_A_RULE) from error
+        raise ValueError(NOT_A_RULE)
+
+    def _common_state(self, kind: str) -> dict[str, Any]:
+        """Return the entries with which the JSON of every rule begins."""
+        return {
+            "rule": kind,
+            "version": FORMAT_VERSION,
+            "arms": self.arms,
+            "reached": self.reached,
+            "spending": self.spending,
+            "remarks": self.remarks,
+            "learnt_on": self.learnt_on,
+        }
+
+    @staticmethod
+    def _common_fields(state: dict[str, Any]) -> dict[str, Any]:
+        """Read what `_common_state` wrote, as keywords for a rule of either kind."""
+        return {
+            "arms": state["arms"],
+            "reached": state["reached"],
+            "spending": state["spending"],
+            "remarks": state["remarks"],
+            "learnt_on": state["learnt_on"],
+        }
+
+    @abstractmethod
+    def _lines(self) -> Iterator[str]:
+        """Yield the lines of text that say who gets which arm."""
 
     def __repr__(self) -> str:
-        shares = ", ".join(map("{} {:.1%}".format, self.arms, self.reached))
-        spending = f"; total cost {number(self.spending)}" * bool(self.spending)
-        record = f"On the training rows: {shares}{spending}."
-        return "\n".join([*self._lines(), record, *self.remarks])
+        # A rule has no shares until `solve` has recorded them.
+        shares = zip(self.arms, self.reached, strict=False)
+        record = ", ".join(f"{arm} {share:.1%}" for arm, share in shares)
+        if self.spending:
+            record += f"; total cost {number(self.spending)}"
+        return "\n".join([*self._lines(), f"On the training rows: {record}.", *self.remarks])
 
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(repr(self))}</pre>"
@@ -103,88 +141,173 @@ class Rule(ABC):
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class TreeRule(Rule):
-    tree: nodes.Node
+    """A policy tree, with a reader for each feature that it could have asked about."""
+
+    tree: Node
     features: list[Reader]
 
     def choose(self, data: pd.DataFrame, warns: bool = True) -> Array:
-        used = sorted(nodes.features_of(self.tree))
-        values = read_values([self.features[f] for f in used], data, warns)
-        return np.full(len(data), nodes.allocate(self.tree, dict(zip(used, values, strict=True))))
-
-    def _outline(self, node: nodes.Node, condition: str = "everyone") -> Outline:
-        if isinstance(node, nodes.Leaf):
-            return Outline(condition, [], node.arm, f"{self.arms[node.arm]} ({node.share:.1%})")
-        conditions = node.conditions(self.features[node.feature])
-        return Outline(condition, [*map(self._outline, (node.left, node.right), conditions)])
-
-    def _lines(self) -> Iterator[str]:
-        def lines(outline: Outline, indent: str) -> Iterator[str]:
-            yield f"{indent}if {outline.condition}: {outline.verdict}".rstrip()
-            for branch in outline.branches:
-                yield from lines(branch, indent + "    ")
-
-        root = self._outline(self.tree)
-        if not root.branches:
-            yield f"everyone: {root.verdict}"
-        for branch in root.branches:
-            yield from lines(branch, "")
+        """Return each row's position in `arms`. If `warns`, unseen levels raise a warning."""
+        used = sorted(self.tree.features_used())
+        columns = read_values([self.features[feature] for feature in used], data, warns)
+        values = dict(zip(used, columns, strict=True))
+        return np.full(len(data), self.tree.allocate(values))
 
     def plot(self, ax: Axes | None = None) -> Axes:
         return plot_tree(self._outline(self.tree), ax)
 
+    def state(self) -> dict[str, Any]:
+        return self._common_state(TREE_KIND) | {
+            "tree": self.tree.state(),
+            "features": [_reader_state(reader) for reader in self.features],
+        }
 
-@dataclass(frozen=True, repr=False)
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> TreeRule:
+        """Read what `state` wrote."""
+        return cls(
+            **cls._common_fields(state),
+            tree=node_from_state(state["tree"]),
+            features=[_reader_from_state(feature) for feature in state["features"]],
+        )
+
+    def _outline(self, node: Node, condition: str = "everyone") -> Outline:
+        """Put into words the subtree that takes the rows which meet a condition."""
+        if isinstance(node, Leaf):
+            verdict = f"{self.arms[node.arm]} ({node.share:.1%})"
+            return Outline(condition=condition, branches=[], arm=node.arm, verdict=verdict)
+        if_left, if_right = node.conditions(self.features[node.feature])
+        branches = [self._outline(node.left, if_left), self._outline(node.right, if_right)]
+        return Outline(condition=condition, branches=branches)
+
+    def _lines(self) -> Iterator[str]:
+        root = self._outline(self.tree)
+        if root.branches:
+            yield from _branch_lines(root, indent="")
+        else:
+            yield f"{root.condition}: {root.verdict}"
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
 class ScoreRule(Rule):
+    """Gives each row the arm with the best score or predicted effect, after charging prices.
+
+    Attributes:
+        alpha: The one-sided level at which an arm must beat the control, if any.
+        scale: The typical gain: the mean difference between a row's best and worst arm.
+        place_prices: The shadow price of a place in each arm.
+        cost_price: The shadow price of a unit of money.
+        lottery: Whether a draw by index label parts rows that tie, as a limit may require.
+        outcome: The model's outcome that is predicted, or None if the rule reads score columns.
+        study: That model. It is not part of the JSON.
+    """
+
     objective: Objective
     alpha: float | None
-    scale: float  # of the gains between arms
+    scale: float
     place_prices: list[float]
     cost_price: float = 0
-    lottery: bool = False  # a limit may have to part rows that tie; a draw by index label then does
-    outcome: Hashable = None  # the model's outcome that is predicted; None for score columns
+    lottery: bool = False
+    outcome: Hashable = None
     study: Study | None = field(default=None, compare=False)
 
     def choose(self, data: pd.DataFrame) -> Array:
-        inputs = predictions(data, self.arms, self.study, self.outcome, bool(self.alpha))
-        return self.best(data, *inputs)
+        if self.outcome is None:
+            predicted = ArmPredictions(estimate=number_columns(data, self.arms, "score"))
+        else:
+            with_se = self.alpha is not None
+            predicted = predict_effects(self.study, data, self.arms, self.outcome, with_se)
+        return self.best_arms(data, predicted)
 
-    def best(self, data: pd.DataFrame, predicted: Array, se: Array | None) -> Array:
-        net = self.merit(data, predicted, se) - self.place_prices
-        return (net - self.cost_price * self.objective.row_costs(data)).argmax(axis=1)
+    def best_arms(self, data: pd.DataFrame, predicted: ArmPredictions) -> Array:
+        """Return each row's arm of the highest merit, after the prices of its place and cost."""
+        merit = self.merit(data, predicted)
+        cost_charge = self.cost_price * self.objective.row_costs(data)
+        return (merit - self.place_prices - cost_charge).argmax(axis=1)
 
-    def merit(self, data: pd.DataFrame, predicted: Array, se: Array | None) -> Array:
-        """Each arm's gain over the control; far below zero where that is not significant."""
-        reward = self.objective.reward(predicted, self.objective.row_costs(data))
+    def merit(self, data: pd.DataFrame, predicted: ArmPredictions) -> Array:
+        """Return each arm's gain over the control, (rows, arms); very low if not significant."""
+        reward = self.objective.reward(predicted.estimate, self.objective.row_costs(data))
         gain = reward - reward[:, :1]
-        if self.alpha is not None and se is not None:
-            gain = np.where(gain >= ndtri(1 - self.alpha) * se, gain, -1000 * self.scale)
+        if self.alpha is not None and predicted.se is not None:
+            is_significant = gain >= ndtri(1 - self.alpha) * predicted.se
+            gain = np.where(is_significant, gain, INSIGNIFICANT_MERIT * self.scale)
         if self.lottery:
-            gain[:, 1:] += 1e-6 * self.scale * (lottery(data.index, len(self.arms) - 1) - 1)
+            # The draws are negative, so that none makes an arm without gain beat the control.
+            draws = lottery(data.index, len(self.arms) - 1) - 1
+            gain[:, 1:] += LOTTERY_SIZE * self.scale * draws
         return gain
-
-    def _lines(self) -> Iterator[str]:
-        best = "highest" if self.objective.maximize else "lowest"
-        what = "score" if self.outcome is None else f"predicted {self.outcome}"
-        costs = ", costs included" * (self.objective.deduct_costs and any(self.objective.costs))
-        yield f"Each row gets the arm with the {best} {what}{costs}."
-        if self.alpha is not None:
-            yield f"An arm must beat {self.arms[0]} at the one-sided {self.alpha:.0%} level."
-        goods = [*(f"a place in {arm}" for arm in self.arms), "each unit spent"]
-        prices = zip(goods, [*self.place_prices, self.cost_price], strict=True)
-        if charges := [f"{number(price)} for {good}" for good, price in prices if price]:
-            yield f"To keep to the limits, it is charged {', and '.join(charges)}."
 
     def plot(self, ax: Axes | None = None) -> Axes:
         return plot_shares(self.shares, ax)
 
+    def state(self) -> dict[str, Any]:
+        return self._common_state(SCORE_KIND) | {
+            "objective": self.objective.state(),
+            "alpha": self.alpha,
+            "scale": self.scale,
+            "place_prices": self.place_prices,
+            "cost_price": self.cost_price,
+            "lottery": self.lottery,
+            "outcome": self.outcome,
+        }
 
-def predictions(
-    data: pd.DataFrame, arms: list[Any], study: Study | None, outcome: Hashable, with_se: bool
-) -> tuple[Array, Array | None]:
-    """(rows, arms): a model's effects, or the frame's score columns; and their standard errors."""
-    if outcome is None:
-        return number_columns(data, arms, "score"), None
-    if study is None or study.schema.arms.labels != arms:
-        raise ValueError("This rule needs its model's predictions: Rule.from_json(text, model).")
-    rows, j = Population(study, data), study.outcome(outcome)
-    return rows.effects(j).estimate, standard_errors(rows.covariance(j)) if with_se else None
+    @classmethod
+    def from_state(cls, state: dict[str, Any], study: Study | None) -> ScoreRule:
+        """Read what `state` wrote, and join it to the model that predicts for it."""
+        return cls(
+            **cls._common_fields(state),
+            objective=Objective.from_state(state["objective"]),
+            alpha=state["alpha"],
+            scale=state["scale"],
+            place_prices=state["place_prices"],
+            cost_price=state["cost_price"],
+            lottery=state["lottery"],
+            outcome=state["outcome"],
+            study=study,
+        )
+
+    def _lines(self) -> Iterator[str]:
+        best = "highest" if self.objective.maximize else "lowest"
+        criterion = "score" if self.outcome is None else f"predicted {self.outcome}"
+        if self.objective.deduct_costs and any(self.objective.costs):
+            criterion += ", costs included"
+        yield f"Each row gets the arm with the {best} {criterion}."
+
+        if self.alpha is not None:
+            yield f"An arm must beat {self.arms[0]} at the one-sided {self.alpha:.0%} level."
+
+        charges = [
+            f"{number(price)} for a place in {arm}"
+            for arm, price in zip(self.arms, self.place_prices, strict=True)
+            if price
+        ]
+        if self.cost_price:
+            charges.append(f"{number(self.cost_price)} for each unit spent")
+        if charges:
+            yield f"To keep to the limits, it is charged {', and '.join(charges)}."
+
+
+def _branch_lines(outline: Outline, indent: str) -> Iterator[str]:
+    """Yield a line for every branch below this point, each level indented further."""
+    for branch in outline.branches:
+        yield f"{indent}if {branch.condition}: {branch.verdict}".rstrip()
+        yield from _branch_lines(branch, indent + "    ")
+
+
+def _reader_state(reader: Reader) -> dict[str, Any]:
+    return {
+        "name": reader.name,
+        "ordered": reader.ordered,
+        "levels": reader.levels,
+        "time_kind": reader.time_kind,
+    }
+
+
+def _reader_from_state(state: dict[str, Any]) -> Reader:
+    return Reader(
+        name=state["name"],
+        ordered=state["ordered"],
+        levels=state["levels"],
+        time_kind=state["time_kind"],
+    )

@@ -8,11 +8,13 @@ from mcf.config import Keywords, Names
 from mcf.problems import check_amount, check_choice, check_count, check_share
 
 Method = Literal["policy_tree", "best_policy_score"]
-MAX_DEPTH = 8
+MAX_DEPTH = 8  # a convention: such a tree has up to 256 leaves, and nobody reads more
 
 
 @dataclass(frozen=True, kw_only=True)
 class PolicySettings(Keywords):
+    """The manual's page "Keywords" explains each field."""
+
     gen_method: Method = "policy_tree"
     maximize: bool = True
 
@@ -37,27 +39,41 @@ class PolicySettings(Keywords):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_choice("gen_method", self.gen_method, get_args(Method))
+        self._check_tree()
+        self._check_scores()
+        self._check_budget()
+
+    @property
+    def is_ordered(self) -> dict[Hashable, bool]:
+        """Whether each feature of a tree is ordered, by the feature's name."""
+        names = self.var_x_name_ord + self.var_x_name_unord
+        return {name: name in self.var_x_name_ord for name in names}
+
+    def _check_tree(self) -> None:
         check_count("pt_depth", self.pt_depth, 0)
         if self.pt_depth > MAX_DEPTH:
             raise ValueError(f"pt_depth can be at most {MAX_DEPTH}, not {self.pt_depth}.")
-        for name in ("pt_no_of_evalupoints", "pt_min_leaf_size"):
-            if getattr(self, name) is not None:
-                check_count(name, getattr(self, name), 1)
-        if len(self.ordered) < len(self.var_x_name_ord + self.var_x_name_unord):
+        if self.pt_no_of_evalupoints is not None:
+            check_count("pt_no_of_evalupoints", self.pt_no_of_evalupoints, 1)
+        if self.pt_min_leaf_size is not None:
+            check_count("pt_min_leaf_size", self.pt_min_leaf_size, 1)
+
+        features = self.var_x_name_ord + self.var_x_name_unord
+        if len(set(features)) < len(features):
             raise ValueError("A feature is named twice in var_x_name_ord and var_x_name_unord.")
-        if self.gen_method == "policy_tree" and self.pt_depth and not self.ordered:
+        if self.gen_method == "policy_tree" and self.pt_depth > 0 and not features:
             raise ValueError("Name the rule's features in var_x_name_ord or var_x_name_unord.")
+
+    def _check_scores(self) -> None:
         if self.bps_alpha is not None:
             check_share("bps_alpha", self.bps_alpha)
             if self.gen_method != "best_policy_score":
                 raise ValueError("bps_alpha applies to gen_method='best_policy_score' only.")
         if len(self.var_polscore_name) == 1:
             raise ValueError("var_polscore_name needs a column for each arm, so at least two.")
+
+    def _check_budget(self) -> None:
         if self.other_budget is not None:
             check_amount("other_budget", self.other_budget)
             if self.other_costs_of_treat is None:
                 raise ValueError("A budget needs the arms' costs in other_costs_of_treat.")
-
-    @property
-    def ordered(self) -> dict[Hashable, bool]:
-        return {x: x in self.var_x_name_ord for x in self.var_x_name_ord + self.var_x_name_unord}

@@ -6,50 +6,81 @@ import numpy as np
 
 from mcf.data import Array
 from mcf.parallel import Pool
-from mcf.policy.limits import row_prices
-from mcf.policy.rules import Rule, ScoreRule, predictions
+from mcf.policy.predictions import ArmPredictions, predict_effects, study_of
+from mcf.policy.prices import row_prices
+from mcf.policy.problem import AllocationProblem
+from mcf.policy.reading import row_hashes
+from mcf.policy.rules import Rule, ScoreRule
 from mcf.policy.settings import PolicySettings
-from mcf.policy.task import Task
 from mcf.policy.trees import learn_tree
 
-REMEMBERED_ROWS = 24  # by their hashes; enough to notice an overlap of a fifth
+# A rule keeps the hashes of this many training rows. Rows that include a fifth of the training
+# rows then go unnoticed with probability 0.8^24, or about 0.5%.
+REMEMBERED_ROWS = 24
 
 
-def solve(task: Task, settings: PolicySettings, pool: Pool) -> Rule:
-    """The rule, with a record of what it does on the rows that it was learnt from."""
+def solve(problem: AllocationProblem, settings: PolicySettings, pool: Pool) -> Rule:
+    """Learn a rule, and record in it what it does on the rows that it was learnt from."""
     if settings.gen_method == "policy_tree":
-        rule: Rule = learn_tree(task, settings, pool)
-        arm = rule.choose(task.frame)
+        tree_rule = learn_tree(problem, settings, pool)
+        return _with_record(tree_rule, problem, tree_rule.choose(problem.frame))
+
+    study = study_of(problem)
+    with_se = settings.bps_alpha is not None
+    if study is None:
+        if with_se:
+            raise ValueError("bps_alpha needs standard errors. Pass model.predict(), not a frame.")
+        outcome = None
+        predicted = ArmPredictions(estimate=problem.scores)
     else:
-        rule, arm = _best_score_rule(task, settings)
-    remarks = rule.remarks
-    if unsupported := np.count_nonzero(~task.evidence):
-        reason = "were set aside in training or lack common support in some arm"
-        remarks = [*remarks, f"{unsupported:,} rows {reason}, so they did not shape the rule."]
-    shares = np.bincount(arm, task.weight, len(rule.arms)) / task.weight.sum()
-    cost = float(task.weight @ task.costs[np.arange(len(task)), arm])
-    keys = np.unique(task.keys)[:REMEMBERED_ROWS].tolist()
-    return replace(rule, reached=shares.tolist(), spending=cost, remarks=remarks, learnt_on=keys)
+        outcome = problem.outcome_name
+        arms = problem.offer.arms.labels
+        predicted = predict_effects(study, problem.frame, arms, outcome, with_se)
+    rule = learn_prices(problem, predicted, settings.bps_alpha)
+    rule = replace(rule, study=study, outcome=outcome)
+    return _with_record(rule, problem, rule.best_arms(problem.frame, predicted))
 
 
-def _best_score_rule(task: Task, settings: PolicySettings) -> tuple[ScoreRule, Array]:
-    study = task.population.study if task.population else None
-    if study is None and settings.bps_alpha is not None:
-        raise ValueError("bps_alpha needs standard errors. Pass model.predict(), not a frame.")
-    outcome = study and task.outcome_name
-    inputs = predictions(task.frame, task.arms.labels, study, outcome, bool(settings.bps_alpha))
-    rule = replace(solve_scores(task, settings, *inputs), study=study, outcome=outcome)
-    return rule, rule.best(task.frame, *inputs)
-
-
-def solve_scores(task: Task, settings: PolicySettings, gain: Array, se: Array | None) -> ScoreRule:
-    """The prices at which each row's best predicted `gain` keeps to the limits."""
-    scale = float(np.ptp(task.objective.reward(gain, task.costs), axis=1).mean()) or 1.0
-    arms, alpha, limits = task.arms.labels, settings.bps_alpha, task.limits
-    rule = ScoreRule(task.objective, alpha, scale, [0.0] * len(arms), arms=arms)
-    if limits.hold(rule.best(task.frame, gain, se)):
+def learn_prices(
+    problem: AllocationProblem, predicted: ArmPredictions, alpha: float | None
+) -> ScoreRule:
+    """Return the rule that gives each row its best arm, at prices that keep to the limits."""
+    arms = problem.offer.arms.labels
+    objective = problem.offer.objective
+    spread = np.ptp(objective.reward(predicted.estimate, problem.costs), axis=1)
+    rule = ScoreRule(
+        arms=arms,
+        objective=objective,
+        alpha=alpha,
+        scale=float(spread.mean()) or 1.0,
+        place_prices=[0.0] * len(arms),
+    )
+    limits = problem.limits
+    if limits.hold(rule.best_arms(problem.frame, predicted)):
         return rule
+
     rule = replace(rule, lottery=True)
-    prices = row_prices(task.weight[:, None] * rule.merit(task.frame, gain, se), limits)
-    places, cost_price = limits.in_units(prices)
-    return replace(rule, place_prices=places.tolist(), cost_price=cost_price)
+    reward = problem.weight[:, None] * rule.merit(problem.frame, predicted)
+    place_prices, cost_price = limits.in_callers_units(row_prices(reward, limits))
+    return replace(rule, place_prices=place_prices.tolist(), cost_price=cost_price)
+
+
+def _with_record(rule: Rule, problem: AllocationProblem, arm: Array) -> Rule:
+    """Add what the rule's allocation `arm` reaches and spends, and which rows it is for."""
+    remarks = list(rule.remarks)
+    without_evidence = np.count_nonzero(~problem.has_evidence)
+    if without_evidence:
+        remarks.append(
+            f"{without_evidence:,} rows were set aside in training or lack common support in some "
+            "arm, so they did not shape the rule."
+        )
+    shares = np.bincount(arm, problem.weight, minlength=len(rule.arms)) / problem.weight.sum()
+    spending = problem.weight @ problem.costs[np.arange(len(problem)), arm]
+    smallest_hashes = np.unique(row_hashes(problem))[:REMEMBERED_ROWS]
+    return replace(
+        rule,
+        reached=shares.tolist(),
+        spending=float(spending),
+        remarks=remarks,
+        learnt_on=smallest_hashes.tolist(),
+    )

@@ -1,0 +1,144 @@
+"""Shadow prices, at which a free choice of arms keeps to the limits.
+
+If each limit has a price λ ≥ 0, the best allocation π can be chosen with no regard to the limits.
+What it earns is the Lagrangian dual function,
+
+    g(λ) = max_π [reward(π) − λ' excess(π)],
+
+which is convex, and no less than the reward of any allocation within the limits. The shadow prices
+minimise it.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from scipy.optimize import linprog
+
+from mcf.data import Array
+from mcf.policy.limits import CANNOT_BE_MET, SLACK, Limits
+
+# These numbers are conventions. Tolerances are shares of the mean absolute reward.
+CEILING_FACTOR = 4  # the highest price, as a multiple of the most that any row would pay
+DUAL_TOLERANCE = 1e-10  # a plane that is no higher than this above the others ends the search
+MOST_DOUBLINGS = 80  # of a step, before no price is taken to be high enough
+ROW_ROUNDS = 1000  # cutting planes, when each row chooses for itself
+NUDGE = 1e-11  # the first rise in a price that is to tip indifferent rows
+NUDGE_GROWTH = 1.15  # later rises are larger, lest two limits pass the same rows to and fro
+MOST_NUDGES = 200
+NUDGE_HALVINGS = 20
+
+
+def minimise_dual(
+    reward: Array, limits: Limits, choose: Callable[[Array], Array], rounds: int
+) -> Array:
+    """Return the shadow prices, by Kelley's (1960) method of cutting planes.
+
+    `choose` takes charged rewards (rows, arms) and returns the best allocation that it can make.
+    Every allocation gives a plane, reward − λ' excess, that lies below g. The next prices to try
+    are those at which the highest of the planes so far is lowest.
+    """
+    scale = _reward_scale(reward)
+    ceiling = _highest_price(reward, limits) + scale
+    rows = np.arange(len(reward))
+    prices = np.zeros(len(limits))
+    totals = []
+    excesses = []
+    for _ in range(rounds):
+        arm = choose(limits.charged(reward, prices))
+        totals.append(reward[rows, arm].sum())
+        excesses.append(limits.excess(arm))
+
+        heights = (np.array(totals) - np.array(excesses) @ prices) / scale
+        if len(heights) > 1 and heights[-1] <= heights[:-1].max() + DUAL_TOLERANCE:
+            break
+        step = _step_to_lowest_point(
+            heights, np.array(excesses), least=-prices / scale, most=(ceiling - prices) / scale
+        )
+        if step is None:
+            break
+        prices = (prices + scale * step).clip(0)
+    return prices
+
+
+def row_prices(reward: Array, limits: Limits) -> Array:
+    """Return prices at which each row's own best arm keeps to the limits, at all but no loss.
+
+    At the shadow prices a few rows are indifferent between two arms, and may pick the one that
+    breaks a limit. So the most exceeded limit's price is nudged up, until all limits hold.
+    """
+
+    def best_arms(charged: Array) -> Array:
+        return charged.argmax(axis=1)
+
+    def exceeds(limit: int, charged_for_others: Array, price: float) -> bool:
+        arm = best_arms(charged_for_others - price * limits.use[limit])
+        return limits.excess(arm)[limit] > SLACK
+
+    prices = minimise_dual(reward, limits, best_arms, ROW_ROUNDS)
+    nudge = NUDGE * _reward_scale(reward)
+    for attempt in range(MOST_NUDGES):
+        excess = limits.excess(best_arms(limits.charged(reward, prices)))
+        if (excess <= SLACK).all():
+            return prices
+        worst = int(excess.argmax())
+        other_prices = prices.copy()
+        other_prices[worst] = 0
+        exceeds_worst = partial(exceeds, worst, limits.charged(reward, other_prices))
+        price = lowest_price(exceeds_worst, low=prices[worst], step=nudge, halvings=NUDGE_HALVINGS)
+        if np.isinf(price):
+            break
+        prices[worst] = price + nudge * NUDGE_GROWTH**attempt
+    raise ValueError(f"{CANNOT_BE_MET} by whole rows. Loosen one of them.")
+
+
+def lowest_price(exceeds: Callable[[float], bool], low: float, step: float, halvings: int) -> float:
+    """Return the lowest price above `low` at which a limit holds, or infinity if there is none.
+
+    The step doubles until the limit holds at `low + step`. Bisection then narrows that bracket.
+    """
+    for _ in range(MOST_DOUBLINGS):
+        if not exceeds(low + step):
+            break
+        low += step
+        step *= 2
+    else:
+        return np.inf
+    for _ in range(halvings):
+        step /= 2
+        if exceeds(low + step):
+            low += step
+    return low + step
+
+
+def _reward_scale(reward: Array) -> float:
+    return np.abs(reward).mean() or 1.0
+
+
+def _highest_price(reward: Array, limits: Limits) -> float:
+    """Return a bound on the prices, without which the first planes would have no lowest point."""
+    largest_gain = np.ptp(reward, axis=1).max()
+    use_by_row = limits.use.max(axis=2, initial=0)
+    smallest_use = np.min(use_by_row[use_by_row > 0], initial=1)
+    return CEILING_FACTOR * largest_gain / smallest_use
+
+
+def _step_to_lowest_point(
+    heights: Array, excesses: Array, least: Array, most: Array
+) -> Array | None:
+    """Return the step in the prices to where the highest plane is lowest; None if that fails.
+
+    The planes have these `heights` at the current prices, and slopes −`excesses` (planes, limits).
+    The linear programme in the step s and a level t is
+
+        minimise t,  where  heights − excesses s ≤ heights[-1] + t  and  least ≤ s ≤ most.
+
+    It is posed around the current point so that the solver's tolerance matters ever less.
+    """
+    level_only = np.append(np.zeros(len(least)), 1)
+    planes = np.column_stack([-excesses, -np.ones(len(heights))])
+    step_bounds = list(zip(least, most, strict=True))
+    solution = linprog(
+        level_only, A_ub=planes, b_ub=heights[-1] - heights, bounds=[*step_bounds, (None, None)]
+    )
+    return solution.x[:-1] if solution.success else None

@@ -1,0 +1,134 @@
+"""An allocation problem as arrays."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from mcf.data import Array
+from mcf.data.arms import Arms
+from mcf.data.columns import number_columns
+from mcf.effects import Population
+from mcf.policy.limits import Limits
+
+
+@dataclass(frozen=True, kw_only=True)
+class Objective:
+    """What makes one arm better than another for a row."""
+
+    costs: list[Any]  # by arm: a number, or the name of a column
+    deduct_costs: bool
+    maximize: bool
+
+    @property
+    def sign(self) -> int:
+        """The factor that turns an outcome into something to maximise."""
+        return 1 if self.maximize else -1
+
+    def row_costs(self, frame: pd.DataFrame) -> Array:
+        """Return what each arm costs for each row, (rows, arms)."""
+        costs = np.empty((len(frame), len(self.costs)))
+        for arm, cost in enumerate(self.costs):
+            if isinstance(cost, Real):
+                costs[:, arm] = cost
+            else:
+                costs[:, arm] = number_columns(frame, [cost], "cost")[:, 0]
+        return costs
+
+    def reward(self, outcomes: Array, costs: Array) -> Array:
+        """Return what is maximised: the signed outcomes, less the costs if these are deducted."""
+        signed = self.sign * outcomes
+        return signed - costs if self.deduct_costs else signed
+
+    def state(self) -> dict[str, Any]:
+        """Return the objective's entries in a rule's JSON."""
+        return {"costs": self.costs, "deduct_costs": self.deduct_costs, "maximize": self.maximize}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        """Read what `state` wrote."""
+        return cls(
+            costs=state["costs"], deduct_costs=state["deduct_costs"], maximize=state["maximize"]
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Offer:
+    """The arms on offer, what they are judged by, and how much of them may be given out."""
+
+    arms: Arms
+    objective: Objective
+    max_shares: list[float]  # by arm
+    budget: float  # for a row of weight 1; infinite if there is none
+
+
+@dataclass(frozen=True, kw_only=True)
+class AllocationProblem:
+    """Rows that each need an arm, with the evidence on what every arm would do for them.
+
+    Attributes:
+        frame: The rows that have weight, sorted by cluster if they come from a frame of scores,
+            and in the order of the model's scores otherwise. All arrays are in this order.
+        position: Where each row is in the caller's frame.
+        weight: The rows' weights, with mean 1 in a problem as it was read.
+        cluster: Each row's cluster, numbered from 0.
+        costs: What each arm costs, (rows, arms).
+        scores: An estimate of the outcome in each arm, (rows, arms).
+        has_evidence: Whether a row has scores and common support in every arm. The other rows
+            use up places and money, but their scores count for nothing.
+        observed_arm: The arm that each row received, if that is known.
+        observed_outcome: The outcome in that arm.
+        population: The model's rows, if the problem was read from its results. Only the modules
+            `reading` and `predictions` look inside it.
+    """
+
+    offer: Offer
+    frame: pd.DataFrame
+    position: Array
+    weight: Array
+    cluster: Array
+    costs: Array
+    scores: Array
+    has_evidence: Array
+    observed_arm: Array | None
+    observed_outcome: Array | None
+    outcome_name: Hashable
+    population: Population | None
+
+    def __len__(self) -> int:
+        return len(self.weight)
+
+    @property
+    def evidence_weight(self) -> Array:
+        """The weight of each row's scores, which is 0 for a row without evidence."""
+        return np.where(self.has_evidence, self.weight, 0.0)
+
+    @property
+    def reward(self) -> Array:
+        """What each arm adds to the weighted total, compared with the control, (rows, arms)."""
+        reward = self.offer.objective.reward(self.scores, self.costs)
+        return (reward - reward[:, :1]) * self.evidence_weight[:, None]
+
+    @property
+    def limits(self) -> Limits:
+        """The limits on shares and spending, for these rows."""
+        max_shares = np.array(self.offer.max_shares)
+        return Limits.of(self.weight, self.costs, max_shares, self.offer.budget)
+
+    def take(self, rows: Array) -> Self:
+        """Return the problem of some rows, whose budget is in proportion to their weight."""
+        return replace(
+            self,
+            frame=self.frame.iloc[rows],
+            position=self.position[rows],
+            weight=self.weight[rows],
+            cluster=self.cluster[rows],
+            costs=self.costs[rows],
+            scores=self.scores[rows],
+            has_evidence=self.has_evidence[rows],
+            observed_arm=None if self.observed_arm is None else self.observed_arm[rows],
+            observed_outcome=None if self.observed_outcome is None else self.observed_outcome[rows],
+        )
