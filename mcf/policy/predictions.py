@@ -14,8 +14,8 @@ from mcf.policy.problem import AllocationProblem
 from mcf.validation.refits import folded_refits
 
 
-class HasStudy(Protocol):
-    """A trained model."""
+class PredictingModel(Protocol):
+    """A trained model, whose predictions a rule by best score needs."""
 
     @property
     def study(self) -> Study: ...

@@ -25,7 +25,7 @@ from mcf.estimator import Study
 from mcf.plots import Axes
 from mcf.plots.policies import Outline, plot_shares, plot_tree
 from mcf.policy.nodes import Leaf, Node, node_from_state
-from mcf.policy.predictions import ArmPredictions, HasStudy, predict_effects
+from mcf.policy.predictions import ArmPredictions, PredictingModel, predict_effects
 from mcf.policy.problem import Objective
 from mcf.tables import number
 
@@ -85,7 +85,7 @@ class Rule(ABC):
         return json.dumps(self.state(), indent=1)
 
     @staticmethod
-    def from_json(text: str, model: HasStudy | None = None) -> Rule:
+    def from_json(text: str, model: PredictingModel | None = None) -> Rule:
         """Read a rule. One that goes by a model's predictions needs that `model` again."""
         try:
             state = json.loads(text)
