@@ -8,7 +8,10 @@ import numba
 import numpy as np
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Threads run kernels side by side, and a division by zero gives inf or nan, as in NumPy.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+# Helpers are inlined, and compile faster without an entry point for Python.
 _INTERNAL: dict[str, Any] = {"no_cpython_wrapper": True, "forceinline": True}
 
 
@@ -27,19 +30,21 @@ def kernel(function: Function) -> Function:
     """
     try:
         compiled = numba.njit(function, cache=True, **_OPTIONS)
-    except RuntimeError:
+    except RuntimeError:  # No folder is writable.
         compiled = numba.njit(function, **_OPTIONS)
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
-        return compiled(*map(_read_only, arguments))
+        views = [_read_only(argument) for argument in arguments]
+        return compiled(*views)
 
     return cast(Function, call)
 
 
 def _read_only(argument: Any) -> Any:
+    """Return contiguous, read-only views of arrays, also within plain tuples."""
     if type(argument) is tuple:
-        return tuple(map(_read_only, argument))
+        return tuple(_read_only(part) for part in argument)
     if not isinstance(argument, np.ndarray):
         return argument
     view = np.ascontiguousarray(argument).view()

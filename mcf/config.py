@@ -16,6 +16,10 @@ SupportRule = Literal["off", "min_max", "floor"]
 Backend = Literal["auto", "threads", "ray"]
 Names = tuple[Hashable, ...]
 
+FEWEST_FOLDS = 2  # One to fit on, and one to predict.
+FEWEST_TREES = 4  # Each half of the sample grows a tree with the guide and one without.
+FEWEST_UNITS_ASIDE = 3  # Rows, or clusters, of each arm in a share that is set aside.
+
 
 @dataclass(frozen=True, kw_only=True)
 class Keywords:
@@ -28,8 +32,10 @@ class Keywords:
 
     @classmethod
     def parse(cls, keywords: dict[str, Any]) -> Self:
+        """Build the settings from a caller's keywords. An unknown one is refused with a hint."""
+        known = [field.name for field in fields(cls)]
         for name in keywords:
-            require_among(name, [field.name for field in fields(cls)], "a keyword")
+            require_among(name, known, "a keyword")
         return cls(**keywords)
 
     def __post_init__(self) -> None:
@@ -45,11 +51,16 @@ class Keywords:
             check_count("gen_mp_parallel", self.gen_mp_parallel, 1)
 
     def changed(self) -> dict[str, Any]:
-        """The settings that differ from their defaults."""
-        values = {f: vars(self)[f.name] for f in fields(self) if vars(self)[f.name] != f.default}
-        return {f.name: list(value) if f.type == Names else value for f, value in values.items()}
+        """Return the settings that differ from their defaults, with names as lists."""
+        changed = {}
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if value != field.default:
+                changed[field.name] = list(value) if field.type == Names else value
+        return changed
 
     def _set(self, name: str, value: object) -> None:
+        """Put a setting into its standard form, although the record is frozen."""
         object.__setattr__(self, name, value)
 
 
@@ -57,6 +68,7 @@ class Keywords:
 class Config(Keywords):
     """The keywords of `ModifiedCausalForest`, which docs/keywords.md explains."""
 
+    # The columns and their roles
     var_y_name: Names = ()
     var_d_name: Hashable = None
     var_x_name_ord: Names = ()
@@ -67,6 +79,7 @@ class Config(Keywords):
     var_propensity_name: Names = ()
     var_iv_name: Hashable = None
 
+    # Local centering
     lc_yes: bool = True
     lc_cs_cv: bool = True
     lc_cs_cv_k: int = 5
@@ -74,38 +87,51 @@ class Config(Keywords):
     lc_estimator: Any = None
     lc_propensity_estimator: Any = None
 
+    # Common support
     cs_type: SupportRule = "floor"
     cs_min_p: float | None = None
 
+    # Feature selection
     fs_yes: bool = False
     fs_share: float = 0.25
 
+    # The causal forest
     cf_boot: int = 1000
     cf_mce_vart: SplitRule = "mse_mce"
     cf_p_diff_penalty: float = 1.0
     cf_guide: bool = True
 
+    # General
     gen_control: Hashable = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         for name in ("var_d_name", "var_w_name", "var_cluster_name", "var_iv_name"):
-            columns = as_names(getattr(self, name))
-            if len(columns) > 1:
-                raise ValueError(f"{name} takes one column, not {len(columns)}.")
-            self._set(name, columns[0] if columns else None)
-        for name, rules in (("cf_mce_vart", SplitRule), ("cs_type", SupportRule)):
-            value, choices = getattr(self, name), get_args(rules)
-            if isinstance(value, Integral) and 0 <= int(value) < len(choices):
-                self._set(name, choices[int(value)])
-            check_choice(name, getattr(self, name), choices)
+            self._read_single_column(name)
+        self._read_rule("cf_mce_vart", get_args(SplitRule))
+        self._read_rule("cs_type", get_args(SupportRule))
         self._check_numbers()
         self._check_learners()
         self._check_roles()
 
+    def _read_single_column(self, name: str) -> None:
+        """Accept one column's name, also as a list of one."""
+        columns = as_names(getattr(self, name))
+        if len(columns) > 1:
+            raise ValueError(f"{name} takes one column, not {len(columns)}.")
+        self._set(name, columns[0] if columns else None)
+
+    def _read_rule(self, name: str, rules: tuple[str, ...]) -> None:
+        """Accept a rule by its name, or by its position among `rules`."""
+        rule = getattr(self, name)
+        if isinstance(rule, Integral) and 0 <= int(rule) < len(rules):
+            rule = rules[int(rule)]
+        check_choice(name, rule, rules)
+        self._set(name, rule)
+
     def _check_numbers(self) -> None:
-        check_count("lc_cs_cv_k", self.lc_cs_cv_k, 2)
-        check_count("cf_boot", self.cf_boot, 4)
+        check_count("lc_cs_cv_k", self.lc_cs_cv_k, FEWEST_FOLDS)
+        check_count("cf_boot", self.cf_boot, FEWEST_TREES)
         check_share("lc_cs_share", self.lc_cs_share)
         check_share("fs_share", self.fs_share)
         check_amount("cf_p_diff_penalty", self.cf_p_diff_penalty)
@@ -115,16 +141,20 @@ class Config(Keywords):
                 raise ValueError("cs_min_p is the floor of cs_type='floor'; drop one of the two.")
 
     def _check_learners(self) -> None:
+        """A caller's learner must be an instance, with the method that we will call."""
         needs = {"lc_estimator": "predict", "lc_propensity_estimator": "predict_proba"}
         for name, method in needs.items():
             learner = getattr(self, name)
-            if learner is not None and (isinstance(learner, type) or not hasattr(learner, method)):
+            if learner is None:
+                continue
+            if isinstance(learner, type) or not hasattr(learner, method):
                 wanted = f"an instance of a scikit-learn estimator with a {method} method"
                 raise ValueError(f"{name} must be {wanted}, not {learner!r}.")
         if self.var_propensity_name and self.lc_propensity_estimator is not None:
             raise ValueError("Pass var_propensity_name or lc_propensity_estimator, not both.")
 
     def _check_roles(self) -> None:
+        """Each required role needs a column, and no column may have two roles that conflict."""
         if not self.var_y_name or self.var_d_name is None:
             raise ValueError("Name the outcome in var_y_name and the treatment in var_d_name.")
         if not self.features:
@@ -145,9 +175,15 @@ class Config(Keywords):
     @property
     def least_units(self) -> int:
         """The rows, or clusters, that each arm needs for every fold and share to get one."""
-        shares = [self.fs_share] * self.fs_yes + [self.lc_cs_share] * (not self.lc_cs_cv)
-        left = math.prod(1 - share for share in shares)
-        return math.ceil(max([self.lc_cs_cv_k / left, *(3 / share for share in shares)]))
+        shares_aside = []
+        if self.fs_yes:
+            shares_aside.append(self.fs_share)
+        if not self.lc_cs_cv:
+            shares_aside.append(self.lc_cs_share)
+        share_left = math.prod(1 - share for share in shares_aside)
+        for_folds = self.lc_cs_cv_k / share_left
+        for_shares = max((FEWEST_UNITS_ASIDE / share for share in shares_aside), default=0)
+        return math.ceil(max(for_folds, for_shares))
 
     @property
     def features(self) -> Names:
@@ -156,10 +192,12 @@ class Config(Keywords):
 
     @property
     def has_learners(self) -> bool:
+        """Whether the caller brought a learner for the outcome or the propensities."""
         return self.lc_estimator is not None or self.lc_propensity_estimator is not None
 
     @property
     def confounders(self) -> Names:
+        """The columns that the centering adjusts for."""
         return self.features + self.var_x_name_adjust
 
     @property
@@ -171,7 +209,7 @@ class Config(Keywords):
 
 
 def as_names(value: Any) -> Names:
-    """One name or many, as a tuple."""
+    """Return one name or many as a tuple. A set is sorted, as its order differs between runs."""
     if value is None:
         return ()
     if isinstance(value, set | frozenset):

@@ -16,6 +16,7 @@ class Configurable:
     _settings_class: ClassVar[type[Keywords]]
 
     def __init_subclass__(cls) -> None:
+        """Make `help` and notebooks show the keywords, not `**keywords`."""
         cls.__signature__ = inspect.signature(cls._settings_class)  # type: ignore[attr-defined]
 
     def __init__(self, **keywords: Any) -> None:
@@ -23,7 +24,7 @@ class Configurable:
         self._keywords = keywords
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """Every keyword with its value."""
+        """Return every keyword with its value."""
         defaults = {field.name: field.default for field in fields(self._settings_class)}
         return defaults | self._keywords
 
@@ -33,24 +34,33 @@ class Configurable:
         return self
 
     def changed_keywords(self) -> dict[str, Any]:
-        """The keywords that differ from their defaults."""
+        """Return the keywords that differ from their defaults."""
         return self._settings.changed()
 
     def __repr__(self) -> str:
-        shown = ", ".join(f"{name}={value!r}" for name, value in self.changed_keywords().items())
+        changed = self.changed_keywords()
+        shown = ", ".join(f"{name}={value!r}" for name, value in changed.items())
         return f"{type(self).__name__}({shown})"
 
 
 def spells_out(keywords: type) -> Callable[[Class], Class]:
-    """In `help` and in notebooks, a class's methods then show what their `**which` takes."""
-    names = keywords.__annotations__
-    added = [inspect.Parameter(x, inspect.Parameter.KEYWORD_ONLY, default=None) for x in names]
+    """Decorate a class so that `help` and notebooks show what its methods' `**which` takes.
+
+    The annotations of `keywords` give the names.
+    """
+    spelt_out = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None)
+        for name in keywords.__annotations__
+    ]
 
     def decorate(cls: Class) -> Class:
-        for method in filter(inspect.isfunction, vars(cls).values()):
-            *own, last = (signature := inspect.signature(method)).parameters.values()
-            if last.name == "which":
-                vars(method)["__signature__"] = signature.replace(parameters=own + added)
+        for _, method in inspect.getmembers(cls, inspect.isfunction):
+            signature = inspect.signature(method)
+            if "which" in signature.parameters:
+                own = [each for each in signature.parameters.values() if each.name != "which"]
+                method.__signature__ = signature.replace(  # type: ignore[attr-defined]
+                    parameters=own + spelt_out
+                )
         return cls
 
     return decorate

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from mcf import OptimalPolicy
-from mcf.parallel import Pool, checkpoint, pool, scikit_learn
+from mcf.parallel import Pool, checkpoint, pool, scikit_learn, turns
 from tests.helpers import quick, simple, trained
 
 
@@ -17,13 +17,13 @@ def numbers(**keywords):
     model = trained(simple(600), var_x_name_unord="g", cf_boot=80, **keywords)
     new = model.predict(simple(5000, seed=1))
     policy = OptimalPolicy(var_x_name_ord=["x1", "x2"], pt_depth=3, **keywords)
-    found = [
+    tables = [
         model.predict().iate(),
         new.iate(),
         new.ate().to_frame(),
         model.validator.sequential(3).by_fold,
     ]
-    return "".join(table.to_csv() for table in found) + policy.solve(model.predict()).to_json()
+    return "".join(table.to_csv() for table in tables) + policy.solve(model.predict()).to_json()
 
 
 def test_any_number_of_threads_gives_the_same_numbers():
@@ -106,7 +106,7 @@ def test_threads_take_turns_within_the_limit_on_workers():
 def test_a_learner_that_reaches_a_checkpoint_keeps_its_turn():
     def task(item):
         with scikit_learn():
-            time.sleep(1.2 * pool.TURN_SECONDS)
+            time.sleep(1.2 * turns.TURN_SECONDS)
             checkpoint()
         return item
 

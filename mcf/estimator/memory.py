@@ -1,4 +1,7 @@
-"""Refuses a job that cannot fit in memory, before the heavy work."""
+"""Refuses a job that cannot fit in memory, before the heavy work.
+
+The estimates are rough: they count the large arrays, with sizes rounded to match measured peaks.
+"""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -6,7 +9,6 @@ from pathlib import Path
 
 import pandas as pd
 import psutil
-from joblib import cpu_count
 
 from mcf.config import Config
 from mcf.data.arms import MAX_ARMS
@@ -14,51 +16,106 @@ from mcf.data.columns import require_columns
 from mcf.data.features import refuse_ids
 from mcf.data.schema import orderedness
 from mcf.estimator.forests import MANY_ROWS
+from mcf.parallel import most_at_once
 
 MAX_FEATURES = 5000
-CGROUPS, OWN_CGROUP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
-SMALL = 1e7  # bytes that are not worth a look at the machine
-RESERVED = 2e8  # address space that threads claim and never fill
+GIGABYTE = 1e9
+SMALL_JOB = 1e7  # Bytes that are not worth a look at the machine.
+RESERVED = 2e8  # Address space that threads claim and never fill.
+
+# Bytes for each row that stay throughout training.
+KEPT_PER_FEATURE = 14
+KEPT_PER_ARM = 150
+KEPT_PER_OUTCOME_AND_ARM = 40
+KEPT_PER_DUMMY = 40  # A caller's learner gets dense columns, and copies them.
+
+# Bytes that a task needs while it runs.
+SCRATCH_PER_ROW_AND_FEATURE = 7
+SCRATCH_PER_ROW_AND_ARM = 100
+SCRATCH_PER_PAIR_OF_FEATURES = 12
+SCRATCH_PER_TASK = 1e7
+
+# A tree has about NODE_FACTOR × rows^(1/4) / √arms nodes, each of so many bytes.
+NODE_FACTOR = 60
+NODE_SPLIT = 20
+NODE_PER_ARM = 30
+NODE_PER_PAIR_OF_ARMS = 2
+
+CGROUPS = Path("/sys/fs/cgroup")
+OWN_CGROUP = Path("/proc/self/cgroup")
 
 
 def check_size(frame: pd.DataFrame, config: Config) -> None:
-    if (features := len(config.confounders)) > MAX_FEATURES:
-        limit = f"the limit is {MAX_FEATURES:,}. Name fewer in var_x_name_ord and var_x_name_unord"
-        raise ValueError(f"There are {features:,} features, and {limit}.")
+    """Refuse to train on more features than we can handle, or with more memory than there is."""
+    features = len(config.confounders)
+    if features > MAX_FEATURES:
+        raise ValueError(
+            f"There are {features:,} features, and the limit is {MAX_FEATURES:,}. "
+            "Name fewer in var_x_name_ord and var_x_name_unord."
+        )
+
+    # These mistakes would inflate the estimate, and have better messages of their own.
     require_columns(frame, config.columns)
-    unordered = [x for x in config.confounders if not orderedness(frame[x], config)]
+    unordered = [name for name in config.confounders if not orderedness(frame[name], config)]
     refuse_ids(frame, unordered)
     arms = frame[config.var_d_name].nunique()
-    needed = bytes_needed(len(frame), arms if arms <= MAX_ARMS else 2, config)
-    if config.has_learners:  # they get a dummy for each level
-        needed += 40 * len(frame) * (features + frame[unordered].nunique().sum())
+    if arms > MAX_ARMS:
+        arms = 2  # Reading the arms will refuse this treatment.
+
+    rows = len(frame)
+    needed = bytes_needed(rows, arms, config)
+    if config.has_learners:
+        levels = frame[unordered].nunique().sum()
+        needed += KEPT_PER_DUMMY * rows * (features + levels)
     remedy = "Lower gen_mp_parallel or cf_boot, or name fewer outcomes (var_y_name) or features."
-    require_memory(needed, f"Training on {len(frame):,} rows", remedy)
+    require_memory(needed, f"Training on {rows:,} rows", remedy)
 
 
 def require_memory(needed: float, job: str, remedy: str) -> None:
-    if needed > SMALL and needed > (available := bytes_available()):
-        amounts = f"{needed / 1e9:.2f} GB of memory, but {available / 1e9:.2f} GB is available"
-        raise ValueError(f"{job} needs about {amounts}. {remedy}")
+    """Refuse `job` if it needs more bytes than are available."""
+    if needed <= SMALL_JOB:
+        return
+    available = bytes_available()
+    if needed > available:
+        raise ValueError(
+            f"{job} needs about {needed / GIGABYTE:.2f} GB of memory, "
+            f"but {available / GIGABYTE:.2f} GB is available. {remedy}"
+        )
 
 
 def bytes_needed(rows: int, arms: int, config: Config) -> float:
-    """Peak memory beyond the caller's frame: kept arrays, each thread's scratch, and the trees."""
-    features, outcomes = len(config.confounders), len(config.var_y_name)
-    threads = min(2 * (config.gen_mp_parallel or cpu_count()) - 1, 10 if rows < MANY_ROWS else 32)
-    kept = rows * (14 * features + 150 * arms + 40 * outcomes * arms)
-    scratch = rows * (7 * features + 100 * arms) + 12 * features**2 + 1e7
-    nodes = 60 * rows**0.25 / arms**0.5
-    trees = outcomes * config.cf_boot * nodes * (20 + 30 * arms + 2 * arms**2)
-    return kept + threads * scratch + trees
+    """Estimate training's peak beyond the caller's frame: kept arrays, scratch and trees."""
+    features = len(config.confounders)
+    outcomes = len(config.var_y_name)
+
+    kept_per_row = (
+        KEPT_PER_FEATURE * features
+        + KEPT_PER_ARM * arms
+        + KEPT_PER_OUTCOME_AND_ARM * outcomes * arms
+    )
+
+    tree_tasks = 10 if rows < MANY_ROWS else 32
+    tasks_at_once = min(most_at_once(config.gen_mp_parallel), outcomes * tree_tasks)
+    scratch_per_row = SCRATCH_PER_ROW_AND_FEATURE * features + SCRATCH_PER_ROW_AND_ARM * arms
+    scratch = rows * scratch_per_row + SCRATCH_PER_PAIR_OF_FEATURES * features**2 + SCRATCH_PER_TASK
+
+    nodes_per_tree = NODE_FACTOR * rows**0.25 / arms**0.5
+    bytes_per_node = NODE_SPLIT + NODE_PER_ARM * arms + NODE_PER_PAIR_OF_ARMS * arms**2
+    trees = outcomes * config.cf_boot * nodes_per_tree * bytes_per_node
+
+    return rows * kept_per_row + tasks_at_once * scratch + trees
 
 
 def bytes_available() -> float:
-    """What is free on the machine, within any limit on this container, job or process."""
-    process, room = psutil.Process(), [psutil.virtual_memory().available]
-    room += [limit - process.memory_info().rss for limit in _cgroup_limits()]
-    if hasattr(process, "rlimit") and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
-        room.append(cap - process.memory_info().vms - RESERVED)
+    """Return what is free on the machine, within any limit on this container, job or process."""
+    process = psutil.Process()
+    used = process.memory_info()
+    room = [psutil.virtual_memory().available]
+    room += [limit - used.rss for limit in _cgroup_limits()]
+    if hasattr(process, "rlimit"):
+        address_limit, _ = process.rlimit(psutil.RLIMIT_AS)
+        if address_limit > 0:
+            room.append(address_limit - used.vms - RESERVED)
     return max(min(room), 0)
 
 

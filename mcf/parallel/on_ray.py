@@ -1,9 +1,6 @@
 """The parallel map's backend on Ray. Importing this module does not import Ray."""
 
 import functools
-import logging
-import os
-import sys
 from collections.abc import Generator
 from concurrent.futures import CancelledError
 from contextlib import suppress
@@ -12,90 +9,73 @@ from itertools import islice
 from typing import Any
 from uuid import uuid4
 
-from joblib import cpu_count
+from mcf.parallel.pool import Pool, Task, single_blas_thread
+from mcf.parallel.ray_session import connected_ray
+from mcf.parallel.turns import Cores
 
-from mcf.parallel.pool import Cores, Pool, Task, single_blas_thread
-
-# A Ray that we start stays on this machine, and reports to no one.
-PRIVATE = {
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
+TASK_OPTIONS = {
+    "num_cpus": 1,
+    # By default Ray queues short tasks on the node that holds the data, and leaves others idle.
+    "scheduling_strategy": "SPREAD",
+    "max_retries": 5,
+    # On a dying node, a task may fail with a broken pipe.
+    "retry_exceptions": [OSError],
 }
-QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
-_flags = functools.partial(import_module, "ray.experimental.internal_kv")
-_our_nodes: set[str] = set()
 
 
 class RayPool(Pool):
-    """Uses the caller's session if there is one, and never shuts it down or changes it."""
+    """Maps tasks over items on Ray. It never shuts the caller's session down, or changes it."""
 
     def __init__(self, workers: int | None, progress: bool) -> None:
         super().__init__(workers, progress)
-        self._stored: dict[int, tuple[Any, Any]] = {}  # holds each object, so its id stays its own
+        # By id, each shared object and its reference. Holding the object keeps its id its own.
+        self._stored: dict[int, tuple[Any, Any]] = {}
 
     def _run(self, task: Task, items: list, shared: tuple) -> Generator:
-        ray, key = _session(), f"mcf-{uuid4()}"
-        running: dict[Any, int] = {}
+        ray = connected_ray()
         # Tasks end at a checkpoint once this key is gone: `ray.cancel` can crash the driver.
+        key = f"mcf-{uuid4()}"
         _flags()._internal_kv_put(key, b"running")
         try:
-            # What one map shares with the next, such as the sample, is stored only once.
-            self._stored = {id(v): self._stored.get(id(v)) or (v, ray.put(v)) for v in shared}
-            references = [self._stored[id(value)][1] for value in shared]
-            waiting, finished = enumerate(items), {}
+            references = self._store(ray, shared)
+            limit = self.worker_limit or len(items)
+            waiting = enumerate(items)
+            running: dict[Any, int] = {}
+            finished: dict[int, Any] = {}
             for position in range(len(items)):
                 while position not in finished:
-                    for k, item in islice(waiting, (self.most or len(items)) - len(running)):
-                        running[_remote_call().remote(key, task, item, *references)] = k
-                    (done,), _ = ray.wait(list(running))
-                    finished[running.pop(done)] = ray.get(done)
+                    for index, item in islice(waiting, limit - len(running)):
+                        running[_remote_call().remote(key, task, item, *references)] = index
+                    ready, _ = ray.wait(list(running))
+                    for reference in ready:
+                        finished[running.pop(reference)] = ray.get(reference)
                 yield finished.pop(position)
         finally:
             _flags()._internal_kv_del(key)
 
+    def _store(self, ray: Any, shared: tuple) -> list:
+        """Put the shared objects into Ray's store, and return their references.
 
-def ray_is_offered() -> bool:
-    is_open = "ray" in sys.modules and sys.modules["ray"].is_initialized()
-    return is_open or bool(os.environ.get("RAY_ADDRESS"))
+        What one map shares with the next, such as the sample, is stored only once.
+        """
+        stored = {}
+        for value in shared:
+            stored[id(value)] = self._stored.get(id(value)) or (value, ray.put(value))
+        self._stored = stored
+        return [stored[id(value)][1] for value in shared]
 
 
-def stop_our_ray() -> None:
-    ray: Any = sys.modules.get("ray")
-    if _our_nodes and ray.is_initialized() and ray.nodes()[0]["NodeID"] in _our_nodes:
-        ray.shutdown()
+def _flags() -> Any:
+    return import_module("ray.experimental.internal_kv")
 
 
 def _call(key: str, task: Task, *arguments: Any) -> Any:
+    """Run one task in a worker, for as long as its map's key exists."""
+    cores = Cores(1, is_over=lambda: not _flags()._internal_kv_exists(key))
     with single_blas_thread(), suppress(CancelledError):
-        return Cores(1, lambda: not _flags()._internal_kv_exists(key)).run(task, *arguments)
+        return cores.run(task, *arguments)
 
 
 @functools.cache
 def _remote_call() -> Any:
-    # By default Ray queues short tasks on the node that holds the data, and leaves others idle.
-    # On a dying node, a task may fail with a broken pipe.
-    options = {"scheduling_strategy": "SPREAD", "max_retries": 5, "retry_exceptions": [OSError]}
-    return _session().remote(num_cpus=1, **options)(_call)
-
-
-def _session() -> Any:
-    """Ray, connected: to the open session, to `RAY_ADDRESS`, or to a local one that we start."""
-    if ray_is_offered():
-        ray = import_module("ray")
-        if not ray.is_initialized():
-            ray.init(**QUIET)
-        return ray
-    before = {name: os.environ[name] for name in PRIVATE if name in os.environ}
-    os.environ.update(PRIVATE)
-    try:
-        ray = import_module("ray")
-        # Ray reads this once, on import, which may have come before our settings.
-        ray._private.ray_constants.ENABLE_RAY_CLUSTER = False
-        ray.init("local", num_cpus=cpu_count(), include_dashboard=False, **QUIET)
-    finally:
-        for name in PRIVATE:
-            del os.environ[name]
-        os.environ.update(before)
-    _our_nodes.add(ray.get_runtime_context().get_node_id())
-    return ray
+    return connected_ray().remote(**TASK_OPTIONS)(_call)

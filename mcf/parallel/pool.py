@@ -3,39 +3,45 @@
 import functools
 import math
 import threading
-import time
-from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, closing, contextmanager
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager, closing
 from typing import Any, TypeVar
 
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
+from mcf.parallel.turns import Cores
+
 Result = TypeVar("Result")
 Task = Callable[..., Result]
-QUIET_SECONDS = 3  # shorter work shows no progress bar
-TURN_SECONDS = 0.1
-PATIENCE_SECONDS = 1  # after Ctrl-C or an error; a caller's learner cannot be stopped in mid-fit
 
-_worker = threading.local()
-_scikit_learn = threading.Lock()
-_controller = functools.cache(ThreadpoolController)  # finding the libraries takes milliseconds
+QUIET_SECONDS = 3  # Shorter work shows no progress bar.
+PATIENCE_SECONDS = 1  # How long an ended map waits for its tasks: a caller's learner cannot stop.
+MANY_WAVES = 4  # With so many tasks for each core, a few idle cores at the end matter little.
+
+LARGEST_BLOCK = 4096  # Rows whose work stays in the processor's cache.
+SMALLEST_BLOCK = 512  # Fewer rows are not worth a task.
+BLOCKS_IN_A_SET = 4  # Blocks come in sets, which two or four cores share evenly.
 
 
 class Pool:
-    """Maps on threads. The default, one worker, serves work that is itself a task."""
+    """Maps tasks over items on threads.
+
+    `workers=None` means every core. The default, one worker, serves work that is itself a task.
+    """
 
     def __init__(self, workers: int | None = 1, progress: bool = False) -> None:
-        self.most, self.progress = workers, progress
+        self.worker_limit = workers
+        self.progress = progress
 
     @functools.cached_property
     def workers(self) -> int:
-        return self.most or cpu_count()
+        return self.worker_limit or cpu_count()
 
     def map(self, task: Task[Result], items: Iterable, *shared: Any, label: str) -> list[Result]:
-        """`task(item, *shared)` for each item, in order.
+        """Return `task(item, *shared)` for each item, in order. `label` names the progress bar.
 
         Tasks are pure, module-level functions, and how work is cut into items never depends on
         the pool. So every backend and worker count gives the same numbers.
@@ -46,76 +52,68 @@ class Pool:
         with closing(self._run(task, items, shared)) as results:
             if not self.progress:
                 return list(results)
-            return list(tqdm(results, label, len(items), leave=False, delay=QUIET_SECONDS))
+            bar = tqdm(results, desc=label, total=len(items), leave=False, delay=QUIET_SECONDS)
+            return list(bar)
 
     def _run(self, task: Task, items: list, shared: tuple) -> Generator:
+        """Yield the results in order. Closing the generator ends the tasks that are left."""
         if self.workers == 1:
-            yield from (task(item, *shared) for item in items)
+            for item in items:
+                yield task(item, *shared)
             return
+
         over = threading.Event()
-        cores = Cores(self.workers, over.is_set)
+        cores = Cores(self.workers, is_over=over.is_set)
         executor = ThreadPoolExecutor(_at_once(len(items), self.workers))
         futures = []
         try:
-            futures += [executor.submit(cores.run, task, item, *shared) for item in items]
-            yield from (future.result() for future in futures)
+            for item in items:
+                futures.append(executor.submit(cores.run, task, item, *shared))
+            for future in futures:
+                yield future.result()
         finally:
             over.set()
             executor.shutdown(wait=False, cancel_futures=True)
-            wait([future for future in futures if future.running()], PATIENCE_SECONDS)
+            running = [future for future in futures if future.running()]
+            wait(running, timeout=PATIENCE_SECONDS)
 
 
 def _at_once(tasks: int, workers: int) -> int:
-    """Five tasks on two cores would leave one idle at the end; three at a time do not."""
+    """Return how many tasks are under way together, taking turns at the cores.
+
+    Five tasks on two cores run as 2 + 2 + 1, which leaves a core idle at the end. As 3 + 2 they
+    keep both cores busy throughout.
+    """
     waves = max(tasks // workers, 1)
-    return -(-tasks // waves) if waves < 4 else workers
+    if waves >= MANY_WAVES:
+        return workers
+    return math.ceil(tasks / waves)
 
 
-class Cores:
-    """Threads take turns at so many cores, and hand them on at checkpoints."""
+def most_at_once(workers: int | None) -> int:
+    """Return the most tasks that any map has under way together, each with its scratch memory.
 
-    def __init__(self, count: int, is_over: Callable[[], bool]) -> None:
-        self.free, self.queue, self.is_over = threading.Semaphore(count), threading.Lock(), is_over
-
-    def run(self, task: Task[Result], *arguments: Any) -> Result:
-        try:
-            self.take()
-            return task(*arguments)
-        finally:
-            vars(_worker).clear()
-            self.free.release()
-
-    def take(self) -> None:
-        with self.queue:  # or the thread that has just let go would win again
-            self.free.acquire()
-        _worker.cores, _worker.since = self, time.monotonic()
-        if self.is_over():
-            raise CancelledError
-
-
-def checkpoint() -> None:
-    """Long tasks call this often: Ctrl-C reaches only the main thread, and others need a turn."""
-    if hasattr(_worker, "cores") and time.monotonic() > _worker.since + TURN_SECONDS:
-        _worker.cores.free.release()
-        _worker.cores.take()
-
-
-@contextmanager
-def scikit_learn() -> Iterator[None]:
-    """It swaps the process's warning filters as it works; two threads at once would lose them."""
-    if cores := getattr(_worker, "cores", None):
-        cores.free.release()  # another task can use it while we wait
-    with _scikit_learn:
-        if cores:
-            cores.take()
-        yield
+    The worst case is one task short of two full waves.
+    """
+    cores = Pool(workers).workers
+    return _at_once(2 * cores - 1, cores)
 
 
 def single_blas_thread() -> AbstractContextManager:
-    """BLAS threads would fight the pool, and round differently from one machine to the next."""
-    return _controller().limit(limits=1, user_api="blas")
+    """Keep BLAS to one thread: more would fight the pool, and round differently on each machine."""
+    return _native_libraries().limit(limits=1, user_api="blas")
+
+
+@functools.cache  # Finding the libraries takes milliseconds.
+def _native_libraries() -> ThreadpoolController:
+    return ThreadpoolController()
 
 
 def block_size(rows: int) -> int:
-    """Rows for one task: few enough to stay in the cache, and an even number of tasks."""
-    return max(math.ceil(rows / (4 * math.ceil(rows / 16_384))), 512)
+    """Return the rows for one task, when work on `rows` rows is cut into equal blocks.
+
+    For example, 20,000 rows need two sets of four blocks, with 2,500 rows each.
+    """
+    sets = math.ceil(rows / (BLOCKS_IN_A_SET * LARGEST_BLOCK))
+    blocks = BLOCKS_IN_A_SET * sets
+    return max(math.ceil(rows / blocks), SMALLEST_BLOCK)
