@@ -4,25 +4,39 @@ from mcf.data.example import example_data
 from mcf.model import ModifiedCausalForest
 from mcf.policy import OptimalPolicy
 
-if __name__ == "__main__":
+
+def main() -> None:
+    """Print what two programmes did, for whom, and who should get which."""
     data = example_data()
     model = ModifiedCausalForest(
         var_y_name="earnings",
         var_d_name="programme",
         var_x_name_ord=["age", "past_earnings", "months_unemployed", "education", "female"],
         var_x_name_unord=["region"],
-    ).train(data)
-    results = model.predict()
-    costs = {"course": 800, "subsidy": 1000}
-    policy = OptimalPolicy(var_x_name_ord=["age", "months_unemployed"], other_costs_of_treat=costs)
-    truth = data.filter(like="true_effect").mean().round()
-    print(
+    )
+    results = model.train(data).predict()
+
+    true_course = data["true_effect_course"].mean()
+    true_subsidy = data["true_effect_subsidy"].mean()
+    average_effects = [
         results,
-        f"The true averages are {truth.iloc[0]:,.0f} and {truth.iloc[1]:,.0f}.",
+        f"The true averages are {true_course:,.0f} and {true_subsidy:,.0f}.",
+    ]
+
+    heterogeneity = [
         results.gate("age", bins=4, treatment="course"),
         f"Individual effects of the course\n{results.iate('course').head().round()}",
         model.validator.summary(),
-        f"Who should get what?\n{policy.solve(results)}",
-        policy.evaluate(results),
-        sep="\n\n",
+    ]
+
+    policy = OptimalPolicy(
+        var_x_name_ord=["age", "months_unemployed"],
+        other_costs_of_treat={"course": 800, "subsidy": 1000},
     )
+    allocation = [f"Who should get what?\n{policy.solve(results)}", policy.evaluate(results)]
+
+    print(*average_effects, *heterogeneity, *allocation, sep="\n\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -7,30 +7,47 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+SIGNIFICANT_DIGITS = 4
+SMALLEST_PLAIN = 1e-4  # Numbers from this size up to the next are written without an exponent.
+LARGEST_PLAIN = 1e12
+SMALLEST_P_VALUE = 0.001  # Smaller p-values are shown only as below this.
+MAX_TEXT_ROWS = 80  # A longer table shows only its head and tail as text.
+
 
 def number(value: float) -> str:
-    """About four significant digits, with separators rather than exponents for everyday sizes."""
-    if not np.isfinite(value) or value == 0 or not 1e-4 <= abs(value) < 1e12:
+    """Write a number with about four significant digits, such as 0.01235, 12.35 or 123,457."""
+    is_everyday_size = SMALLEST_PLAIN <= abs(value) < LARGEST_PLAIN  # NaN is not.
+    if not is_everyday_size:
         return f"{value:.3g}"
-    return f"{value:,.{max(0, 3 - int(np.floor(np.log10(abs(value)))))}f}"
+    exponent = int(np.floor(np.log10(abs(value))))
+    decimals = max(0, SIGNIFICANT_DIGITS - 1 - exponent)
+    return f"{value:,.{decimals}f}"
 
 
 def p_text(p_value: float) -> str:
-    return "<0.001" if p_value < 0.001 else f"{p_value:.3f}"
-
-
-def _formats(frame: pd.DataFrame) -> dict[str, Any]:
-    formatters = {"p_value": p_text} if "p_value" in frame else None
-    return {"index": False, "float_format": number, "formatters": formatters, "na_rep": "-"}
+    """Write a p-value with three decimals."""
+    if p_value < SMALLEST_P_VALUE:
+        return f"<{SMALLEST_P_VALUE}"
+    return f"{p_value:.3f}"
 
 
 def as_text(frame: pd.DataFrame) -> str:
-    return frame.to_string(max_rows=80, **_formats(frame))
+    """Return the frame as plain text, without its index."""
+    return frame.to_string(max_rows=MAX_TEXT_ROWS, **_display_options(frame))
 
 
 def as_html(frame: pd.DataFrame) -> str:
-    """Everything in the table is escaped."""
-    return frame.to_html(border=0, **_formats(frame))
+    """Return the frame as an HTML table, without its index. Everything in it is escaped."""
+    return frame.to_html(border=0, **_display_options(frame))
+
+
+def _display_options(frame: pd.DataFrame) -> dict[str, Any]:
+    return {
+        "index": False,
+        "float_format": number,
+        "formatters": {"p_value": p_text} if "p_value" in frame else None,
+        "na_rep": "-",
+    }
 
 
 class Table(ABC):
@@ -39,15 +56,20 @@ class Table(ABC):
     title: str
 
     @abstractmethod
-    def to_frame(self) -> pd.DataFrame: ...
+    def to_frame(self) -> pd.DataFrame:
+        """Return the result as a tidy frame."""
 
     @property
     def conclusion(self) -> str:
+        """The remark that is shown below the table, if any."""
         return ""
 
     def __repr__(self) -> str:
-        return "\n".join(filter(None, [self.title, as_text(self.to_frame()), self.conclusion]))
+        parts = [self.title, as_text(self.to_frame()), self.conclusion]
+        return "\n".join(part for part in parts if part)
 
     def _repr_html_(self) -> str:
-        title, conclusion = html.escape(self.title), html.escape(self.conclusion)
-        return f"<p><strong>{title}</strong></p>{as_html(self.to_frame())}<p>{conclusion}</p>"
+        title = html.escape(self.title)
+        table = as_html(self.to_frame())
+        conclusion = html.escape(self.conclusion)
+        return f"<p><strong>{title}</strong></p>{table}<p>{conclusion}</p>"

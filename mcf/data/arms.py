@@ -1,4 +1,4 @@
-"""The arms under the caller's labels."""
+"""The arms of a study: the caller knows them by label, and the estimator by number."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -11,57 +11,94 @@ from mcf.data.columns import complete_labels, labels_in_order
 from mcf.data.grid import Array
 from mcf.problems import require_among
 
-MAX_ARMS = 20
+MAX_ARMS = 20  # A column with more values is taken for a continuous one.
 
 
 @dataclass(frozen=True)
 class Arms:
+    """Translates between the arms' labels and their numbers. Arm 0 is the control.
+
+    For a column with the categories "low", "high" and "none", of which "none" is the control,
+    `labels` is ["none", "high", "low"] and `shown` is [2, 1, 0].
+
+    Attributes:
+        name: The column that holds the arms.
+        labels: The label of each arm number: the control, then the rest sorted.
+        shown: The arm numbers in the order in which tables list them. That is the order of the
+            column's categories if it has any, and that of the sorted labels otherwise.
+    """
+
     name: Hashable
-    labels: list[Any]  # by arm number: the control, then the rest sorted
-    shown: list[int]  # arm numbers in the caller's order
+    labels: list[Any]
+    shown: list[int]
 
     @classmethod
     def learn(
         cls, column: pd.Series, control: Hashable, role: str, most: int = MAX_ARMS
     ) -> tuple[Self, Array]:
-        """The arms, and each row's."""
-        codes, labels = complete_labels(column, role)
-        if len(labels) == 1:
-            raise ValueError(
-                f"The {role} {column.name!r} is constant: all {len(column):,} rows are in arm "
-                f"{labels[0]!r}. Effects need at least two arms."
-            )
-        if len(labels) > most:
-            counts = np.bincount(codes)
-            raise ValueError(
-                f"The {role} {column.name!r} has {len(labels):,} values, and the limit is {most} "
-                f"arms{' with an instrument' * (most == 2)}; arm {labels[counts.argmin()]!r} has "
-                f"{counts.min()} rows. Continuous values are not supported: group them first."
-            )
-        shown = labels_in_order(column, codes, labels)
-        control = shown[0] if control is None else control
-        require_among(control, labels, f"an arm of {column.name!r}", "gen_control=")
-        numbered = sorted(labels, key=lambda label: label != control)
-        arms = cls(column.name, numbered, [numbered.index(label) for label in shown])
-        return arms, np.array([numbered.index(label) for label in labels])[codes]
+        """Return the arms that occur in a column, and each row's arm number.
+
+        Without a `control`, the first arm shown is the control. Errors call the column by its
+        `role`, such as "treatment".
+        """
+        codes, sorted_labels = complete_labels(column, role)
+        _check_arm_count(codes, sorted_labels, f"The {role} {column.name!r}", most)
+
+        shown_labels = labels_in_order(column, codes, sorted_labels)
+        if control is None:
+            control = shown_labels[0]
+        require_among(control, sorted_labels, f"an arm of {column.name!r}", "gen_control=")
+
+        labels = sorted_labels.copy()
+        labels.insert(0, labels.pop(labels.index(control)))
+        shown = [labels.index(label) for label in shown_labels]
+        arms = cls(name=column.name, labels=labels, shown=shown)
+        return arms, arms._numbers(sorted_labels)[codes]
 
     @property
     def shown_labels(self) -> list[Any]:
-        return [self.labels[k] for k in self.shown]
+        """The labels in the order in which tables list them."""
+        return [self.labels[arm] for arm in self.shown]
 
     def number(self, label: Any) -> int:
+        """Return the number of the arm with this label."""
         require_among(label, self.labels, f"an arm of {self.name!r}")
         return self.labels.index(label)
 
     def read(self, column: pd.Series) -> Array:
+        """Return each row's arm number. Gaps and unknown labels are errors."""
         codes, labels = complete_labels(column, "treatment")
-        return np.array([self.number(label) for label in labels])[codes]
+        return self._numbers(labels)[codes]
 
     def contrasts(self, treatment: Any = None, control: Any = None) -> list[tuple[int, int]]:
-        """Pairs of arm numbers: one arm, or each of the others, against a control."""
-        against = 0 if control is None else self.number(control)
+        """Return the (treatment, control) pairs of arm numbers that two labels ask for.
+
+        Without a `control`, arm 0 serves. Without a `treatment`, every other arm is compared.
+        """
+        control_arm = 0 if control is None else self.number(control)
         if treatment is None:
-            return [(k, against) for k in self.shown if k != against]
-        if self.number(treatment) == against:
+            return [(arm, control_arm) for arm in self.shown if arm != control_arm]
+        treatment_arm = self.number(treatment)
+        if treatment_arm == control_arm:
             raise ValueError(f"Arm {treatment!r} is the control here. Name another in control=.")
-        return [(self.number(treatment), against)]
+        return [(treatment_arm, control_arm)]
+
+    def _numbers(self, labels: list[Any]) -> Array:
+        return np.array([self.number(label) for label in labels])
+
+
+def _check_arm_count(codes: Array, labels: list[Any], subject: str, most: int) -> None:
+    """Refuse a column with one arm, or with more than `most`. `subject` opens the message."""
+    if len(labels) == 1:
+        raise ValueError(
+            f"{subject} is constant: all {len(codes):,} rows are in arm {labels[0]!r}. "
+            "Effects need at least two arms."
+        )
+    if len(labels) > most:
+        limit = "2 arms with an instrument" if most == 2 else f"{most} arms"
+        rows_by_arm = np.bincount(codes)
+        rarest = labels[rows_by_arm.argmin()]
+        raise ValueError(
+            f"{subject} has {len(labels):,} values, and the limit is {limit}; arm {rarest!r} has "
+            f"{rows_by_arm.min()} rows. Continuous values are not supported: group them first."
+        )

@@ -1,4 +1,8 @@
-"""Learning each feature's codes in training, and applying them to any frame."""
+"""Learning each feature's codes in training, and applying them to any frame.
+
+A feature takes two steps. Its `Reader` turns the caller's column into floats, and `Features`
+turns those into the number of their bin. Each level of an unordered feature is a bin of its own.
+"""
 
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
@@ -11,15 +15,41 @@ from mcf.data import columns
 from mcf.data.grid import BINS, CODE, MISSING, Array, Grid
 from mcf.problems import UnseenLevelWarning, listing, warn
 
-MAX_LEVELS = 5000
+MAX_LEVELS = 5000  # An unordered feature with more levels is refused.
+FEW_LEVELS = 20  # So many levels are not taken for an id, however few the rows.
+UNSEEN_LEVELS_SHOWN = 5  # The warning lists so many for each feature.
+
+# Each value of an ordered feature is a bin if there are only a few, or if they fit into the bins
+# and the median value occurs in several rows, as codes and counts do but amounts do not.
 FEW_VALUES = 12
-TAIL_ROWS = 5  # rows that share each outer bin, so that no outlier has a bin to itself
+ROWS_PER_SHARED_VALUE = 3
+
+# Otherwise most bins are centred on quantiles, and the rest evenly, which resolves the tails.
+QUANTILE_BINS = BINS * 3 // 4
+EVEN_BINS = BINS // 4
+
+# Several rows share each outer bin, so that no outlier has a bin to itself.
+TAIL_ROWS = 5
+ROWS_PER_FURTHER_TAIL_ROW = 2000
+
+# Quantiles are far fewer than the rows, and each lies at an uneven point between two neighbouring
+# values. A saved model's bins then hold no one's value.
+ROWS_PER_QUANTILE = 4
+LOWER_NEIGHBOUR_WEIGHT = 0.61
+
 ELSE_UNORDERED = ", or name it in var_x_name_unord if its values are categories"
 
 
 @dataclass(frozen=True)
 class Reader:
-    """Reads one feature as floats: its values, or its positions among known levels."""
+    """Reads one feature as floats: its values, or its positions among known levels.
+
+    Attributes:
+        name: The feature's column.
+        ordered: Whether its values have an order.
+        levels: The labels seen in training, or None if the column is read as numbers.
+        time_kind: The `columns.time_kind` of a column that is read as numbers.
+    """
 
     name: Hashable
     ordered: bool
@@ -28,133 +58,211 @@ class Reader:
 
     @classmethod
     def learn(cls, column: pd.Series, ordered: bool) -> Self:
-        if ordered and not (columns.is_categorical(column) and columns.holds_text(column)):
-            return cls(column.name, ordered, None, columns.time_kind(column))
-        if ordered and not column.cat.ordered:
-            raise ValueError(
-                f"Column {column.name!r} has categories without an order, such as "
-                f"{column.dropna().iloc[0]!r}. Give them one (ordered=True){ELSE_UNORDERED}."
-            )
-        codes, levels = columns.as_labels(column)
-        columns.refuse_lookalikes(levels, column.name)
-        if not ordered and len(levels) > MAX_LEVELS:
-            raise _too_many_levels(column, f"the limit is {MAX_LEVELS:,}")
-        levels = columns.labels_in_order(column, codes, levels) if ordered else levels
-        return cls(column.name, ordered, levels)
+        """Return the reader of a training column."""
+        if not ordered:
+            return cls(name=column.name, ordered=False, levels=_unordered_levels(column))
+        if columns.is_categorical(column) and columns.holds_text(column):
+            return cls(name=column.name, ordered=True, levels=_ordered_levels(column))
+        return cls(name=column.name, ordered=True, levels=None, time_kind=columns.time_kind(column))
 
     def read(self, column: pd.Series) -> tuple[Array, list[Any]]:
-        """The values, and any labels that were not seen in training."""
+        """Return the values (rows,), and the labels that were not seen in training.
+
+        Gaps and unseen labels are NaN.
+        """
         if self.levels is None:
-            values = columns.as_numbers(column, ELSE_UNORDERED)
-            if self.time_kind != columns.time_kind(column) and not np.isnan(values).all():
-                raise ValueError(
-                    f"Feature {self.name!r} held {self.time_kind or 'number'}s in training, but "
-                    f"now has dtype {column.dtype}. Convert it."
-                )
-            return values, []
+            return self._read_numbers(column), []
         codes, labels = columns.as_labels(column)
-        known = {level: float(k) for k, level in enumerate(self.levels)}
-        values = np.array([known.get(label, np.nan) for label in labels] + [np.nan])[codes]
-        return values, [label for label in labels if label not in known]
+        position_of_level = {level: position for position, level in enumerate(self.levels)}
+        positions = [position_of_level.get(label, np.nan) for label in labels]
+        unseen = [label for label in labels if label not in position_of_level]
+        return np.append(positions, np.nan)[codes], unseen
+
+    def _read_numbers(self, column: pd.Series) -> Array:
+        """Return the values, refusing dates where training had numbers, and the like."""
+        values = columns.as_numbers(column, ELSE_UNORDERED)
+        kind_changed = columns.time_kind(column) != self.time_kind
+        if kind_changed and not np.isnan(values).all():  # An empty column may have any dtype.
+            raise ValueError(
+                f"Feature {self.name!r} held {self.time_kind or 'number'}s in training, but "
+                f"now has dtype {column.dtype}. Convert it."
+            )
+        return values
+
+
+def _unordered_levels(column: pd.Series) -> list[Any]:
+    """Return the labels that occur, sorted."""
+    _, levels = columns.as_labels(column)
+    columns.refuse_lookalikes(levels, column.name)
+    if len(levels) > MAX_LEVELS:
+        raise _too_many_levels(column, limit=f"{MAX_LEVELS:,}")
+    return levels
+
+
+def _ordered_levels(column: pd.Series) -> list[Any]:
+    """Return the labels that occur in a categorical column, from the lowest to the highest."""
+    if not column.cat.ordered:
+        raise ValueError(
+            f"Column {column.name!r} has categories without an order, such as "
+            f"{column.dropna().iloc[0]!r}. Give them one (ordered=True){ELSE_UNORDERED}."
+        )
+    codes, levels = columns.as_labels(column)
+    columns.refuse_lookalikes(levels, column.name)
+    return columns.labels_in_order(column, codes, levels)
 
 
 def refuse_ids(frame: pd.DataFrame, names: Iterable[Hashable]) -> None:
+    """Refuse unordered features that have so many levels that they are probably ids."""
+    most_levels = max(FEW_LEVELS, len(frame) // 2)
     for name in names:
-        if frame[name].nunique() > max(20, len(frame) // 2):
-            raise _too_many_levels(frame[name], "the limit is half the rows")
+        if frame[name].nunique() > most_levels:
+            raise _too_many_levels(frame[name], limit="half the rows")
 
 
 def _too_many_levels(column: pd.Series, limit: str) -> ValueError:
+    example = column.dropna().tolist()[0]
     return ValueError(
-        f"Unordered feature {column.name!r} has {column.nunique():,} levels (such as "
-        f"{column.dropna().tolist()[0]!r}) in {len(column):,} rows; {limit}. Leave it out if it "
-        "is an id; else merge levels or treat it as ordered."
+        f"Unordered feature {column.name!r} has {column.nunique():,} levels (such as {example!r}) "
+        f"in {len(column):,} rows; the limit is {limit}. Leave it out if it is an id; else merge "
+        "levels or treat it as ordered."
     )
 
 
 def read_values(readers: list[Reader], frame: pd.DataFrame, warns: bool = True) -> Iterator[Array]:
-    """Each feature's values in turn, with one warning at the end for all unseen levels."""
+    """Yield each feature's values in turn, with one warning at the end for all unseen levels."""
     columns.require_columns(frame, [reader.name for reader in readers])
-    unseen = []
+    unseen_by_feature = []
     for reader in readers:
-        values, labels = reader.read(frame[reader.name])
-        if labels:
-            unseen.append(f"{reader.name!r}: {listing(labels, 5)}")
+        values, unseen = reader.read(frame[reader.name])
+        if unseen:
+            unseen_by_feature.append(f"{reader.name!r}: {listing(unseen, UNSEEN_LEVELS_SHOWN)}")
         yield values
-    if warns and (levels := "; ".join(unseen)):
+    if warns and unseen_by_feature:
+        levels = "; ".join(unseen_by_feature)
         warn(f"Levels not seen in training count as missing ({levels}).", UnseenLevelWarning)
 
 
 @dataclass(frozen=True)
 class Features:
-    """The features that vary in the training data, and their codes."""
+    """The features that vary in the training data, and their codes.
+
+    A value's code is one more than the number of edges below it. Bins centred on 10, 20 and 40
+    have the edges 15 and 30, so the values 12, 25 and 99 get the codes 1, 2 and 3.
+
+    Attributes:
+        readers: The reader of each feature.
+        edges: For each feature, the points (bins - 1,) midway between its bins' centres.
+        grid: What the codes stand for.
+    """
 
     readers: list[Reader]
-    edges: list[Array]  # a value's code is one more than the number of edges below it
+    edges: list[Array]
     grid: Grid
 
     @classmethod
     def learn(cls, frame: pd.DataFrame, ordered: dict[Hashable, bool]) -> Self:
-        readers, edges, values = [], [], []
+        """Choose the bins of the features that `ordered` names, leaving out constant ones."""
+        readers = []
+        edges = []
+        code_values = []
         for name, is_ordered in ordered.items():
             reader = Reader.learn(frame[name], is_ordered)
-            column, _ = reader.read(frame[name])
-            present = np.sort(column[~np.isnan(column)])
-            if not len(present) or (len(present) == len(column) and present[0] == present[-1]):
+            values, _ = reader.read(frame[name])
+            present = np.sort(values[~np.isnan(values)])
+            if not _varies(present, len(values)):
                 continue
-            centres = _bin_centres(present) if is_ordered else np.unique(present)
+            if is_ordered:
+                centres = _bin_centres(present)
+                code_values.append(_standardised_code_values(centres, present))
+            else:
+                centres = np.unique(present)
+                code_values.append(np.zeros(BINS + 1))
             readers.append(reader)
-            edges.append(centres[:-1] / 2 + centres[1:] / 2)
-            values.append(_standardised(centres, present) if is_ordered else np.zeros(BINS + 1))
-        kinds = np.array([reader.ordered for reader in readers], bool)
-        sizes = np.array([len(cuts) + 2 for cuts in edges], int)
-        return cls(readers, edges, Grid(kinds, sizes, np.reshape(values, (-1, BINS + 1))))
+            edges.append(centres[:-1] / 2 + centres[1:] / 2)  # Halving first cannot overflow.
+
+        bins = np.array([len(feature_edges) + 1 for feature_edges in edges], int)
+        grid = Grid(
+            ordered=np.array([reader.ordered for reader in readers], bool),
+            size=bins + 1,  # MISSING is a code too.
+            value=np.reshape(code_values, (len(readers), BINS + 1)),
+        )
+        return cls(readers=readers, edges=edges, grid=grid)
 
     @property
     def names(self) -> list[Hashable]:
         return [reader.name for reader in self.readers]
 
     def encode(self, frame: pd.DataFrame, count: int | None = None) -> Array:
-        """Codes (features, rows) of the first `count` features."""
+        """Return the codes (features, rows) of the first `count` features, or of all."""
         readers = self.readers[:count]
         codes = np.empty((len(readers), len(frame)), CODE)
-        for f, values in enumerate(read_values(readers, frame)):
-            codes[f] = np.where(np.isnan(values), MISSING, 1 + self.edges[f].searchsorted(values))
+        for feature, values in enumerate(read_values(readers, frame)):
+            edges_below = self.edges[feature].searchsorted(values)
+            codes[feature] = np.where(np.isnan(values), MISSING, 1 + edges_below)
         return codes
 
     def as_numbers(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """The features as floats, with a dummy for each level of an unordered one."""
+        """Return the features as floats, with a dummy for each level of an unordered one."""
         numbers = {}
         for reader in self.readers:
             values, _ = reader.read(frame[reader.name])
             if reader.ordered:
                 numbers[str(reader.name)] = values
             else:
-                for k, level in enumerate(reader.levels or []):
-                    numbers[f"{reader.name}={level}"] = (values == k).astype(float)
+                for position, level in enumerate(reader.levels or []):
+                    numbers[f"{reader.name}={level}"] = (values == position).astype(float)
         return pd.DataFrame(numbers)
 
 
+def _varies(present: Array, rows: int) -> bool:
+    """Return whether rows differ, given their sorted values without the gaps.
+
+    A single value varies if some rows lack it, as being missing is information.
+    """
+    if len(present) == 0:
+        return False
+    return len(present) < rows or present[0] != present[-1]
+
+
 def _bin_centres(present: Array) -> Array:
-    """Every value if there are few. Else quantiles, and an even grid that resolves the tails."""
+    """Return the rising centres of an ordered feature's bins, given its sorted values."""
     finite = present[np.isfinite(present)]
-    if not len(finite):
+    if len(finite) == 0:
         return np.zeros(1)
-    firsts = np.flatnonzero(np.append(True, finite[1:] > finite[:-1]))
-    shared = np.median(np.diff(firsts, append=len(finite))) >= 3  # codes and counts, not amounts
-    if len(firsts) <= (BINS if shared else FEW_VALUES):
-        return finite[firsts]
-    tail = min(TAIL_ROWS + len(finite) // 2000, len(finite) // 4)
-    inner = finite[tail : len(finite) - tail]
-    # Between neighbours, and far fewer than the rows: a saved model then holds no one's value.
-    at = np.linspace(0, len(inner) - 2, min(BINS * 3 // 4, 2 + len(inner) // 4)).astype(int)
-    quantiles = inner[at] * 0.61 + inner[at + 1] * 0.39
-    even = np.linspace(quantiles[0], quantiles[-1], BINS // 4)
+
+    is_new_value = np.append(True, finite[1:] > finite[:-1])
+    first_rows = np.flatnonzero(is_new_value)
+    rows_by_value = np.diff(first_rows, append=len(finite))
+    values_are_shared = np.median(rows_by_value) >= ROWS_PER_SHARED_VALUE
+    most_values = BINS if values_are_shared else FEW_VALUES
+    if len(first_rows) <= most_values:
+        return finite[first_rows]
+
+    quantiles = _inner_quantiles(finite)
+    even = np.linspace(quantiles[0], quantiles[-1], EVEN_BINS)
     return np.unique(np.concatenate([quantiles, even]))
 
 
-def _standardised(centres: Array, present: Array) -> Array:
+def _inner_quantiles(values: Array) -> Array:
+    """Return evenly spaced quantiles of sorted values, once the tails are set aside."""
+    rows = len(values)
+    tail = TAIL_ROWS + rows // ROWS_PER_FURTHER_TAIL_ROW
+    tail = min(tail, rows // 4)  # The middle half always remains.
+    inner = values[tail : rows - tail]
+
+    count = min(QUANTILE_BINS, 2 + len(inner) // ROWS_PER_QUANTILE)  # Both ends are among them.
+    lower = np.linspace(0, len(inner) - 2, count).astype(int)
+    return inner[lower] * LOWER_NEIGHBOUR_WEIGHT + inner[lower + 1] * (1 - LOWER_NEIGHBOUR_WEIGHT)
+
+
+def _standardised_code_values(centres: Array, present: Array) -> Array:
+    """Return each code's value (BINS + 1,), in standard deviations from the feature's mean.
+
+    Both moments are of the values clipped to the outer centres, so outliers hardly move them.
+    `MISSING` and the unused codes have the value 0.
+    """
     clipped = present.clip(centres[0], centres[-1])
-    value = np.zeros(BINS + 1)
-    value[1 : len(centres) + 1] = (centres - clipped.mean()) / (clipped.std() or 1)
-    return value
+    spread = clipped.std() or 1
+    code_values = np.zeros(BINS + 1)
+    code_values[1 : len(centres) + 1] = (centres - clipped.mean()) / spread
+    return code_values

@@ -6,47 +6,77 @@ from typing import Self
 import numpy as np
 
 Array = np.ndarray
-CODE = np.uint16  # a byte would not hold hundreds of levels
-MISSING = 0  # values take the codes from 1
-BINS = 255
-INDEX_RANGE = 4.0  # in standard deviations either side
+
+CODE = np.uint16  # A byte would not hold hundreds of levels.
+MISSING = 0  # This is the code of a gap. Values take the codes from 1.
+BINS = 255  # An ordered feature has at most so many codes besides MISSING.
+
+INDEX_RANGE = 4.0  # An `Index` spans so many standard deviations either side of its mean.
+NEGLIGIBLE_SPREAD = 1e-6  # Predictions that vary by less than this share of the noise are constant.
 
 
 @dataclass(frozen=True)
 class Grid:
-    """What the codes of each feature stand for."""
+    """What the codes of each feature stand for.
 
-    ordered: Array  # (features,)
-    size: Array  # (features,) number of codes, MISSING included
-    value: Array  # (features, BINS + 1) an ordered code's value, roughly standardised
+    Attributes:
+        ordered: (features,) Whether the feature's codes have an order.
+        size: (features,) The number of its codes, `MISSING` included.
+        value: (features, BINS + 1) The value of each code of an ordered feature, roughly
+            standardised. It is 0 for `MISSING`, and throughout for an unordered feature.
+    """
+
+    ordered: Array
+    size: Array
+    value: Array
 
     def __len__(self) -> int:
         return len(self.size)
 
     def take(self, features: Array) -> Self:
-        return type(self)(self.ordered[features], self.size[features], self.value[features])
+        """Return the grid of these features only."""
+        return type(self)(
+            ordered=self.ordered[features],
+            size=self.size[features],
+            value=self.value[features],
+        )
 
     def with_indices(self, count: int) -> Self:
-        """The grid with `count` more features, each made by an `Index`."""
-        value = np.append(0, np.linspace(-INDEX_RANGE, INDEX_RANGE, BINS))
-        ordered = np.append(self.ordered, np.ones(count, bool))
-        size = np.append(self.size, np.full(count, BINS + 1))
-        return type(self)(ordered, size, np.vstack([self.value, *[value] * count]))
+        """Return the grid with `count` more features, each made by an `Index`."""
+        code_values = np.append(0, np.linspace(-INDEX_RANGE, INDEX_RANGE, BINS))
+        return type(self)(
+            ordered=np.append(self.ordered, np.ones(count, bool)),
+            size=np.append(self.size, np.full(count, BINS + 1)),
+            value=np.vstack([self.value, np.tile(code_values, (count, 1))]),
+        )
 
 
 @dataclass(frozen=True)
 class Index:
-    """Turns a model's predictions (rows, columns) into further ordered features."""
+    """Turns a model's predictions (rows, columns) into further ordered features.
+
+    The bins are evenly spaced: a prediction at the mean gets the middle code, 128, and one that is
+    `INDEX_RANGE` or more standard deviations away gets the code 1 or 255.
+
+    Attributes:
+        centre: (columns,) The mean of the training rows' predictions.
+        scale: (columns,) Their standard deviation. It is infinite for constant predictions, so
+            that all rows get the middle code.
+    """
 
     centre: Array
     scale: Array
 
     @classmethod
     def of(cls, predictions: Array, noise: float = 1) -> Self:
-        """Predictions that hardly vary beside the outcome's `noise` count as constant."""
+        """Return the index of these predictions, of an outcome whose noise is of this size."""
         spread = predictions.std(axis=0)
-        return cls(predictions.mean(axis=0), np.where(spread > 1e-6 * noise, spread, np.inf))
+        varies = spread > NEGLIGIBLE_SPREAD * noise
+        return cls(centre=predictions.mean(axis=0), scale=np.where(varies, spread, np.inf))
 
     def append(self, codes: Array, predictions: Array) -> Array:
-        standard = ((predictions - self.centre) / (self.scale * INDEX_RANGE)).clip(-1, 1)
-        return np.vstack([codes, (1 + np.rint((standard.T + 1) * (BINS - 1) / 2)).astype(CODE)])
+        """Return `codes` (features, rows) with one more feature for each column of predictions."""
+        share_of_range = (predictions - self.centre) / (self.scale * INDEX_RANGE)
+        share_of_range = share_of_range.clip(-1, 1)
+        bins_below = np.rint((share_of_range.T + 1) * (BINS - 1) / 2)
+        return np.vstack([codes, (1 + bins_below).astype(CODE)])
