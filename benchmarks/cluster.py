@@ -9,8 +9,10 @@ import os
 import pickle
 import time
 from collections import Counter
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from typing import Any
 
 import psutil
 import ray
@@ -18,84 +20,117 @@ from ray.cluster_utils import Cluster
 
 from benchmarks.designs import draw
 from benchmarks.simulation import model_for
+from mcf import ModifiedCausalForest
 from mcf.data.sample import Sample
 from mcf.parallel.on_ray import RayPool
 
 # By default Ray takes about half a minute to give up on a node.
 IMPATIENT = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500}
 
+# A node's processes are searched so many times, so many seconds apart, for one that runs a task.
+POLLS = 10_000
+POLL_SECONDS = 0.005
+
+
+def pickled_size(value: Any) -> int:
+    return len(pickle.dumps(value))
+
 
 class Traffic:
-    """Notes what the driver stores and gathers, and on which node each task runs."""
+    """Notes, from its creation on, what the driver stores and gathers, and where tasks run."""
 
-    def __init__(self):
-        self.stored, self.gathered, self.tasks = [], 0, Counter()
-        run, put = RayPool._run, ray.put
+    def __init__(self) -> None:
+        self.stored: list[Any] = []
+        self.gathered_bytes = 0
+        self.tasks_by_node: Counter[str] = Counter()
+        original_run = RayPool._run
+        original_put = ray.put
 
-        def traced_run(pool, task, items, shared):
-            def located(*arguments):
+        def traced_run(pool: RayPool, task: Callable, items: list, shared: tuple) -> Iterator:
+            def located_task(*arguments: Any) -> tuple[str, Any]:
                 return ray.get_runtime_context().get_node_id(), task(*arguments)
 
-            for node, result in run(pool, located, items, shared):
-                self.tasks[node] += 1
-                self.gathered += len(pickle.dumps(result))
+            for node, result in original_run(pool, located_task, items, shared):
+                self.tasks_by_node[node] += 1
+                self.gathered_bytes += pickled_size(result)
                 yield result
 
+        def traced_put(value: Any) -> ray.ObjectRef:
+            self.stored.append(value)
+            return original_put(value)
+
         RayPool._run = traced_run
-        ray.put = lambda value: self.stored.append(value) or put(value)
+        ray.put = traced_put
+
+    def check(self, model: ModifiedCausalForest, rows: int) -> None:
+        """Report the traffic of training this model, and fail if any of it was needless."""
+        model_bytes = pickled_size(model)
+        print(f"Tasks by node: {sorted(self.tasks_by_node.values())}")
+        print(
+            f"MB stored {pickled_size(self.stored) / 1e6:.0f}, "
+            f"gathered {self.gathered_bytes / 1e6:.0f}; model {model_bytes / 1e6:.0f}"
+        )
+        assert len(self.tasks_by_node) == 2, "a node stayed idle"
+        assert self.gathered_bytes < model_bytes, "more was gathered than the model keeps"
+
+        samples = [value for value in self.stored if isinstance(value, Sample)]
+        assert len(samples) == 1, "the sample was not stored exactly once"
+        large_ids = [id(value) for value in self.stored if pickled_size(value) > rows]
+        assert len(set(large_ids)) == len(large_ids), "a large object was stored twice"
 
 
-def busy_worker(node):
+def busy_worker(node: Any) -> psutil.Process:
+    """Wait until one of the node's processes runs a task of ours, and return it."""
     raylet = psutil.Process(node.all_processes["raylet"][0].process.pid)
-    for _ in range(10_000):
+    for _ in range(POLLS):
         for process in raylet.children(recursive=True):
             with suppress(psutil.NoSuchProcess):
                 if "ray::_call" in "".join(process.cmdline()):
                     return process
-        time.sleep(0.005)
+        time.sleep(POLL_SECONDS)
     raise AssertionError("the node got no task")
 
 
-def main(rows, trees):
-    frame = draw("three_arms", rows, 0, p=20)
+def main(rows: int, trees: int) -> None:
+    """Train on two nodes three times: undisturbed, losing a worker, and losing a node."""
+    frame = draw("three_arms", rows, seed=0, p=20)
+    on_threads = model_for(frame, cf_boot=trees, gen_backend="threads").train(frame)
+    expected = on_threads.predict().iate(1)
 
-    def train(**keywords):
-        return model_for(frame, cf_boot=trees, **keywords).train(frame)
+    head = {"num_cpus": 1, "include_dashboard": False, "_system_config": IMPATIENT}
+    cluster = Cluster(initialize_head=True, head_node_args=head)
+    second_node = cluster.add_node(num_cpus=1)
+    os.environ["RAY_ADDRESS"] = cluster.address
 
-    def check(name, model, start):
-        seconds = time.perf_counter() - start
+    def train() -> tuple[ModifiedCausalForest, float]:
+        start = time.perf_counter()
+        model = model_for(frame, cf_boot=trees).train(frame)
+        return model, time.perf_counter() - start
+
+    def check(name: str, model: ModifiedCausalForest, seconds: float) -> None:
         assert model.predict().iate(1).equals(expected), f"{name}: differs from threads"
         print(f"{name}: {seconds:.1f} s, equal to threads")
 
-    expected = train(gen_backend="threads").predict().iate(1)
-    head = {"num_cpus": 1, "include_dashboard": False, "_system_config": IMPATIENT}
-    cluster = Cluster(initialize_head=True, head_node_args=head)
-    second = cluster.add_node(num_cpus=1)
-    os.environ["RAY_ADDRESS"] = cluster.address
+    def kill_worker() -> None:
+        busy_worker(second_node).kill()
 
-    traffic, start = Traffic(), time.perf_counter()
-    model = train()
-    sent, size = len(pickle.dumps(traffic.stored)), len(pickle.dumps(model))
-    print(f"Tasks by node: {sorted(traffic.tasks.values())}")
-    print(
-        f"MB stored {sent / 1e6:.0f}, gathered {traffic.gathered / 1e6:.0f}; model {size / 1e6:.0f}"
-    )
-    assert len(traffic.tasks) == 2 and traffic.gathered < size
-    assert sum(isinstance(value, Sample) for value in traffic.stored) == 1
-    large = [value for value in traffic.stored if len(pickle.dumps(value)) > rows]
-    assert len(set(map(id, large))) == len(large)
-    check("Two nodes", model, start)
+    def kill_node() -> None:
+        busy_worker(second_node)
+        cluster.remove_node(second_node, allow_graceful=False)
 
-    kills = {
-        "A worker killed": lambda: busy_worker(second).kill(),
-        "A node killed": lambda: busy_worker(second) and cluster.remove_node(second, False),
-    }
-    for name, kill in kills.items():
-        killed, start = ThreadPoolExecutor().submit(kill), time.perf_counter()
-        model = train()
-        killed.result(timeout=0)
-        check(name, model, start)
-    assert [node["Alive"] for node in ray.nodes()].count(True) == 1
+    traffic = Traffic()
+    model, seconds = train()
+    traffic.check(model, rows)
+    check("Two nodes", model, seconds)
+
+    for name, kill in {"A worker killed": kill_worker, "A node killed": kill_node}.items():
+        killing = ThreadPoolExecutor().submit(kill)
+        model, seconds = train()
+        killing.result(timeout=0)  # This fails unless the kill came during training.
+        check(name, model, seconds)
+
+    living_nodes = [node for node in ray.nodes() if node["Alive"]]
+    assert len(living_nodes) == 1, "the second node survived"
     ray.shutdown()
     cluster.shutdown()
 
@@ -104,4 +139,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=100_000)
     parser.add_argument("--trees", type=int, default=1000)
-    main(**vars(parser.parse_args()))
+    options = parser.parse_args()
+    main(options.rows, options.trees)

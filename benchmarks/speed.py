@@ -6,53 +6,68 @@ rows' effects with standard errors. Reading the files is left out, and compiled 
 
 import argparse
 import sys
-from functools import partial
+from typing import Any
 
 import pandas as pd
 
 from benchmarks import peers
 from benchmarks.designs import draw
 
-SIZES = ["2000x10", "10000x20", "10000x200", "100000x20"]
+SIZES = ["2000x10", "10000x20", "10000x200", "100000x20"]  # Each is rows x features.
+TREES = 1000
+MOST_NEW_ROWS = 10_000
+STEADY_SECONDS = 10  # A run that takes this long is not repeated.
 OURS = [sys.executable, str(peers.HERE / "run_ours.py")]
 
 
-def total(run):
+def total_seconds(run: dict[str, Any]) -> float:
     return run["train_s"] + run["predict_s"]
 
 
-def median_run(command, train, test):
-    """Of three, unless one is long enough to be steady."""
-    runs = [command(train, test, 1000)]
-    runs += [command(train, test, 1000) for _ in range(2 * (total(runs[0]) < 10))]
-    return sorted(runs, key=total)[len(runs) // 2]
+def median_run(command: list[str], train: pd.DataFrame, test: pd.DataFrame) -> dict[str, Any]:
+    """Return the median of three runs, or the first if it is long enough to be steady."""
+    first = peers.run_command(command, train, test, TREES)
+    if total_seconds(first) >= STEADY_SECONDS:
+        return first
+    repeats = [peers.run_command(command, train, test, TREES) for _ in range(2)]
+    _, median, _ = sorted([first, *repeats], key=total_seconds)
+    return median
 
 
-def measure(design, rows, features, others):
-    train, test = draw(design, rows, 0, features), draw(design, min(rows, 10_000), 1, features)
-    commands = {"ours": partial(peers.run_command, OURS)}
-    commands |= {peer: partial(peers.run, peer) for peer in others if peers.interpreter(peer)}
-    runs = {name: median_run(command, train, test) for name, command in commands.items()}
-    seconds = {name: total(run) for name, run in runs.items()}
-    for name, run in runs.items():
-        yield {
+def measure(design: str, rows: int, features: int, others: list[str]) -> pd.DataFrame:
+    """Return a line for this library, and one for each of the `others` that is installed."""
+    train = draw(design, rows, seed=0, p=features)
+    test = draw(design, min(rows, MOST_NEW_ROWS), seed=1, p=features)
+    commands = {"ours": OURS}
+    commands |= {peer: peers.command_for(peer) for peer in others if peers.interpreter(peer)}
+    runs = {library: median_run(command, train, test) for library, command in commands.items()}
+    return pd.DataFrame(
+        {
             "design": design,
             "size": f"{rows}x{features}",
-            "library": name,
-            "seconds": seconds[name],
-            "times ours": seconds[name] / seconds["ours"],
+            "library": library,
+            "seconds": total_seconds(run),
+            "times ours": total_seconds(run) / total_seconds(runs["ours"]),
             "MB": run["memory_mb"],
         }
+        for library, run in runs.items()
+    )
 
 
-if __name__ == "__main__":
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sizes", nargs="*", default=SIZES)
     parser.add_argument("--designs", nargs="*", default=["setup_b", "three_arms"])
     parser.add_argument("--peers", nargs="*", default=["grf"], help="grf, mcf")
     options = parser.parse_args()
-    list(measure("three_arms", 500, 5, []))  # fills the cache of compiled code
+
+    measure("three_arms", rows=500, features=5, others=[])  # This fills the cache of compiled code.
     for size in options.sizes:
+        rows, features = size.split("x")
         for design in options.designs:
-            table = pd.DataFrame(measure(design, *map(int, size.split("x")), options.peers))
+            table = measure(design, int(rows), int(features), options.peers)
             print(table.round(2).to_string(index=False), flush=True)
+
+
+if __name__ == "__main__":
+    main()

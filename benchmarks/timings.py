@@ -4,6 +4,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,97 +17,126 @@ from benchmarks.simulation import model_for
 from mcf import OptimalPolicy
 
 FEATURES = [f"x{j}" for j in range(20)]
+POLICY_FEATURES = FEATURES[:10]
+POLICY_SCORES = ["s0", "s1", "s2"]
+ROWS = 10_000
+
+Figures = Iterator[tuple[str, float]]
 
 
-def seconds(work, *arguments, repeats=1, **keywords):
-    """The median of a few runs."""
-    found = []
+def seconds(work: Callable, *arguments: Any, repeats: int = 1, **keywords: Any) -> float:
+    """Return the median seconds of so many calls of `work(*arguments, **keywords)`."""
+    durations = []
     for _ in range(repeats):
         start = time.perf_counter()
         work(*arguments, **keywords)
-        found.append(time.perf_counter() - start)
-    return float(np.median(found))
+        durations.append(time.perf_counter() - start)
+    return float(np.median(durations))
 
 
-def sequential():
+def sequential() -> Figures:
     """Training and the sequential test, beside the same procedure in grf."""
-    frame = draw("weak", 2500, 0, p=5)
+    frame = draw("weak", 2500, seed=0, p=5)
     yield "ours", seconds(lambda: model_for(frame).train(frame).validator.sequential(), repeats=3)
-    if rscript := peers.interpreter("grf"):
+
+    rscript = peers.interpreter("grf")
+    if rscript:
         command = [rscript, str(peers.HERE / "time_grf_sequential.R")]
-        yield "grf", peers.run_command(command, frame, frame, 1000)["seconds"]
+        yield "grf", peers.run_command(command, frame, frame, trees=1000)["seconds"]
 
 
-def options():
+def options() -> Figures:
     """Training on 10,000 x 20 with each option for study data."""
-    frame, rng = draw("setup_b", 10_000, 0, p=20), np.random.default_rng(0)
-    job = rng.integers(300, size=len(frame))
+    rng = np.random.default_rng(0)
+    frame = draw("setup_b", ROWS, seed=0, p=len(FEATURES))
     frame = frame.assign(
-        c=frame.index // 25,
-        w=rng.uniform(1, 4, len(frame)),
-        job=job,
-        p=0.5,
+        job=rng.integers(300, size=ROWS),
+        weight=rng.uniform(1, 4, ROWS),
+        firm=frame.index // 25,
+        propensity=0.5,
         y2=frame.y + frame.x5,
         y3=-frame.y,
     )
-    gappy = frame.assign(**frame[FEATURES].mask(rng.random((len(frame), 20)) < 0.3))
-    for name, (rows, keywords) in {
-        "plain": (frame, {}),
-        "clusters": (frame, {"var_cluster_name": "c"}),
-        "weights": (frame, {"var_w_name": "w"}),
-        "30% missing": (gappy, {}),
-        "300 levels": (frame.assign(y=frame.y + np.sin(job)), {"var_x_name_unord": "job"}),
-        "known propensity": (frame, {"var_propensity_name": "p"}),
-        "adjusters": (frame, {"var_x_name_ord": FEATURES[:2], "var_x_name_adjust": FEATURES[2:]}),
-        "feature selection": (frame, {"fs_yes": True}),
-        "3 outcomes": (frame, {"var_y_name": ["y", "y2", "y3"]}),
-    }.items():
-        yield name, seconds(model_for(rows, **keywords).train, rows)
+    is_gap = rng.random((ROWS, len(FEATURES))) < 0.3
+    with_gaps = frame.assign(**frame[FEATURES].mask(is_gap))
+    with_job_levels = frame.assign(y=frame.y + np.sin(frame.job))
+
+    def training(data: pd.DataFrame, **keywords: Any) -> float:
+        return seconds(model_for(data, **keywords).train, data)
+
+    yield "plain", training(frame)
+    yield "clusters", training(frame, var_cluster_name="firm")
+    yield "weights", training(frame, var_w_name="weight")
+    yield "30% missing", training(with_gaps)
+    yield "300 levels", training(with_job_levels, var_x_name_unord="job")
+    yield "known propensity", training(frame, var_propensity_name="propensity")
+    yield "adjusters", training(frame, var_x_name_ord=FEATURES[:2], var_x_name_adjust=FEATURES[2:])
+    yield "feature selection", training(frame, fs_yes=True)
+    yield "3 outcomes", training(frame, var_y_name=["y", "y2", "y3"])
 
 
-def policies():
+def policies() -> Figures:
     """Exact trees on 10 features and 3 arms, beside the PyPI mcf."""
-
-    def solve(frame, depth, points):
-        roles = {"var_polscore_name": ["s0", "s1", "s2"], "var_x_name_ord": FEATURES[:10]}
-        return OptimalPolicy(**roles, pt_depth=depth, pt_no_of_evalupoints=points).solve(frame)
-
+    frame = scored_rows(ROWS)
+    peer_python = peers.interpreter("mcf")
     for depth, points in ((2, 100), (3, 16)):
-        yield (
-            f"depth {depth}, {points} points",
-            seconds(solve, scored_rows(10_000), depth, points, repeats=5),
-        )
-        if python := peers.interpreter("mcf"):
-            command = [
-                python,
-                peers.HERE / "time_mcf_policy.py",
-                *map(str, (10_000, depth, points)),
-            ]
-            with tempfile.TemporaryDirectory() as folder:
-                printed = subprocess.run(
-                    command, cwd=folder, capture_output=True, text=True, check=True
-                )
-            yield "the same in the PyPI mcf", float(printed.stdout.split()[-2])
+        policy = _tree_policy(depth, points)
+        yield f"depth {depth}, {points} points", seconds(policy.solve, frame, repeats=5)
+        if peer_python:
+            yield "the same in the PyPI mcf", _peer_policy_seconds(peer_python, depth, points)
+    yield from _planted_tree(rows=10 * ROWS)
 
-    rng = np.random.default_rng(0)
-    frame = pd.DataFrame(rng.integers(24, size=(100_000, 10)), columns=FEATURES[:10])
-    low = np.where(frame.x1 > 7, frame.x3 > 15, 2 * (frame.x4 > 5))
-    planted = np.where(
-        frame.x0 > 11, np.where(frame.x2 > 17, frame.x5 > 9, 1 + (frame.x6 > 12)), low
+
+def _tree_policy(depth: int, points: int) -> OptimalPolicy:
+    return OptimalPolicy(
+        var_polscore_name=POLICY_SCORES,
+        var_x_name_ord=POLICY_FEATURES,
+        pt_depth=depth,
+        pt_no_of_evalupoints=points,
     )
-    frame[["s0", "s1", "s2"]] = rng.normal(size=(len(frame), 3)) + 0.3 * np.eye(3)[planted]
-    yield "depth 3, 100,000 rows", seconds(solve, frame, 3, 24)
-    yield "share given the planted arm", np.mean(solve(frame, 3, 24).choose(frame) == planted)
-    frame = frame.assign(d=rng.integers(3, size=len(frame)), y=frame.s0)
+
+
+def _peer_policy_seconds(python: str, depth: int, points: int) -> float:
+    """Return the seconds that the PyPI mcf takes, which its script prints last, as "1.2 s"."""
+    command = [python, peers.HERE / "time_mcf_policy.py", str(ROWS), str(depth), str(points)]
+    with tempfile.TemporaryDirectory() as folder:
+        process = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
+    return float(process.stdout.split()[-2])
+
+
+def _planted_tree(rows: int) -> Figures:
+    """Time the search for a tree of depth 3 that noisy scores hide, and check that it is found."""
+    values = 24  # Each feature has so many, and the search may split at all of them.
+    rng = np.random.default_rng(0)
+    x = rng.integers(values, size=(rows, len(POLICY_FEATURES)))
+    left_arm = np.where(x[:, 1] > 7, np.where(x[:, 3] > 15, 1, 0), np.where(x[:, 4] > 5, 2, 0))
+    right_arm = np.where(x[:, 2] > 17, np.where(x[:, 5] > 9, 1, 0), np.where(x[:, 6] > 12, 2, 1))
+    best_arm = np.where(x[:, 0] > 11, right_arm, left_arm)
+
+    arms = len(POLICY_SCORES)
+    frame = pd.DataFrame(x, columns=POLICY_FEATURES)
+    frame[POLICY_SCORES] = rng.normal(size=(rows, arms)) + 0.3 * np.eye(arms)[best_arm]
+    policy = _tree_policy(depth=3, points=values)
+    yield f"depth 3, {rows:,} rows", seconds(policy.solve, frame)
+    yield "share given the planted arm", np.mean(policy.solve(frame).choose(frame) == best_arm)
+
+    frame = frame.assign(d=rng.integers(arms, size=rows), y=frame.s0)
     yield "training on as many rows", seconds(model_for(frame).train, frame)
 
 
 PARTS = {part.__name__: part for part in (sequential, options, policies)}
 
-if __name__ == "__main__":
-    warm = draw("three_arms", 1000, 0)  # loads the compiled code
-    OptimalPolicy(var_x_name_ord="x0").solve(model_for(warm).train(warm).predict())
+
+def main() -> None:
+    # A small study loads the compiled code.
+    frame = draw("three_arms", 1000, seed=0)
+    OptimalPolicy(var_x_name_ord="x0").solve(model_for(frame).train(frame).predict())
+
     for part in sys.argv[1:] or PARTS:
         print(f"{part}: {PARTS[part].__doc__}")
         for name, value in PARTS[part]():
             print(f"  {name:32}{value:8.3f}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,4 +1,7 @@
-"""Runs the peers, each in its own environment, on frames from the designs."""
+"""Runs the peers, each in its own environment, on frames from the designs.
+
+The scripts in this folder import nothing from `benchmarks`, because they run where it is absent.
+"""
 
 import json
 import os
@@ -6,35 +9,62 @@ import shutil
 import subprocess
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 HERE = Path(__file__).parent
+
+# These environment variables name each peer's interpreter.
 INTERPRETERS = {"grf": "GRF_RSCRIPT", "bcf": "BCF_PYTHON", "mcf": "PYPI_MCF_PYTHON"}
 
 
 def interpreter(peer: str) -> str | None:
-    """The program that runs a peer: named by its variable or, for grf, an Rscript that has it."""
+    """Return the program that runs a peer, or None if the peer is not installed."""
     program = os.environ.get(INTERPRETERS[peer])
-    if program or peer != "grf" or not shutil.which("Rscript"):
+    if program:
         return program
+    if peer == "grf" and _rscript_has_grf():
+        return "Rscript"
+    return None
+
+
+def _rscript_has_grf() -> bool:
+    if not shutil.which("Rscript"):
+        return False
     probe = subprocess.run(["Rscript", "-e", "library(grf)"], capture_output=True, check=False)
-    return None if probe.returncode else "Rscript"
+    return probe.returncode == 0
 
 
-def run_command(command: list[str], train: pd.DataFrame, test: pd.DataFrame, trees: int) -> dict:
-    """Run `command TRAIN TEST OUT TREES`; return what it wrote and its peak memory in MB."""
+def command_for(peer: str) -> list[str]:
+    """Return the command that trains a peer and predicts with it, for `run_command`."""
+    program = interpreter(peer)
+    if program is None:
+        raise RuntimeError(f"Set {INTERPRETERS[peer]} to the program that runs {peer}.")
+    if peer == "grf":
+        return [program, str(HERE / "run_grf.R")]
+    return [program, str(HERE / "run_python_peer.py"), peer]
+
+
+def run_command(
+    command: list[str], train: pd.DataFrame, test: pd.DataFrame, trees: int
+) -> dict[str, Any]:
+    """Run `command TRAIN TEST OUT TREES`, and return what it wrote and its peak memory in MB."""
     with tempfile.TemporaryDirectory() as folder:
-        files = [str(Path(folder, name)) for name in ("train.csv", "test.csv", "out.json")]
-        train.to_csv(files[0], index=False)
-        test.to_csv(files[1], index=False)
-        process = subprocess.Popen([*command, *files, str(trees)], cwd=folder)
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
+        train_file = Path(folder, "train.csv")
+        test_file = Path(folder, "test.csv")
+        out_file = Path(folder, "out.json")
+        train.to_csv(train_file, index=False)
+        test.to_csv(test_file, index=False)
+
+        arguments = [train_file, test_file, out_file, str(trees)]
+        process = subprocess.Popen([*command, *arguments], cwd=folder)
+        _, status, usage = os.wait4(process.pid, 0)  # Unlike `wait`, this tells the peak memory.
+        if status != 0:
             raise RuntimeError(f"{command} failed")
-        return json.loads(Path(files[2]).read_text()) | {"memory_mb": usage.ru_maxrss / 1024}
+        return json.loads(out_file.read_text()) | {"memory_mb": usage.ru_maxrss / 1024}
 
 
-def run(peer: str, train: pd.DataFrame, test: pd.DataFrame, trees: int) -> dict:
-    script = [HERE / "run_grf.R"] if peer == "grf" else [HERE / "run_python_peer.py", peer]
-    return run_command([interpreter(peer), *map(str, script)], train, test, trees)
+def run(peer: str, train: pd.DataFrame, test: pd.DataFrame, trees: int) -> dict[str, Any]:
+    """Train a peer, and return its seconds and its estimates for the test rows."""
+    return run_command(command_for(peer), train, test, trees)

@@ -9,10 +9,13 @@ import pandas as pd
 
 from mcf import ModifiedCausalForest
 
-if __name__ == "__main__":
+
+def main() -> None:
     train_file, test_file, out_file, trees = sys.argv[1:]
-    train, test = pd.read_csv(train_file), pd.read_csv(test_file)
-    features = list(train.filter(regex="^x"))
+    train = pd.read_csv(train_file)
+    test = pd.read_csv(test_file)
+    features = [name for name in train if name.startswith("x")]
+
     start = time.perf_counter()
     model = ModifiedCausalForest(
         var_y_name="y",
@@ -20,11 +23,19 @@ if __name__ == "__main__":
         var_x_name_ord=features,
         cf_boot=int(trees),
         gen_progress=False,
-    ).train(train)
+    )
+    model.train(train)
     trained = time.perf_counter()
+
     model.predict().ate()
     results = model.predict(test)
     for arm in range(1, train.d.max() + 1):
         results.iate(arm)
-    seconds = {"train_s": trained - start, "predict_s": time.perf_counter() - trained}
+    predicted = time.perf_counter()
+
+    seconds = {"train_s": trained - start, "predict_s": predicted - trained}
     Path(out_file).write_text(json.dumps(seconds))
+
+
+if __name__ == "__main__":
+    main()
