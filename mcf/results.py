@@ -12,11 +12,12 @@ import pandas as pd
 from mcf.config import as_names
 from mcf.diagnostics.balanced import balanced_effects
 from mcf.diagnostics.comparability import Balance, balance
-from mcf.diagnostics.confounding import Sensitivity, Strength, sensitivity
+from mcf.diagnostics.confounding import Sensitivity, sensitivity
 from mcf.diagnostics.drivers import importance
+from mcf.diagnostics.features import FeatureSets
+from mcf.diagnostics.omitted_bias import Strength
 from mcf.diagnostics.placebos import placebo
 from mcf.diagnostics.profiles import Profile, profile
-from mcf.diagnostics.shared import FeatureSets
 from mcf.effects import Estimates, Population, aggregates, heterogeneity, individual, summary
 from mcf.effects.aggregates import instrument_effects
 from mcf.effects.groups import Column, Columns, Groups, everyone, make_groups
@@ -238,10 +239,11 @@ class Results:
             policy: A policy to solve and evaluate.
             title: The page's heading.
         """
-        target = Path(path).expanduser()
-        if not target.parent.is_dir():  # rather than after all the work
-            raise FileNotFoundError(f"There is no folder {str(target.parent)!r} for the report.")
-        target.write_text(Report(self, groups, policy).html(title), encoding="utf-8")
+        file = Path(path).expanduser()
+        if not file.parent.is_dir():  # fail now, rather than after all the work
+            raise FileNotFoundError(f"There is no folder {str(file.parent)!r} for the report.")
+        report = Report(population=self.population, groups=groups, policy=policy)
+        file.write_text(report.html(title), encoding="utf-8")
 
     def _sections(self) -> tuple[list[str], list[Estimates]]:
         rows = self.population

@@ -1,80 +1,144 @@
 """Balanced group effects (Bearth and Lechner): groups compared at the same other features.
 
-The groups take the place of arms, and the scores that of the outcome. A balanced group effect is
-then a mean potential outcome, and has a doubly robust score of its own.
+The balanced effect of group g is E[ E[Γ | group = g, W] ], where Γ is the score of the effect and W
+are the balancing columns. That is a mean potential outcome, if the groups take the place of the
+arms and Γ that of the outcome. So it has a doubly robust score of its own.
 """
 
 from dataclasses import replace
 from functools import partial
-from itertools import product
 
 import numpy as np
 import pandas as pd
 
 from mcf.config import Names
-from mcf.data import Sample
+from mcf.data import Array, Sample
 from mcf.data.arms import MAX_ARMS
 from mcf.data.features import Features
 from mcf.data.schema import orderedness
-from mcf.diagnostics.shared import centering_scores
+from mcf.diagnostics.rescoring import centering_scores
 from mcf.effects import Estimates, Population, gather, obstacles, score_means, target_labels
 from mcf.effects.aggregates import among_compliers
 from mcf.effects.groups import Column, Groups, exogenous, make_groups
-from mcf.estimator import Target
+from mcf.effects.inference import Influence
+from mcf.estimator import Scores, Study, Target
 from mcf.plots.estimates import Layout
 from mcf.problems import listing
 
+# The folds on which the groups' propensities and mean scores are cross-fitted.
 FOLDS = 3
-MOST_LOST = 0.2  # the share of rows that may lack counterparts in some group
+# The share of rows that may lack counterparts in some group.
+MOST_LOST = 0.2
+# The title names at most this many balancing columns.
+NAMES_IN_TITLE = 4
+# The group of a row that is left out.
+NO_GROUP = -1
 
 
 def balanced_effects(
     population: Population, by: Column, names: Names, bins: int, targets: list[Target]
 ) -> Estimates:
+    """Estimate each group's effect if it had the whole sample's distribution of `names`."""
     population.require_training("bgate", instruments=True)
-    study, groups = population.study, make_groups(population, by, bins)
-    if not names or groups.name in map(str, names):
+    groups = make_groups(population, by, bins)
+    if not names or groups.name in [str(name) for name in names]:
         raise ValueError(f"Name at least one column to balance, other than {groups.name!r} itself.")
     if len(groups) > MAX_ARMS:
-        limit = f"balancing takes at most {MAX_ARMS}"
-        raise ValueError(f"{groups.name!r} has {len(groups)} groups; {limit}.")
+        raise ValueError(
+            f"{groups.name!r} has {len(groups)} groups; balancing takes at most {MAX_ARMS}."
+        )
+    balancing = _balancing_sample(population, names)
+    estimator = partial(_estimate, population, balancing, groups, names)
+    return among_compliers(population.study, targets, estimator)
+
+
+def _balancing_sample(population: Population, names: Names) -> Sample:
+    """Return the scored rows, with the balancing columns as their only features."""
+    study = population.study
     frame = pd.DataFrame({name: exogenous(population, name) for name in names})
-    features = Features.learn(frame, {x: orderedness(frame[x], study.config) for x in names})
-    codes = np.ascontiguousarray(population.on_scores(features.encode(frame).T, 0).T)
-    base = replace(study.scores.sample, known_propensity=None, frames=None)
-    base = replace(base, codes=codes, grid=features.grid, modifiers=len(codes))
-    return among_compliers(study, targets, partial(_estimate, population, base, groups, names))
+    ordered = {name: orderedness(frame[name], study.config) for name in names}
+    features = Features.learn(frame, ordered)
+    by_scored_row = population.on_scores(features.encode(frame).T, 0)
+    codes = np.ascontiguousarray(by_scored_row.T)
+    return replace(
+        study.scores.sample,
+        codes=codes,
+        grid=features.grid,
+        modifiers=len(codes),
+        known_propensity=None,
+        frames=None,
+    )
 
 
 def _estimate(
-    population: Population, base: Sample, groups: Groups, names: Names, targets: list[Target]
+    population: Population, balancing: Sample, groups: Groups, names: Names, targets: list[Target]
 ) -> Estimates:
-    study, scores = population.study, population.study.scores
+    """Estimate the balanced effects, target by target and within that group by group."""
+    study = population.study
+    scores = study.scores
     supported = np.all([scores.supported(target) for target in targets], axis=0)
-    member = np.where(supported, population.on_scores(groups.member, -1), -1)
-    note = np.full(len(groups), "", object)
-    for target in targets:
-        found = obstacles(scores, target, member, len(groups), study.schema.arms.labels)
-        note = np.where(note == "", found, note)
-    usable = np.flatnonzero(note == "")
+    member = np.where(supported, population.on_scores(groups.member, NO_GROUP), NO_GROUP)
+
+    notes = _group_obstacles(study, targets, member, len(groups))
+    usable = np.flatnonzero(notes == "")
     if len(usable) < 2:
         raise ValueError(f"Fewer than two groups of {groups.name!r} have enough rows in each arm.")
 
-    effects = np.column_stack([scores.of(target) for target in targets])
-    sample = replace(base, outcome=effects, arm=usable.searchsorted(member), arms=len(usable))
-    derived = centering_scores(study, sample.take(np.isin(member, usable)), FOLDS)
-    overlaps = np.asarray(derived.support.all(axis=1))
-    if (lost := 1 - overlaps.mean()) > MOST_LOST:
-        worst = groups.labels.iloc[usable[derived.support.mean(axis=0).argmin()], 0]
+    # The usable groups are numbered as arms: if they are 0, 2 and 3, then group 2 is arm 1.
+    groups_as_arms = replace(
+        balancing,
+        outcome=np.column_stack([scores.of(target) for target in targets]),
+        arm=usable.searchsorted(member),
+        arms=len(usable),
+    )
+    group_scores = centering_scores(study, groups_as_arms.take(np.isin(member, usable)), FOLDS)
+    _require_overlap(group_scores, groups, usable, names)
+
+    parts = []
+    for outcome in range(len(targets)):
+        parts += _group_means(group_scores, outcome, usable, notes)
+    title = f"Effects by {groups.name}, balanced in {listing(names, NAMES_IN_TITLE)}"
+    labels = target_labels(study, targets, groups.labels)
+    return gather(parts, title, labels, Layout(group=groups.name))
+
+
+def _group_obstacles(study: Study, targets: list[Target], member: Array, groups: int) -> Array:
+    """Return the first reason why each group lacks an effect, or an empty string if it has all."""
+    notes = np.full(groups, "", object)
+    for target in targets:
+        reasons = obstacles(study.scores, target, member, groups, study.schema.arms.labels)
+        notes = np.where(notes == "", reasons, notes)
+    return notes
+
+
+def _require_overlap(group_scores: Scores, groups: Groups, usable: Array, names: Names) -> None:
+    """Refuse if too many rows have values of the balancing columns that some group lacks."""
+    lost = 1 - group_scores.support.all(axis=1).mean()
+    if lost > MOST_LOST:
+        worst_arm = group_scores.support.mean(axis=0).argmin()
+        worst_group = groups.labels.iloc[usable[worst_arm], 0]
         raise ValueError(
             f"The groups of {groups.name!r} do not overlap in {listing(names)}: {lost:.0%} of the "
-            f"rows have no counterparts in some group, above all in {worst!r}. Balance fewer "
+            f"rows have no counterparts in some group, above all in {worst_group!r}. Balance fewer "
             "columns, or use fewer groups."
         )
-    n = np.bincount(usable[derived.sample.arm[overlaps]], minlength=len(groups))
-    arm, parts = usable.searchsorted(range(len(groups))).clip(max=len(usable) - 1), []
-    for j, g in product(range(len(targets)), range(len(groups))):
-        part = score_means(derived, Target(j, arm[g], None), overlaps - 1, 1, usable.tolist())
-        parts.append(part._replace(note=note[[g]] if note[g] else part.note, n=n[[g]]))
-    title = f"Effects by {groups.name}, balanced in {listing(names, 4)}"
-    return gather(parts, title, target_labels(study, targets, groups.labels), Layout(groups.name))
+
+
+def _group_means(
+    group_scores: Scores, outcome: int, usable: Array, notes: Array
+) -> list[Influence]:
+    """Return each group's mean potential outcome, on the rows that have counterparts in all."""
+    overlaps = group_scores.support.all(axis=1)
+    averaged = np.where(overlaps, 0, NO_GROUP)
+    group_of_row = usable[group_scores.sample.arm]
+    sizes = np.bincount(group_of_row[overlaps], minlength=len(notes))
+
+    # A group that is not usable borrows a neighbour's arm, and its note then blanks the estimate.
+    arm_of_group = usable.searchsorted(range(len(notes))).clip(max=len(usable) - 1)
+    means = []
+    for group, arm in enumerate(arm_of_group):
+        target = Target(outcome=outcome, arm=arm, control=None)
+        mean = score_means(group_scores, target, averaged, 1, usable.tolist())
+        note = notes[[group]] if notes[group] else mean.note
+        means.append(mean._replace(note=note, n=sizes[[group]]))
+    return means

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from mcf.diagnostics.shared import feature_terms, moments
+from mcf.data import Array
+from mcf.diagnostics.features import feature_terms, term_mean, term_variance
 from mcf.effects import Population
 from mcf.estimator import Target
 from mcf.plots import Axes
@@ -28,18 +29,20 @@ class Balance(Table):
     title: str = "Standardised differences, before and after weighting"
 
     def to_frame(self) -> pd.DataFrame:
-        """A copy of `differences`."""
+        """Return a copy of `differences`."""
         return self.differences.copy()
 
     @property
     def conclusion(self) -> str:
         """The largest differences, in a sentence."""
-        size = self.differences[["before", "after"]].abs()
-        if not size.after.notna().any():
+        before = self.differences.before.abs()
+        after = self.differences.after.abs()
+        if after.isna().all():
             return "No feature can be compared."
+        worst_feature = self.differences.feature[after.idxmax()]
         return (
-            f"The largest difference is {size.before.max():.2f} before weighting and "
-            f"{size.after.max():.2f} after ({self.differences.feature[size.after.idxmax()]}); "
+            f"The largest difference is {before.max():.2f} before weighting and "
+            f"{after.max():.2f} after ({worst_feature}); "
             f"below {NOTABLE_IMBALANCE} is commonly taken as balanced."
         )
 
@@ -47,26 +50,70 @@ class Balance(Table):
         return f"{super().__repr__()}\n\n{as_text(self.sizes)}"
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Each feature's largest absolute difference over the contrasts."""
+        """Draw each feature's largest absolute difference over the contrasts."""
         return plot_balance(self.differences, ax)
 
 
 def balance(population: Population, targets: list[Target]) -> Balance:
+    """Compare each target's two arms, as sampled and as weighted by inverse propensities."""
     population.require_training("balance", instruments=True)
-    study, scores = population.study, population.study.scores
-    terms, weight = feature_terms(study), scores.sample.weight * population.in_scores
-    differences, sizes = [], []
+    study = population.study
+    scores = study.scores
+    labels = study.schema.arms.labels
+    terms = feature_terms(study)
+    sampling_weight = scores.sample.weight * population.in_scores
+
+    differences = []
+    sizes = []
     for target in targets:
-        raw = [weight * (scores.sample.arm == arm) for arm in target.arms]
-        weighted = [w * scores.supported(target) * np.abs(scores.representer(target)) for w in raw]
-        contrast = [study.schema.arms.labels[arm] for arm in target.arms]
+        treatment, control = target.arms
+        contrast = {"treatment": labels[treatment], "control": labels[control]}
+        inverse_propensity = scores.supported(target) * np.abs(scores.representer(target))
+        before = [sampling_weight * (scores.sample.arm == arm) for arm in target.arms]
+        after = [weight * inverse_propensity for weight in before]
+
         for name, values in terms.items():
-            mean, variance = np.transpose([moments(values, w) for w in raw + weighted])
-            spread = np.sqrt(variance[:2].mean()) or np.nan
-            differences.append((*contrast, name, *(mean[::2] - mean[1::2]) / spread))
-        for label, w in zip(contrast, weighted, strict=True):
-            sizes.append((*contrast, label, np.count_nonzero(w), w.sum() ** 2 / (w @ w or 1)))
+            # One scale serves both, so that weighting cannot look good by widening the spread.
+            scale = _pooled_deviation(values, before)
+            differences.append(
+                {
+                    **contrast,
+                    "feature": name,
+                    "before": _mean_difference(values, before) / scale,
+                    "after": _mean_difference(values, after) / scale,
+                }
+            )
+        for arm, weight in zip(target.arms, after, strict=True):
+            sizes.append(
+                {
+                    **contrast,
+                    "arm": labels[arm],
+                    "n": np.count_nonzero(weight),
+                    "effective_n": _effective_size(weight),
+                }
+            )
+
+    # The columns are named, as there are no terms if every feature is constant.
+    columns = ["treatment", "control", "feature", "before", "after"]
     return Balance(
-        pd.DataFrame(differences, columns=["treatment", "control", "feature", "before", "after"]),
-        pd.DataFrame(sizes, columns=["treatment", "control", "arm", "n", "effective_n"]),
+        differences=pd.DataFrame(differences, columns=columns),
+        sizes=pd.DataFrame(sizes),
     )
+
+
+def _mean_difference(values: Array, arm_weights: list[Array]) -> float:
+    """Return the treated arm's mean less the control's. Each arm's weights are 0 outside it."""
+    treated, control = arm_weights
+    return term_mean(values, treated) - term_mean(values, control)
+
+
+def _pooled_deviation(values: Array, arm_weights: list[Array]) -> float:
+    """Return Rosenbaum and Rubin's scale, √((s₁² + s₀²) / 2), or NaN if neither arm varies."""
+    variance = np.mean([term_variance(values, weight) for weight in arm_weights])
+    return np.sqrt(variance) if variance > 0 else np.nan
+
+
+def _effective_size(weight: Array) -> float:
+    """Return Kish's effective sample size, (Σ w)² / Σ w²."""
+    sum_of_squares = weight @ weight
+    return weight.sum() ** 2 / sum_of_squares if sum_of_squares > 0 else 0.0

@@ -1,74 +1,142 @@
-"""Which features the effects vary with, by what is lost out of sample without each."""
+"""Which features the effects vary with, by what is lost out of sample without each.
+
+This is leave-one-covariate-out importance. Additive models of the scores are cross-fitted with all
+features, without each set of features, and without any. With their mean squared errors,
+
+    importance of a set = (error without it - full error) / (error without any - full error).
+"""
 
 from collections.abc import Hashable
-from dataclasses import fields, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from mcf.data import Array, Sample, Stream, generator, standardise
-from mcf.diagnostics.shared import feature_sets
+from mcf.diagnostics.features import FeatureSets, feature_sets
 from mcf.effects import CANNOT, Estimates, Population, column_means, gather, obstacle, target_labels
+from mcf.effects.inference import Influence
 from mcf.effects.ratios import ratios
-from mcf.estimator import Target
-from mcf.learners.additive import STRICT, Problem, fit_additive
+from mcf.estimator import Study, Target
+from mcf.learners.additive import STRICT, AdditiveModel, Problem, fit_additive
 from mcf.parallel import open_pool
 from mcf.plots.estimates import Layout
 
+# The folds on which the models of the scores are cross-fitted.
 FOLDS = 4
+
 TITLE = "Share of the effects' variation that is lost without each feature"
 NO_VARIATION = f"{CANNOT}no variation in effects was found out of sample"
 
 
-def importance(population: Population, features: Any, targets: list[Target]) -> Estimates:
-    """Additive models of the scores are cross-fitted with all features, and without each set."""
+def importance(
+    population: Population, features: FeatureSets | None, targets: list[Target]
+) -> Estimates:
+    """Estimate the importance of each feature or set, for each target from the largest down."""
     population.require_training("importance")
-    study, allowed = population.study, population.study.config.features
-    scores = study.scores
+    study = population.study
+    allowed = study.config.features
     sets = feature_sets(study, allowed if features is None else features, allowed)
     if not sets:
         raise ValueError("Name at least one feature, or leave out `features` to get all.")
-    sample = scores.sample.with_features(np.arange(scores.sample.modifiers))
+    # As in the columns of the losses, the last entry stands for all features together.
+    names = pd.Series([*sets, None], dtype=object)
+
+    sample = study.scores.sample
+    sample = sample.with_features(np.arange(sample.modifiers))
     fold = sample.folds(FOLDS, generator(study.config.gen_seed, Stream.DIAGNOSTICS))
 
-    parts, labels, total = [], [], len(sets)
+    parts = []
+    labels = []
     for target in targets:
-        rows, effect = population.in_scores & scores.supported(target), scores.of(target)
+        rows = population.in_scores & study.scores.supported(target)
         if len(np.unique(fold[rows])) < 2 or obstacle(study, target, rows):
             raise ValueError("Too few rows in each arm have common support to judge importance.")
-        centre, scale = standardise(effect[rows], sample.weight[rows])
-        problem = replace(sample, outcome=(effect[:, None] - centre) / scale).take(rows)
-        with open_pool(study.config) as pool:
-            found = pool.map(_losses, range(FOLDS), problem, fold[rows], sets, label="Importance")
-        excess = np.zeros((len(sample), total + 1))
-        for k, losses in enumerate(found):
-            excess[rows & (fold == k)] = losses
-
+        losses = _cross_fitted_losses(study, target, sample, rows, fold, sets)
         weight = sample.weight * rows
-        order = np.append(np.argsort(-weight @ excess[:, :total], kind="stable"), total)
-        part = column_means(excess[:, order], weight, sample.cluster)
-        explained = part.estimate[total] > np.sqrt(part.by_cluster[:, [total]].power(2).sum())
-        parts.append(part if explained else part._replace(note=np.full(total + 1, NO_VARIATION)))
-        names = pd.Series([*sets, None], dtype=object).iloc[order]
-        labels.append(target_labels(study, [target], {"feature": names}))
+        largest_first = np.argsort(-weight @ losses[:, :-1], kind="stable")
+        order = np.append(largest_first, len(sets))
+        parts.append(_mean_losses(losses[:, order], weight, sample.cluster))
+        labels.append(target_labels(study, [target], {"feature": names.iloc[order]}))
 
-    both = gather(parts, "", pd.concat(labels), Layout(value="Share of variation"))
-    top = np.flatnonzero(np.arange(len(both)) % (total + 1) < total)
-    shares = ratios(both, top, top // (total + 1) * (total + 1) + total, TITLE)
-    return Estimates(*(getattr(shares, field.name) for field in fields(Estimates)))
+    mean_losses = gather(parts, "", pd.concat(labels), Layout(value="Share of variation"))
+    return _shares_of_total(mean_losses, len(sets))
 
 
-def _losses(k: int, sample: Sample, fold: Array, sets: dict[Hashable, Array]) -> Array:
-    """(rows of fold k, sets + 1): the extra squared error without each set, then without all."""
-    train, test, every = sample.take(fold != k), sample.take(fold == k), np.arange(len(sample.grid))
+def _cross_fitted_losses(
+    study: Study,
+    target: Target,
+    sample: Sample,
+    rows: Array,
+    fold: Array,
+    sets: dict[Hashable, Array],
+) -> Array:
+    """Return (scored rows, sets + 1): the `_fold_losses` of `rows`, and zero for the others."""
+    effect = study.scores.of(target)
+    centre, scale = standardise(effect[rows], sample.weight[rows])
+    of_scores = replace(sample, outcome=(effect[:, None] - centre) / scale).take(rows)
+    with open_pool(study.config) as pool:
+        by_fold = pool.map(
+            _fold_losses, range(FOLDS), of_scores, fold[rows], sets, label="Importance"
+        )
+    losses = np.zeros((len(sample), len(sets) + 1))
+    for held_out, fold_losses in enumerate(by_fold):
+        losses[rows & (fold == held_out)] = fold_losses
+    return losses
 
-    def squared_errors(kept: Array) -> tuple[Array, Array]:
-        model = fit_additive(Problem(train.with_features(kept), train.outcome[:, 0], level=STRICT))
-        errors = test.outcome - model.predict(test.codes[kept])
-        return errors**2, np.intersect1d(model.features, every)
 
-    full, used = squared_errors(every)
-    dropped = (np.setdiff1d(every, features) for features in [*sets.values(), every])
-    without = [full if np.isin(used, kept).all() else squared_errors(kept)[0] for kept in dropped]
-    return np.hstack(without) - full
+def _fold_losses(held_out: int, sample: Sample, fold: Array, sets: dict[Hashable, Array]) -> Array:
+    """Return (held-out rows, sets + 1): the extra squared error without each set, then all."""
+    train = sample.take(fold != held_out)
+    test = sample.take(fold == held_out)
+
+    def fit_with(kept: Array) -> AdditiveModel:
+        return fit_additive(Problem(train.with_features(kept), train.outcome[:, 0], level=STRICT))
+
+    def squared_errors(model: AdditiveModel, kept: Array) -> Array:
+        return (test.outcome - model.predict(test.codes[kept])) ** 2
+
+    every_feature = np.arange(len(sample.grid))
+    full_model = fit_with(every_feature)
+    full_errors = squared_errors(full_model, every_feature)
+
+    errors = []
+    for dropped in [*sets.values(), every_feature]:
+        if np.isin(dropped, full_model.features).any():
+            kept = np.setdiff1d(every_feature, dropped)
+            errors.append(squared_errors(fit_with(kept), kept))
+        else:  # features that the model does not use lose exactly nothing
+            errors.append(full_errors)
+    return np.hstack(errors) - full_errors
+
+
+def _mean_losses(losses: Array, weight: Array, cluster: Array) -> Influence:
+    """Average the losses. If their last, the total, is within one error of 0, all get a note."""
+    means = column_means(losses, weight, cluster)
+    total = losses.shape[1] - 1
+    total_se = np.sqrt(means.by_cluster[:, [total]].power(2).sum())
+    if means.estimate[total] > total_se:
+        return means
+    return means._replace(note=np.full(losses.shape[1], NO_VARIATION))
+
+
+def _shares_of_total(mean_losses: Estimates, sets: int) -> Estimates:
+    """Divide each set's loss by its target's total.
+
+    With two sets and two targets, rows 0 and 1 are divided by row 2, and rows 3 and 4 by row 5.
+    """
+    by_target = np.arange(len(mean_losses)).reshape(-1, sets + 1)
+    numerators = by_target[:, :-1].ravel()
+    denominators = by_target[:, -1].repeat(sets)
+    shares = ratios(mean_losses, numerators, denominators, TITLE)
+    # Plain estimates get delta-method intervals; Fieller's are unbounded if the total is weak.
+    return Estimates(
+        title=shares.title,
+        labels=shares.labels,
+        estimate=shares.estimate,
+        covariance=shares.covariance,
+        df=shares.df,
+        n=shares.n,
+        note=shares.note,
+        layout=shares.layout,
+    )

@@ -5,54 +5,86 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from mcf.config import Config
-from mcf.data import Stream, generator, starts
+from mcf.config import Config, Names
+from mcf.data import Array, Stream, generator, starts
 from mcf.effects import Estimates, Population
 from mcf.effects.aggregates import group_effects
 from mcf.effects.groups import Column, everyone
-from mcf.estimator import Study
+from mcf.estimator import Scores, Study
 
-TREES = 200  # an average hardly depends on more
+# An average effect hardly depends on further trees.
+MOST_TREES = 200
 
 
 def placebo(population: Population, column: Column) -> Estimates:
+    """Estimate the effects on `column`; or, without one, those of arms that nobody received."""
     population.require_training("placebo", instruments=column is not None)
     population.study.require_learners("placebo")
     if column is None:
-        kind, (frame, config) = "arms simulated among controls", _among_controls(population)
+        kind = "arms simulated among controls"
+        frame, config = _with_placebo_arms(population)
     else:
         kind = "an outcome that treatment cannot change"
-        frame, config = _on_outcome(population, column)
-    rows = Population(Study.train(frame, replace(config, cf_boot=min(config.cf_boot, TREES))), None)
-    found = group_effects(rows, everyone(rows), rows.study.targets())
-    return replace(found, title=f"Placebo effects, which should be zero: {kind}")
+        frame, config = _with_placebo_outcome(population, column)
+
+    study = Study.train(frame, replace(config, cf_boot=min(config.cf_boot, MOST_TREES)))
+    training_rows = Population(study, None)
+    effects = group_effects(training_rows, everyone(training_rows), study.targets())
+    return replace(effects, title=f"Placebo effects, which should be zero: {kind}")
 
 
-def _on_outcome(population: Population, by: Column) -> tuple[pd.DataFrame, Config]:
-    """A feature that becomes the outcome stops being a feature."""
-    column, study, config = population.column(by), population.study, population.study.config
-    name = "placebo" if column.name is None else column.name
+def _with_placebo_outcome(population: Population, column: Column) -> tuple[pd.DataFrame, Config]:
+    """Return the rows and settings that make a column the outcome, and no longer a feature."""
+    study = population.study
+    config = study.config
+    values = population.column(column)
+    name = "placebo" if values.name is None else values.name
     if name in (*config.var_y_name, config.var_d_name, config.var_iv_name):
         raise ValueError(
             f"{name!r} is an outcome or the treatment. A placebo outcome is fixed before "
             "treatment, such as past earnings."
         )
-    frame = study.frame.iloc[study.position[population.score_row[population.scored]]].copy()
-    frame[name] = column[population.scored].array
-    roles = ("var_x_name_ord", "var_x_name_unord", "var_x_name_adjust")
-    features: dict = {role: [x for x in getattr(config, role) if x != name] for role in roles}
-    return frame, replace(config, var_y_name=(name,), **features)
+
+    score_rows = population.score_row[population.scored]
+    frame = study.frame.iloc[study.position[score_rows]].copy()
+    frame[name] = values[population.scored].array
+
+    def without_outcome(features: Names) -> Names:
+        return tuple(feature for feature in features if feature != name)
+
+    settings = replace(
+        config,
+        var_y_name=(name,),
+        var_x_name_ord=without_outcome(config.var_x_name_ord),
+        var_x_name_unord=without_outcome(config.var_x_name_unord),
+        var_x_name_adjust=without_outcome(config.var_x_name_adjust),
+    )
+    return frame, settings
 
 
-def _among_controls(population: Population) -> tuple[pd.DataFrame, Config]:
-    """Arms are drawn by the estimated propensities, by cluster if they really were."""
-    study, sample = population.study, population.study.scores.sample
-    draws = generator(study.config.gen_seed, Stream.DIAGNOSTICS).random((len(sample), 1))
-    arm = (draws > study.scores.propensity.cumsum(axis=1)[:, :-1]).sum(axis=1)
-    first = starts(sample.cluster)[sample.cluster]
-    if (sample.arm == sample.arm[first]).all():
-        arm = arm[first]
-    rows, arms = population.in_scores & (sample.arm == 0), study.schema.arms
-    frame, codes = study.frame.iloc[study.position[rows]].copy(), np.argsort(arms.shown)[arm[rows]]
+def _with_placebo_arms(population: Population) -> tuple[pd.DataFrame, Config]:
+    """Return the control rows with simulated arms, and the settings to train on them."""
+    study = population.study
+    arms = study.schema.arms
+    simulated = draw_arms(study.scores, generator(study.config.gen_seed, Stream.DIAGNOSTICS))
+    controls = population.in_scores & (study.scores.sample.arm == 0)
+    frame = study.frame.iloc[study.position[controls]].copy()
+
+    # Categories keep the arms in the order in which results show them.
+    place_shown = np.argsort(arms.shown)
+    codes = place_shown[simulated[controls]]
     frame[arms.name] = pd.Categorical.from_codes(codes, arms.shown_labels)
     return frame, replace(study.config, gen_control=arms.labels[0])
+
+
+def draw_arms(scores: Scores, rng: np.random.Generator) -> Array:
+    """Draw each row's arm by its propensities; by whole clusters if the real arms were."""
+    sample = scores.sample
+    # With propensities 0.5, 0.3 and 0.2, a draw of 0.7 passes one of the thresholds 0.5 and 0.8.
+    thresholds = scores.propensity.cumsum(axis=1)[:, :-1]
+    draws = rng.random((len(sample), 1))
+    arm = np.count_nonzero(draws > thresholds, axis=1)
+
+    first_of_cluster = starts(sample.cluster)[sample.cluster]
+    assigned_by_cluster = (sample.arm == sample.arm[first_of_cluster]).all()
+    return arm[first_of_cluster] if assigned_by_cluster else arm

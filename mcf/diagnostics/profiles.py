@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from mcf.diagnostics.shared import feature_terms, moments
+from mcf.diagnostics.features import feature_terms, term_mean, term_variance
 from mcf.effects import Estimates, Population
 from mcf.estimator import Target
 from mcf.plots import Axes
 from mcf.plots.diagnostics import plot_profiles
 from mcf.problems import check_count
 from mcf.tables import Table, as_text
-from mcf.validation.calibration import rank_group_effects, rank_groups
+from mcf.validation.calibration import UNRANKED, rank_group_effects, rank_groups
 from mcf.validation.refits import folded_refits
 
 
@@ -32,31 +32,42 @@ class Profile(Table):
     title: str = "Who is in each group of predicted effect"
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each group: its effect, then the mean of each feature."""
+        """Return a row for each group: its effect, then the mean of each feature."""
         effects = self.effects.to_frame()
-        means = self.means.T.rename(columns={name: f"{name} (feature)" for name in effects})
-        return effects.join(means, on="group")
+        # A feature may have the name of one of the effects' columns, such as "n".
+        distinct_names = {name: f"{name} (feature)" for name in effects.columns}
+        return effects.join(self.means.T.rename(columns=distinct_names), on="group")
 
     def __repr__(self) -> str:
         means = as_text(self.means.reset_index(names="feature"))
         return f"{self.effects!r}\n\n{self.title}\n{means}"
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """The features that set the groups apart most, with each group's effect."""
+        """Draw the features that set the groups apart most, with each group's effect."""
         return plot_profiles(self.means, self.standardised, self.effects.to_frame(), self.title, ax)
 
 
 def profile(population: Population, target: Target, groups: int, folds: int) -> Profile:
+    """Cut the sequential folds into groups by predicted effect, and describe each group."""
     population.require_training("analyse")
-    study, weight = population.study, population.study.scores.sample.weight
     check_count("groups", groups, 2)
+    study = population.study
     refits = folded_refits(study, folds, target.outcome, sequential=True)
-    member = rank_groups(study, refits, target, groups, population.in_scores)
-    means, standardised = {}, {}
+    member = rank_groups(study.scores, refits, target, groups, population.in_scores)
+
+    ranked_weight = study.scores.sample.weight * (member != UNRANKED)
+    group_weights = [ranked_weight * (member == group) for group in range(groups)]
+    means = {}
+    standardised = {}
     for name, values in feature_terms(study).items():
-        mean, variance = moments(values, weight * (member >= 0))
-        means[name] = np.array([moments(values, weight * (member == g))[0] for g in range(groups)])
-        standardised[name] = (means[name] - mean) / (np.sqrt(variance) or 1)
-    effects = rank_group_effects(study, refits, [target], groups, population.in_scores)
-    tables = (pd.DataFrame(table, range(1, groups + 1)).T for table in (means, standardised))
-    return Profile(effects, *tables)
+        means[name] = np.array([term_mean(values, weight) for weight in group_weights])
+        overall_mean = term_mean(values, ranked_weight)
+        deviation = np.sqrt(term_variance(values, ranked_weight))
+        standardised[name] = (means[name] - overall_mean) / (deviation or 1)
+
+    group_labels = range(1, groups + 1)
+    return Profile(
+        effects=rank_group_effects(study, refits, [target], groups, population.in_scores),
+        means=pd.DataFrame(means, index=group_labels).T,
+        standardised=pd.DataFrame(standardised, index=group_labels).T,
+    )

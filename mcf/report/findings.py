@@ -1,42 +1,65 @@
 """Estimates in plain sentences."""
 
-from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from mcf.effects import Estimates
 from mcf.tables import number
 
+# Further average effects appear in their table only.
 MOST_SENTENCES = 9
 
 
-def _interval(lower: float, upper: float) -> str:
-    bounded = f"95% interval {number(lower)} to {number(upper)}"
-    return bounded if np.isfinite(upper - lower) else "the data cannot bound it"
-
-
-def average_effects(estimates: Estimates, compliers: bool) -> Iterator[str]:
-    table, who = estimates.to_frame(), "Among compliers, compared" if compliers else "Compared"
-    for row in table.head(MOST_SENTENCES).itertuples():
-        start = f"{who} with {row.control}, {row.treatment}"
-        if np.isnan(row.estimate):
-            yield f"{start} has an effect on {row.outcome} that {row.note}."
-        elif row.lower <= 0 <= row.upper:
-            found = f"{number(row.estimate)} ({_interval(row.lower, row.upper)})"
-            yield f"{start} has no clear effect on {row.outcome}: the estimate is {found}."
-        else:
-            verb, size = "raises" if row.estimate > 0 else "lowers", number(abs(row.estimate))
-            interval = _interval(*sorted([abs(row.lower), abs(row.upper)]))
-            yield f"{start} {verb} {row.outcome} by {size} on average ({interval})."
-    if len(table) > MOST_SENTENCES:
-        yield f"The other {len(table) - MOST_SENTENCES} average effects are in the table below."
+def average_effects(estimates: Estimates, compliers: bool) -> list[str]:
+    """Return a sentence for each of the first few average effects."""
+    table = estimates.to_frame()
+    opening = "Among compliers, compared" if compliers else "Compared"
+    sentences = [
+        f"{opening} with {row.control}, {row.treatment} {_what_it_does(row)}."
+        for row in table.head(MOST_SENTENCES).itertuples()
+    ]
+    remaining = len(table) - MOST_SENTENCES
+    if remaining > 0:
+        sentences.append(f"The other {remaining} average effects are in the table below.")
+    return sentences
 
 
 def policy_value(gains: Estimates) -> str:
-    nobody, *_, random = gains.to_frame().itertuples()
-    sizes = [f"{number(r.estimate)} ({_interval(r.lower, r.upper)})" for r in (nobody, random)]
-    unclear = " So it is not shown to beat chance." * bool(random.lower <= 0 <= random.upper)
-    return (
-        f"{gains.title}. {gains.layout.value} per row: {sizes[0]} against {nobody.against}, and "
-        f"{sizes[1]} against filling the same places at random.{unclear}"
+    """Say what a rule gains against the first and last allocations: nobody treated, and chance."""
+    against_nobody, *_, against_chance = gains.to_frame().itertuples()
+    text = (
+        f"{gains.title}. {gains.layout.value} per row: "
+        f"{_with_interval(against_nobody)} against {against_nobody.against}, and "
+        f"{_with_interval(against_chance)} against filling the same places at random."
     )
+    if _covers_zero(against_chance):
+        text += " So it is not shown to beat chance."
+    return text
+
+
+def _what_it_does(row: Any) -> str:
+    """Describe a row of a table of effects, as in "raises pay by 3 on average (...)"."""
+    if np.isnan(row.estimate):
+        return f"has an effect on {row.outcome} that {row.note}"
+    if _covers_zero(row):
+        return f"has no clear effect on {row.outcome}: the estimate is {_with_interval(row)}"
+    # The verb carries the sign, so the numbers are sizes.
+    verb = "raises" if row.estimate > 0 else "lowers"
+    smallest, largest = sorted([abs(row.lower), abs(row.upper)])
+    size = number(abs(row.estimate))
+    return f"{verb} {row.outcome} by {size} on average ({_interval(smallest, largest)})"
+
+
+def _covers_zero(row: Any) -> bool:
+    return row.lower <= 0 <= row.upper
+
+
+def _with_interval(row: Any) -> str:
+    return f"{number(row.estimate)} ({_interval(row.lower, row.upper)})"
+
+
+def _interval(lower: float, upper: float) -> str:
+    if not np.isfinite(upper - lower):
+        return "the data cannot bound it"
+    return f"95% interval {number(lower)} to {number(upper)}"

@@ -2,9 +2,9 @@
 
 import io
 from base64 import b64encode
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import jinja2
 import pandas as pd
@@ -12,41 +12,73 @@ import pandas as pd
 from mcf.plots.style import fresh_figures
 from mcf.tables import as_html
 
+# The figures' resolution, in dots per inch.
+FIGURE_DPI = 130
+
+Answer = TypeVar("Answer")
+
+
+class PageBlock(NamedTuple):
+    """A paragraph, a listing, a table as HTML, or a figure as a PNG in base 64."""
+
+    kind: Literal["text", "code", "table", "figure"]
+    content: str
+    caption: str = ""
+
 
 @dataclass
 class Section:
+    """A heading, what stands under it, and the findings that it adds to the top of the page."""
+
     heading: str
-    blocks: list[tuple[str, str, str]] = field(default_factory=list)  # kind, content, caption
+    blocks: list[PageBlock] = field(default_factory=list)
+    findings: list[str] = field(default_factory=list)
 
     def say(self, *sentences: str) -> None:
-        self.blocks.append(("text", " ".join(sentences), ""))
+        """Add a paragraph."""
+        self.blocks.append(PageBlock(kind="text", content=" ".join(sentences)))
 
     def code(self, *lines: str) -> None:
-        self.blocks.append(("code", "\n".join(lines), ""))
+        """Add lines in a fixed-width font."""
+        self.blocks.append(PageBlock(kind="code", content="\n".join(lines)))
 
     def table(self, frame: pd.DataFrame, caption: str) -> None:
-        self.blocks.append(("table", as_html(frame), caption))
+        """Add a table."""
+        self.blocks.append(PageBlock(kind="table", content=as_html(frame), caption=caption))
 
-    def figure(self, plot: Callable[..., Any], **options: Any) -> None:
+    def figure(self, plot: Callable[..., Any], *arguments: Any) -> None:
+        """Add what `plot(*arguments)` draws, on a figure that pyplot knows nothing of."""
         with fresh_figures():
-            ax = plot(**options)
-        ax.figure.savefig(image := io.BytesIO(), format="png", dpi=130)
+            ax = plot(*arguments, ax=None)
+        image = io.BytesIO()
+        ax.figure.savefig(image, format="png", dpi=FIGURE_DPI)
+        encoded = b64encode(image.getvalue()).decode()
+        # Dollar signs were escaped for matplotlib, which would read them as mathematics.
         title = ax.get_title("left").replace(r"\$", "$")
-        self.blocks.append(("figure", b64encode(image.getvalue()).decode(), title))
+        self.blocks.append(PageBlock(kind="figure", content=encoded, caption=title))
 
     def show(self, result: Any) -> None:
+        """Add a result's plot and its table."""
         self.figure(result.plot)
         self.table(result.to_frame(), result.title)
 
-    def attempt(self, compute: Callable[..., Any], **options: Any) -> Any:
-        """A method that does not apply says why, and the rest of the report stands."""
+    def attempt(
+        self, compute: Callable[..., Answer], *arguments: Any, **keywords: Any
+    ) -> Answer | None:
+        """Return what `compute` gives; or, if it does not apply, say why and return None."""
         try:
-            return compute(**options)
+            return compute(*arguments, **keywords)
         except ValueError as refusal:
             self.say(f"Not available: {refusal}")
             return None
 
 
-def render(**content: Any) -> str:
+def render(title: str, sections: list[Section], instrument: Hashable) -> str:
+    """Return the page as HTML. Its stated assumptions depend on whether there is an instrument."""
     environment = jinja2.Environment(loader=jinja2.PackageLoader("mcf", "report"), autoescape=True)
-    return environment.get_template("template.html").render(content)
+    return environment.get_template("template.html").render(
+        title=title,
+        findings=[finding for section in sections for finding in section.findings],
+        instrument=instrument,
+        sections=sections,
+    )

@@ -1,15 +1,21 @@
 """What the report says, section by section."""
 
-from __future__ import annotations
-
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
 from importlib.metadata import version
-from itertools import product
 from platform import python_version
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
-from mcf.effects import aggregates, summary
+from mcf.config import Names
+from mcf.diagnostics.comparability import balance
+from mcf.diagnostics.confounding import sensitivity
+from mcf.diagnostics.drivers import importance
+from mcf.diagnostics.omitted_bias import Strength
+from mcf.effects import Estimates, Population, aggregates, individual, summary
+from mcf.effects.groups import Column, everyone, make_groups
+from mcf.estimator import Study
 from mcf.policy import OptimalPolicy
 from mcf.report import findings
 from mcf.report.page import Section, render
@@ -17,144 +23,223 @@ from mcf.tables import p_text
 from mcf.validation import HeterogeneityValidator
 from mcf.version import __version__
 
-if TYPE_CHECKING:
-    from mcf.results import Results
+# Further outcomes appear among the average effects only.
+DETAILED_OUTCOMES = 3
 
-DETAILED_OUTCOMES = 3  # further ones appear among the average effects only
-GROUPINGS = 3
-SMALLEST_GROUP = 10  # a smaller one would come close to showing individuals
+# Unless the caller names columns, effects are shown by this many features at most.
+MOST_GROUPINGS = 3
+# An unordered feature with more levels than this is not picked to form groups.
 MOST_GROUPS = 20
-SHOWN = 8  # drivers
+# A continuous column is cut into quintiles.
+BINS = 5
+# A smaller group would come close to showing individuals.
+SMALLEST_GROUP = 10
+
+# The findings name this many features as the drivers of an effect, and its table shows this many.
+DRIVERS_NAMED = 3
+DRIVERS_SHOWN = 8
+
+# The omitted confounder and the level of its limits are the defaults of `results.sensitivity`.
+CONFOUNDER = Strength(outcome_share=0.03, treatment_share=0.03, rho=1.0)
+LEVEL = 0.95
+
+# The libraries whose versions can change the numbers.
 LIBRARIES = ("numpy", "pandas", "scipy", "scikit-learn", "numba")
 
 
+@dataclass(frozen=True)
 class Report:
-    def __init__(self, results: Results, groups: Any, policy: OptimalPolicy | None) -> None:
-        self.results, self.population = results, results.population
-        self.study, self.config = self.population.study, self.population.study.config
-        self.study.require_rows()
-        self.outcomes = self.config.var_y_name[:DETAILED_OUTCOMES]
-        self.findings: list[str] = []
-        self.drivers: list[Any] = []
-        first = [self._sample(), self._balance(), self._averages()]
-        later = [self._individual(), self._tests(), self._drivers(), self._sensitivity()]
-        last = [*([self._policy(policy)] if policy else []), self._settings(policy)]
-        self.sections = [*first, self._groups(groups), *later, *last]  # groups follow the drivers
+    """What to report on. Nothing is computed until `html` is called."""
 
-    def html(self, title: str | None) -> str:
-        title, instrument = title or f"Effects of {self.config.var_d_name}", self.config.var_iv_name
-        return render(title=title, instrument=instrument, report=self)
+    population: Population
+    groups: Sequence[Column] | None = None  # by default, the features that matter most
+    policy: OptimalPolicy | None = None
+
+    def html(self, title: str | None = None) -> str:
+        """Compute every section, and return the page."""
+        self._study.require_rows()
+        config = self._study.config
+        opening = [self._sample(), self._balance(), self._averages()]
+        # The drivers come later on the page, but they pick the groups.
+        drivers_section, drivers = self._drivers()
+        sections = [
+            *opening,
+            self._group_effects(drivers),
+            self._individual_effects(),
+            self._tests(),
+            drivers_section,
+            self._sensitivity(),
+        ]
+        if self.policy is not None:
+            sections.append(self._allocation(self.policy))
+        sections.append(self._settings())
+        return render(title or f"Effects of {config.var_d_name}", sections, config.var_iv_name)
+
+    @property
+    def _study(self) -> Study:
+        return self.population.study
+
+    @property
+    def _outcomes(self) -> Names:
+        return self._study.config.var_y_name[:DETAILED_OUTCOMES]
 
     def _sample(self) -> Section:
-        section = Section("Sample and common support")
+        """Say which rows there are, and which of them have common support."""
+        section = Section(heading="Sample and common support")
         section.say(*summary.sample_sentences(self.population))
         section.say(*summary.support_sentences(self.population))
-        section.figure(self.results.plot_overlap)
+        section.figure(summary.plot_propensities, self._study, None)
         return section
 
     def _balance(self) -> Section:
-        section = Section("Were the arms comparable?")
-        if balance := section.attempt(self.results.balance):
-            section.say(balance.conclusion)
-            section.figure(balance.plot)
-            section.table(balance.sizes, "Effective sample sizes")
+        """Compare the arms' features, which is the same for every outcome."""
+        section = Section(heading="Were the arms comparable?")
+        targets = self._study.targets(outcome=self._outcomes[0])
+        comparison = section.attempt(balance, self.population, targets)
+        if comparison is not None:
+            section.say(comparison.conclusion)
+            section.figure(comparison.plot)
+            section.table(comparison.sizes, "Effective sample sizes")
         return section
 
     def _averages(self) -> Section:
-        section = Section("Average effects")
-        averages, *further = aggregates.headline(self.population)
-        self.findings += findings.average_effects(averages, self.study.instrumented)
-        if (averages.n < self.population.counted.sum()).any():
-            self.findings += summary.support_sentences(self.population)
-        if len(self.config.var_y_name) > DETAILED_OUTCOMES:
+        """Show the average effects on all outcomes, and the tables that go with them."""
+        section = Section(heading="Average effects")
+        averages, *instrument_stages = aggregates.headline(self.population)
+        section.findings += findings.average_effects(averages, self._study.instrumented)
+        some_rows_left_out = (averages.n < self.population.counted.sum()).any()
+        if some_rows_left_out:
+            section.findings += summary.support_sentences(self.population)
+
+        if len(self._study.config.var_y_name) > DETAILED_OUTCOMES:
             section.figure(averages.plot)
         else:  # a few outcomes seldom share a scale
-            for outcome in self.outcomes:
+            for outcome in self._outcomes:
                 section.figure(averages.select(averages.labels.outcome == outcome).plot)
         section.table(averages.to_frame(), averages.title)
-        if self.study.instrumented:
+
+        if self._study.instrumented:
             section.say(
                 "Compliers are those who take the treatment because of the instrument. The "
                 "intervals are Anderson and Rubin's, which hold even if it is weak."
             )
-        methods: list[Any] = [self.results.average_outcomes, self.results.atet]
-        for table in further or filter(None, map(section.attempt, methods)):
-            section.table(table.to_frame(), table.title)
+            for stage in instrument_stages:
+                section.table(stage.to_frame(), stage.title)
+        else:
+            for compute in (self._mean_outcomes, self._effects_on_the_treated):
+                estimates = section.attempt(compute)
+                if estimates is not None:
+                    section.table(estimates.to_frame(), estimates.title)
         return section
 
-    def _groups(self, groups: Any) -> Section:
-        section, schema = Section("Effects by group"), self.study.schema
-        if groups is None:
-            readers = schema.features.readers[: schema.modifiers]
-            coarse = [r.name for r in readers if r.ordered or len(r.levels or []) <= MOST_GROUPS]
-            groups = [name for name in self.drivers or coarse if name in coarse][:GROUPINGS]
-            if self.drivers:
-                section.say(
-                    "These features were picked because effects seem to vary with them, so the "
-                    "gaps may be somewhat overstated."
-                )
-        columns = [groups] if isinstance(groups, str | pd.Series) else groups
-        for column, outcome in product(columns, self.outcomes):
-            gate = self.results.gate(column, outcome=outcome)
-            large = gate.n >= SMALLEST_GROUP
-            if large.any():
-                section.show(gate.select(large))
-            if gate.labels.group[large & (gate.se > 0)].nunique() > 1:
-                test = gate.select(large).differences(by="group").joint_test()
-                section.say(f"Test of equal effects in all groups: p {p_text(test.p_value)}.")
-            if not large.all():
-                section.say(f"{gate.title}: groups of under {SMALLEST_GROUP} rows are not shown.")
+    def _mean_outcomes(self) -> Estimates:
+        return aggregates.mean_outcomes(self.population, everyone(self.population), None)
+
+    def _effects_on_the_treated(self) -> Estimates:
+        on_the_treated = self._study.targets(True)
+        return aggregates.group_effects(self.population, everyone(self.population), on_the_treated)
+
+    def _group_effects(self, drivers: list[Hashable]) -> Section:
+        """Show effects by the caller's columns, or else by the features that drive them."""
+        section = Section(heading="Effects by group")
+        if self.groups is None and drivers:
+            section.say(
+                "These features were picked because effects seem to vary with them, so the "
+                "gaps may be somewhat overstated."
+            )
+        for column in self._grouping_columns(drivers):
+            groups = make_groups(self.population, column, BINS)
+            for outcome in self._outcomes:
+                targets = self._study.targets(outcome=outcome)
+                _show_groups(section, aggregates.group_effects(self.population, groups, targets))
         return section
 
-    def _individual(self) -> Section:
-        section = Section("Individual effects")
+    def _grouping_columns(self, drivers: list[Hashable]) -> Sequence[Column]:
+        """Return the caller's columns; or the first drivers; or else the first features."""
+        if isinstance(self.groups, str | pd.Series):
+            return [self.groups]
+        if self.groups is not None:
+            return self.groups
+        schema = self._study.schema
+        suitable = [
+            reader.name
+            for reader in schema.features.readers[: schema.modifiers]
+            if reader.ordered or len(reader.levels or []) <= MOST_GROUPS
+        ]
+        if drivers:
+            suitable = [name for name in drivers if name in suitable]
+        return suitable[:MOST_GROUPINGS]
+
+    def _individual_effects(self) -> Section:
+        """Draw the distribution of the predicted effects."""
+        section = Section(heading="Individual effects")
         section.say(
             "These are predictions. They spread less than true effects do, and they differ "
             "between rows even if true effects do not; the next section tests that."
         )
-        for outcome in self.outcomes:
-            section.figure(self.results.plot_iate, outcome=outcome)
+        for outcome in self._outcomes:
+            targets = self._study.targets(outcome=outcome)
+            section.figure(individual.plot_individual, self.population, targets)
         return section
 
     def _tests(self) -> Section:
-        section = Section("Do the effects really vary?")
-        validator = section.attempt(HeterogeneityValidator, model=self.population)
-        for outcome in self.outcomes if validator else ():
-            if tests := section.attempt(validator.summary, outcome=outcome):
-                self.findings.append(tests.conclusion)
+        """Run the three tests for heterogeneity."""
+        section = Section(heading="Do the effects really vary?")
+        validator = section.attempt(HeterogeneityValidator, self.population)
+        if validator is None:
+            return section
+        for outcome in self._outcomes:
+            tests = section.attempt(validator.summary, outcome=outcome)
+            if tests is not None:
+                section.findings.append(tests.conclusion)
                 section.say(tests.conclusion)
                 section.show(tests)
         return section
 
-    def _drivers(self) -> Section:
-        section = Section("What do the effects vary with?")
-        for outcome in self.outcomes:
-            if not (importance := section.attempt(self.results.importance, outcome=outcome)):
+    def _drivers(self) -> tuple[Section, list[Hashable]]:
+        """Return the section on the features' importance, and the features that it names."""
+        section = Section(heading="What do the effects vary with?")
+        drivers: list[Hashable] = []
+        for outcome in self._outcomes:
+            targets = self._study.targets(outcome=outcome)
+            shares = section.attempt(importance, self.population, None, targets)
+            if shares is None:
                 break
-            for arm, table in importance.to_frame().groupby("treatment", sort=False):
+            for arm, table in shares.to_frame().groupby("treatment", sort=False):
                 effect = f"the effect of {arm} on {outcome}"
-                if clear := table.feature[table.lower > 0].tolist()[:GROUPINGS]:
-                    section.show(importance.select(table.query("estimate > 0").index[:SHOWN]))
-                    self.findings.append(f"What drives {effect}: {', '.join(map(str, clear))}.")
-                    self.drivers += [name for name in clear if name not in self.drivers]
-                else:
+                clear = table.feature[table.lower > 0].tolist()[:DRIVERS_NAMED]
+                if not clear:
                     section.say(f"No feature was found to drive {effect}.")
-        return section
+                    continue
+                section.show(shares.select(table.index[table.estimate > 0][:DRIVERS_SHOWN]))
+                names = ", ".join(str(name) for name in clear)
+                section.findings.append(f"What drives {effect}: {names}.")
+                drivers += [name for name in clear if name not in drivers]
+        return section, drivers
 
     def _sensitivity(self) -> Section:
-        section = Section("What if a confounder is missing?")
+        """Bound the average effects under an omitted confounder."""
+        section = Section(heading="What if a confounder is missing?")
         section.say("In a randomised trial none is, and this section can be skipped.")
-        for outcome in self.outcomes:
-            if not (bounds := section.attempt(self.results.sensitivity, outcome=outcome)):
+        for outcome in self._outcomes:
+            targets = self._study.targets(outcome=outcome)
+            bounds = section.attempt(
+                sensitivity, self.population, targets, CONFOUNDER, benchmark=(), level=LEVEL
+            )
+            if bounds is None:
                 return section
             section.show(bounds)
-        section.say(bounds.conclusion.replace("`", ""))
+            how_to_read = bounds.conclusion.replace("`", "")
+        section.say(how_to_read)
         return section
 
-    def _policy(self, policy: OptimalPolicy) -> Section:
-        section = Section("Who should get which programme?")
-        rule, gains = policy.solve(self.results), policy.evaluate(self.results)
-        self.findings.append(findings.policy_value(gains))
+    def _allocation(self, policy: OptimalPolicy) -> Section:
+        """Show the policy's rule, and what learning it is worth."""
+        section = Section(heading="Who should get which programme?")
+        # A policy reads its rows from anything that has a `population`.
+        rule = policy.solve(self)
+        gains = policy.evaluate(self)
+        section.findings.append(findings.policy_value(gains))
         section.say(
             "Each fifth of the rows but the first was given a rule learnt on the earlier ones. The "
             "allocations that it is compared with need not keep to the rule's limits."
@@ -164,15 +249,36 @@ class Report:
         section.show(gains)
         return section
 
-    def _settings(self, policy: OptimalPolicy | None) -> Section:
-        section = Section("To reproduce this study")
-        calls = {"ModifiedCausalForest": self.config.changed() | {"gen_seed": self.config.gen_seed}}
-        calls |= {"OptimalPolicy": policy.changed_keywords()} if policy else {}
-        for name, keywords in calls.items():
-            section.code(f"{name}(", *(f"    {k}={value!r}," for k, value in keywords.items()), ")")
+    def _settings(self) -> Section:
+        """List the keywords and versions that would give the same numbers again."""
+        section = Section(heading="To reproduce this study")
+        config = self._study.config
+        keywords = config.changed() | {"gen_seed": config.gen_seed}
+        section.code(*_call_lines("ModifiedCausalForest", keywords))
+        if self.policy is not None:
+            section.code(*_call_lines("OptimalPolicy", self.policy.changed_keywords()))
         versions = ", ".join(f"{name} {version(name)}" for name in LIBRARIES)
         section.say(
             f"Other keywords have their defaults. Versions: modified-causal-forest {__version__}, "
             f"Python {python_version()}, {versions}."
         )
         return section
+
+
+def _show_groups(section: Section, effects: Estimates) -> None:
+    """Add the effects of the groups that are large enough to show, and test that they are equal."""
+    large = effects.n >= SMALLEST_GROUP
+    if large.any():
+        section.show(effects.select(large))
+    comparable_groups = effects.labels.group[large & (effects.se > 0)].nunique()
+    if comparable_groups > 1:
+        test = effects.select(large).differences(by="group").joint_test()
+        section.say(f"Test of equal effects in all groups: p {p_text(test.p_value)}.")
+    if not large.all():
+        section.say(f"{effects.title}: groups of under {SMALLEST_GROUP} rows are not shown.")
+
+
+def _call_lines(name: str, keywords: dict[str, Any]) -> list[str]:
+    """Write a call as Python source, with a line for each keyword."""
+    arguments = [f"    {keyword}={value!r}," for keyword, value in keywords.items()]
+    return [f"{name}(", *arguments, ")"]

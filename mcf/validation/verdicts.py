@@ -5,27 +5,25 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from mcf.data import Array
 from mcf.plots import Axes
 from mcf.plots.curves import plot_toc
 from mcf.plots.estimates import describe
 from mcf.tables import Table
 from mcf.validation.rate import Rate
 
-LEVEL = 0.05
-VARIES = "The effect on {y} varies for {arms}: rows that the model ranks higher do gain more."
-REVERSED = "For {arms}, rows that the model ranks higher gain less: do not target by this ranking."
-NOT_FOUND = (
-    "For {arms}, the test does not find that the effect on {y} varies. Not rejecting is not "
-    "evidence of equal effects: the sample may be too small."
+# Conclusions are worded at this conventional level.
+SIGNIFICANCE_LEVEL = 0.05
+
+VARIES = (
+    "The effect on {outcome} varies for {contrasts}: rows that the model ranks higher do gain more."
 )
-
-
-def holm(p_values: Array) -> Array:
-    order = p_values.argsort()
-    adjusted = np.empty(len(order))
-    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
-    return adjusted.clip(max=1)
+REVERSED = (
+    "For {contrasts}, rows that the model ranks higher gain less: do not target by this ranking."
+)
+NOT_REJECTED = (
+    "For {contrasts}, the test does not find that the effect on {outcome} varies. Not rejecting is "
+    "not evidence of equal effects: the sample may be too small."
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -45,44 +43,68 @@ class HeterogeneityTest(Table):
 
     @property
     def p_value(self) -> float:
-        """For the hypothesis that no tested effect varies: the smallest Holm-adjusted p-value."""
+        """The smallest Holm-adjusted p-value, which tests that none of the effects varies."""
         return float(self.by_arm.p_value.min())
 
     @property
     def statistic(self) -> float:
         """The z-score of the contrast with the smallest p-value."""
-        return float(self.by_arm.statistic.iloc[int(self.by_arm.p_unadjusted.argmin())])
+        strongest = int(self.by_arm.p_unadjusted.argmin())
+        return float(self.by_arm.statistic.iloc[strongest])
 
     @property
     def conclusion(self) -> str:
         """What may be concluded at the 5% level, in plain words."""
-        names, outcome = describe(self.by_arm, ["treatment", "control"]), self.by_arm.outcome[0]
-        rejects, rises = self.by_arm.p_value < LEVEL, self.by_arm.statistic > 0
-        cases = {VARIES: rejects & rises, REVERSED: rejects & ~rises, NOT_FOUND: ~rejects}
-        found = {sentence: _and(names[holds]) for sentence, holds in cases.items() if holds.any()}
-        return " ".join(text.format(arms=arms, y=outcome) for text, arms in found.items())
+        rejected = self.by_arm.p_value < SIGNIFICANCE_LEVEL
+        positive = self.by_arm.statistic > 0
+        cases = {
+            VARIES: rejected & positive,
+            REVERSED: rejected & ~positive,
+            NOT_REJECTED: ~rejected,
+        }
+        sentences = []
+        for template, applies in cases.items():
+            if applies.any():
+                contrasts = _join_with_and(self._contrasts[applies])
+                sentences.append(template.format(contrasts=contrasts, outcome=self._outcome))
+        return " ".join(sentences)
 
     def to_frame(self) -> pd.DataFrame:
-        """A copy of `by_arm`."""
+        """Return a copy of `by_arm`."""
         return self.by_arm.copy()
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Each contrast's TOC curve, averaged over the folds, with a pointwise 95% band."""
-        names = describe(self.by_arm, ["treatment", "control"])
-        curves = {name: _mean_toc(r) for name, r in zip(names, self.rates, strict=True) if r}
-        return plot_toc(curves, self.title, f"Effect on {self.by_arm.outcome[0]}", ax)
+        """Draw each contrast's TOC curve, averaged over the folds, with a pointwise 95% band."""
+        curves = {
+            contrast: _mean_toc(rates)
+            for contrast, rates in zip(self._contrasts, self.rates, strict=True)
+            if rates
+        }
+        return plot_toc(curves, self.title, f"Effect on {self._outcome}", ax)
+
+    @property
+    def _contrasts(self) -> pd.Series:
+        return describe(self.by_arm, ["treatment", "control"])
+
+    @property
+    def _outcome(self) -> str:
+        return str(self.by_arm.outcome[0])
 
 
-def _and(names: pd.Series) -> str:
-    *first, last = names
-    return f"{', '.join(first)} and {last}" if first else last
+def _join_with_and(names: pd.Series) -> str:
+    """Join names as in "a, b and c"."""
+    *others, last = names
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def _mean_toc(rates: list[Rate]) -> pd.DataFrame:
+    """Average the folds' TOC curves. The band takes the folds as independent."""
     curves = [rate.toc() for rate in rates]
     mean = np.mean([curve.estimate for curve in curves], axis=0)
-    half_width = np.sqrt(sum((curve.upper - curve.estimate) ** 2 for curve in curves)) / len(curves)
-    return curves[0][["q"]].assign(estimate=mean, lower=mean - half_width, upper=mean + half_width)
+    squared_half_widths = [(curve.upper - curve.estimate) ** 2 for curve in curves]
+    half_width = np.sqrt(sum(squared_half_widths)) / len(curves)
+    shares = curves[0][["q"]]
+    return shares.assign(estimate=mean, lower=mean - half_width, upper=mean + half_width)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -98,10 +120,11 @@ class HeterogeneitySummary(Table):
         return self.tests["sequential"].conclusion
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each test and contrast."""
-        table = pd.concat({name: test.by_arm for name, test in self.tests.items()}, names=["test"])
-        return table.drop(columns="p_unadjusted").reset_index("test").reset_index(drop=True)
+        """Return a row for each test and contrast."""
+        tables = {name: test.by_arm for name, test in self.tests.items()}
+        stacked = pd.concat(tables, names=["test"]).drop(columns="p_unadjusted")
+        return stacked.reset_index("test").reset_index(drop=True)
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """The sequential test's TOC curves."""
+        """Draw the sequential test's TOC curves."""
         return self.tests["sequential"].plot(ax)

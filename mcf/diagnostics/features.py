@@ -1,0 +1,57 @@
+"""The model's features as the diagnostics need them: in named sets, and as numeric terms."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from mcf.config import Names, as_names
+from mcf.data import Array
+from mcf.data.expansion import expand
+from mcf.estimator import Study
+from mcf.problems import require_among
+
+# In tables of features, the rarer levels of an unordered feature share one row.
+LEVELS_SHOWN = 12
+
+# Features to be taken one at a time, or named groups of them.
+FeatureSets = Sequence[Hashable] | Mapping[Any, Sequence[Hashable]]
+
+
+def feature_sets(study: Study, wanted: FeatureSets, allowed: Names) -> dict[Hashable, Array]:
+    """Return the positions in the sample of each feature, or of each named group of features.
+
+    A constant feature is not in the sample, so it has no position.
+    """
+    if not isinstance(wanted, Mapping):
+        wanted = {name: [name] for name in as_names(wanted)}
+    in_sample = study.schema.features.names
+    positions = {}
+    for label, members in wanted.items():
+        names = as_names(members)
+        for name in names:
+            require_among(name, allowed, "among the features that apply here")
+        positions[label] = np.flatnonzero([name in names for name in in_sample])
+    return positions
+
+
+def feature_terms(study: Study) -> dict[str, Array]:
+    """Return the scored rows' features as numbers and dummies, each (rows,) with NaN in gaps."""
+    frame = study.frame.iloc[study.position]
+    terms: dict[str, Array] = {}
+    for reader in study.schema.features.readers:
+        terms |= expand(frame[reader.name], unordered=not reader.ordered, most=LEVELS_SHOWN)
+    return terms
+
+
+def term_mean(values: Array, weight: Array) -> float:
+    """Return the weighted mean of the values that are present, or NaN if there are none."""
+    present = ~np.isnan(values) & (weight > 0)
+    if not present.any():
+        return np.nan
+    return np.average(values[present], weights=weight[present])
+
+
+def term_variance(values: Array, weight: Array) -> float:
+    """Return the weighted variance of the values that are present, or NaN if there are none."""
+    return term_mean((values - term_mean(values, weight)) ** 2, weight)
