@@ -2,65 +2,77 @@
 
 import base64
 import re
+from dataclasses import replace
 from html.parser import HTMLParser
 
 import matplotlib
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib import pyplot
 
-from mcf import OptimalPolicy, rate
+from mcf import Estimates, OptimalPolicy, rate
+from mcf.report import findings
 from tests.helpers import simple, trained
 from tests.test_diagnostics import encouraged
 
-ARMS, OUTCOME, FEATURE = ["$1 or $2^{", "_b", "<b>c</b>"], "<i>pay</i> in $ & $", "<u>age_$"
+# Labels that matplotlib would take for mathematics or hide, and a browser would take for tags.
+ARMS = ["$1 or $2^{", "_b", "<b>c</b>"]
+OUTCOME = "<i>pay</i> in $ & $"
+FEATURE = "<u>age_$"
+
+# Each entry finds a plotting method, given a model and its results.
 PLOTS = {
-    "ate": lambda m, r: r.ate().plot,
-    "gate": lambda m, r: r.gate([FEATURE, "x1"], bins=2).plot,
-    "curve": lambda m, r: r.gate(FEATURE, smooth=True).plot,
-    "iate": lambda m, r: r.plot_iate,
-    "overlap": lambda m, r: r.plot_overlap,
-    "sensitivity": lambda m, r: r.sensitivity().plot,
-    "test": lambda m, r: m.validator.oob().plot,
-    "value": lambda m, r: lambda ax: OptimalPolicy(pt_depth=0).evaluate(r).plot(ax),
-    "tree": lambda m, r: OptimalPolicy(var_x_name_ord=FEATURE).solve(r).plot,
-    "shares": lambda m, r: OptimalPolicy(gen_method="best_policy_score").solve(r).plot,
+    "ate": lambda model, results: results.ate().plot,
+    "gate": lambda model, results: results.gate([FEATURE, "x1"], bins=2).plot,
+    "curve": lambda model, results: results.gate(FEATURE, smooth=True).plot,
+    "iate": lambda model, results: results.plot_iate,
+    "overlap": lambda model, results: results.plot_overlap,
+    "sensitivity": lambda model, results: results.sensitivity().plot,
+    "test": lambda model, results: model.validator.oob().plot,
+    "value": lambda model, results: OptimalPolicy(pt_depth=0).evaluate(results).plot,
+    "tree": lambda model, results: OptimalPolicy(var_x_name_ord=FEATURE).solve(results).plot,
+    "shares": lambda model, results: (
+        OptimalPolicy(gen_method="best_policy_score").solve(results).plot
+    ),
 }
 
 
 @pytest.fixture(scope="module")
-def awkward():
-    frame, arm = simple(900), np.arange(900) % 3
+def awkward_frame():
+    frame = simple(900)
+    arm = np.arange(900) % 3
+    slope_by_arm = np.array([0, 2, -2])
     frame = frame.assign(
         d=np.array(ARMS)[arm],
-        y=frame.y + 2 * frame.x2 * (arm == 1) - 2 * frame.x2 * (arm == 2),
+        y=frame.y + slope_by_arm[arm] * frame.x2,
         school=np.arange(900) // 6,
     )
-    frame = frame.rename(columns={"y": OUTCOME, "x2": FEATURE}).set_axis(
-        [f"person{k}" for k in range(900)]
-    )
-    return frame, {"var_y_name": OUTCOME, "var_x_name_ord": ["x1", FEATURE]}
+    frame.index = [f"person{k}" for k in range(900)]
+    return frame.rename(columns={"y": OUTCOME, "x2": FEATURE})
 
 
 @pytest.fixture(scope="module")
-def awkward_model(awkward):
-    return trained(awkward[0], **awkward[1])
+def awkward_model(awkward_frame):
+    return trained(awkward_frame, var_y_name=OUTCOME, var_x_name_ord=["x1", FEATURE])
 
 
 def shown(ax):
+    """Return all the text of a figure, as a reader would see it."""
     ax.figure.canvas.draw()
-    return (
-        " ".join(text.get_text() for text in ax.figure.findobj(matplotlib.text.Text))
-        .replace(r"\$", "$")
-        .replace("\n", " ")
-    )
+    texts = [text.get_text() for text in ax.figure.findobj(matplotlib.text.Text)]
+    return " ".join(texts).replace(r"\$", "$").replace("\n", " ")
 
 
 @pytest.mark.parametrize("name", PLOTS)
 def test_plots_use_the_given_axes_and_show_labels_as_typed(awkward_model, name):
-    settings, (_, ax) = dict(matplotlib.rcParams), pyplot.subplots()
-    assert PLOTS[name](awkward_model, awkward_model.predict())(ax=ax) is ax
-    assert "_b" in shown(ax) and "<b>c</b>" in shown(ax)
+    settings = dict(matplotlib.rcParams)
+    _, ax = pyplot.subplots()
+    plot = PLOTS[name](awkward_model, awkward_model.predict())
+    assert plot(ax=ax) is ax
+    text = shown(ax)
+    assert "_b" in text
+    assert "<b>c</b>" in text
     assert dict(matplotlib.rcParams) == settings
 
 
@@ -68,22 +80,24 @@ def test_feature_plots_and_rate(awkward_model):
     results = awkward_model.predict()
     for result in (results.balance(), results.analyse(treatment="_b"), results.importance()):
         assert FEATURE in shown(result.plot())
-        assert "<u>" not in result._repr_html_() and "&lt;u&gt;" in result._repr_html_()
+        assert "<u>" not in result._repr_html_()
+        assert "&lt;u&gt;" in result._repr_html_()
     assert "<b>c" not in results._repr_html_()
     assert "RATE" in shown(rate(np.arange(50.0), np.arange(50)).plot())
 
 
 def test_ten_arms_with_long_labels_stay_legible():
-    frame = simple(1000).assign(
-        d=[f"programme {k % 10} with a very long name" for k in range(1000)]
-    )
+    arms = [f"programme {k % 10} with a very long name" for k in range(1000)]
+    frame = simple(1000).assign(d=arms)
     results = trained(frame, lc_cs_cv_k=2).predict(frame)
     for ax in (results.plot_iate(), results.ate().plot(), results.gate("g").plot()):
         ax.figure.canvas.draw()
         legend = ax.get_legend()
-        for texts in (ax.get_yticklabels()[1:-1], legend.get_texts() if legend else []):
+        legend_texts = legend.get_texts() if legend else []
+        for texts in (ax.get_yticklabels()[1:-1], legend_texts):
             boxes = [text.get_window_extent() for text in texts]
-            assert all(box.y0 >= 0 and box.count_overlaps(boxes) == 1 for box in boxes)
+            assert all(box.y0 >= 0 for box in boxes)
+            assert all(box.count_overlaps(boxes) == 1 for box in boxes)  # each overlaps itself
 
 
 def test_many_outcomes_are_drawn_as_a_path_with_a_simultaneous_band(frame):
@@ -93,11 +107,18 @@ def test_many_outcomes_are_drawn_as_a_path_with_a_simultaneous_band(frame):
     assert "simultaneous" in shown(ax)
 
 
-class Page(HTMLParser):
-    def __init__(self, path):
+# The report
+
+
+class ParsedPage(HTMLParser):
+    """A page's tags, its text, and the addresses that it refers to."""
+
+    def __init__(self, html):
         super().__init__()
-        self.tags, self.text, self.sources = set(), "", []
-        self.feed(path.read_text(encoding="utf-8"))
+        self.tags = set()
+        self.text = ""
+        self.sources = []
+        self.feed(html)
 
     def handle_starttag(self, tag, attributes):
         self.tags.add(tag)
@@ -107,46 +128,92 @@ class Page(HTMLParser):
         self.text += data
 
 
-def test_the_report_is_self_contained_escaped_and_holds_no_row(awkward, tmp_path):
-    frame, roles = awkward
+def reported(results, folder, **options):
+    results.report(folder / "study.html", **options)
+    return ParsedPage((folder / "study.html").read_text(encoding="utf-8"))
+
+
+def test_the_report_is_self_contained_escaped_and_holds_no_row(awkward_frame, tmp_path):
     model = trained(
-        frame.assign(other=frame.x1 + frame.tau),
-        **(roles | {"var_y_name": [OUTCOME, "other"]}),
+        awkward_frame.assign(other=awkward_frame.x1 + awkward_frame.tau),
+        var_y_name=[OUTCOME, "other"],
+        var_x_name_ord=["x1", FEATURE],
         var_cluster_name="school",
     )
-    results, lone = model.predict(), frame.g.mask(frame.index == "person0", "only me")
-    policy = OptimalPolicy(var_x_name_ord=FEATURE, var_y_name=OUTCOME)
-    results.report(
-        tmp_path / "study.html", groups=[FEATURE, lone], policy=policy, title="<script>x</script>"
+    with_a_lone_row = awkward_frame.g.mask(awkward_frame.index == "person0", "only me")
+    page = reported(
+        model.predict(),
+        tmp_path,
+        groups=[FEATURE, with_a_lone_row],
+        policy=OptimalPolicy(var_x_name_ord=FEATURE, var_y_name=OUTCOME),
+        title="<script>x</script>",
     )
-    page = Page(tmp_path / "study.html")
+
     assert not page.tags & {"script", "b", "i", "u", "link"}
-    assert all(
-        text in page.text
-        for text in [*ARMS, OUTCOME, FEATURE, "150 clusters", "gen_seed=0", "<script>x</script>"]
-    )
+    for text in [*ARMS, OUTCOME, FEATURE, "150 clusters", "gen_seed=0", "<script>x</script>"]:
+        assert text in page.text
     assert not re.search(r"person\d|only me|Not available", page.text)
-    assert all(
-        base64.b64decode(source.removeprefix("data:image/png;base64,")).startswith(b"\x89PNG")
-        for source in page.sources
-    )
+    assert page.sources
+    for source in page.sources:
+        image = base64.b64decode(source.removeprefix("data:image/png;base64,"))
+        assert image.startswith(b"\x89PNG")
     assert not pyplot.get_fignums()
 
 
-def test_the_reports_findings_are_the_estimates(model, tmp_path):
-    model.predict().report(tmp_path / "study.html")
-    claimed = re.search(
-        r"1 raises y by ([\d.]+) on average \(95% interval ([\d.]+) to ([\d.]+)",
-        Page(tmp_path / "study.html").text,
-    )
-    expected = model.predict().ate().to_frame().loc[0, ["estimate", "lower", "upper"]]
-    np.testing.assert_allclose(
-        [float(value) for value in claimed.groups()], expected.astype(float), rtol=1e-3
-    )
+@pytest.fixture(scope="module")
+def default_page(model, tmp_path_factory):
+    return reported(model.predict(), tmp_path_factory.mktemp("report"))
+
+
+def test_the_reports_findings_are_the_estimates(model, default_page):
+    sentence = r"1 raises y by ([\d.]+) on average \(95% interval ([\d.]+) to ([\d.]+)"
+    claimed = [float(value) for value in re.search(sentence, default_page.text).groups()]
+    row = model.predict().ate().to_frame().iloc[0]
+    np.testing.assert_allclose(claimed, [row.estimate, row.lower, row.upper], rtol=1e-3)
+
+
+def test_the_report_bounds_the_effect_as_sensitivity_does_by_default(model, default_page):
+    bounds = model.predict().sensitivity()
+    expected = ParsedPage(bounds._repr_html_()).text.replace("`", "")
+    assert "".join(expected.split()) in "".join(default_page.text.split())
+
+
+def test_the_report_groups_by_the_features_that_drive_the_effect(default_page):
+    assert "What drives the effect of 1 on y: x2." in default_page.text
+    assert "Average effects by x2" in default_page.text
+    assert "Average effects by x1" not in default_page.text
 
 
 def test_the_report_with_an_instrument(tmp_path):
-    trained(encouraged(0.5, 1500), var_iv_name="offer").predict().report(tmp_path / "study.html")
-    text = Page(tmp_path / "study.html").text
+    results = trained(encouraged(0.5, 1500), var_iv_name="offer").predict()
+    text = reported(results, tmp_path).text
     assert "Among compliers, compared with declined, took raises y" in text
-    assert "First stage" in text and "no meaning with an instrument" in text
+    assert "First stage" in text
+    assert "no meaning with an instrument" in text
+
+
+def with_unit_errors(estimates, **labels):
+    """Return two estimates whose 95% intervals are ± 1.96."""
+    return Estimates(
+        title="Gains",
+        labels=pd.DataFrame(labels),
+        estimate=np.array(estimates, float),
+        covariance=np.eye(2),
+        df=np.full(2, np.inf),
+        n=np.full(2, 100),
+        note=np.full(2, ""),
+    )
+
+
+def test_findings_word_negative_and_unclear_effects():
+    effects = with_unit_errors([-5, 1], outcome="pay", treatment=["a", "b"], control="none")
+    negative, unclear = findings.average_effects(effects, compliers=False)
+    assert "a lowers pay by 5.000 on average (95% interval 3.040 to 6.960)" in negative
+    assert "b has no clear effect on pay" in unclear
+
+
+def test_findings_admit_when_a_rule_is_not_shown_to_beat_chance():
+    unclear = with_unit_errors([5, 1], against=["nobody", "random"])
+    assert "not shown to beat chance" in findings.policy_value(unclear)
+    clear = replace(unclear, estimate=np.array([1.0, 5.0]))
+    assert "not shown to beat chance" not in findings.policy_value(clear)
