@@ -18,6 +18,7 @@ nav:
   - Reference:
       - keywords.md
       - reference.md
+      - format.md
       - troubleshooting.md
       - other-packages.md
 plugins:

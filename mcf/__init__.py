@@ -4,7 +4,13 @@ from mcf.data.example import example_data
 from mcf.effects import Estimates
 from mcf.model import ModifiedCausalForest
 from mcf.policy import OptimalPolicy, Rule
-from mcf.problems import McfWarning, SearchWarning, SupportWarning, UnseenLevelWarning
+from mcf.problems import (
+    McfWarning,
+    NotApplicable,
+    SearchWarning,
+    SupportWarning,
+    UnseenLevelWarning,
+)
 from mcf.results import Results
 from mcf.validation import HeterogeneityValidator, Rate, rate
 from mcf.version import __version__
@@ -14,6 +20,7 @@ __all__ = [
     "HeterogeneityValidator",
     "McfWarning",
     "ModifiedCausalForest",
+    "NotApplicable",
     "OptimalPolicy",
     "Rate",
     "Results",

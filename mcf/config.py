@@ -50,6 +50,10 @@ class Keywords:
         if self.gen_mp_parallel is not None:
             check_count("gen_mp_parallel", self.gen_mp_parallel, 1)
 
+    def all_keywords(self) -> dict[str, Any]:
+        """Return every setting by its keyword."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
     def changed(self) -> dict[str, Any]:
         """Return the settings that differ from their defaults, with names as lists."""
         changed = {}

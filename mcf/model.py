@@ -8,10 +8,12 @@ import pandas as pd
 
 from mcf import storage
 from mcf.config import Config
+from mcf.designs import design_for
 from mcf.effects import Population
 from mcf.effects.summary import centering_table
 from mcf.estimator import Study, check_size
 from mcf.keywords import Configurable
+from mcf.learners import learners_for
 from mcf.results import Results
 from mcf.validation import HeterogeneityValidator
 
@@ -21,15 +23,15 @@ RUN_TIME_KEYWORDS = ("gen_backend", "gen_mp_parallel", "gen_progress")
 class ModifiedCausalForest(Configurable):
     """Estimates what each arm of a programme did: on average, by group and for each row.
 
-    `train` takes five steps, which `mcf.estimator.fit` runs in this order:
+    `train` takes five steps:
 
-    1. Centre the outcome and the arms, with models that never saw the row that they predict
-       (`centering`). What is left obeys Ỹ = W̃'τ(X) + noise.
-    2. Fit the guide, a sparse additive model of τ (`estimator.guide`).
-    3. Match rows across arms, grow trees by MSE + MCE on one half of the rows, and fill them with
-       the other (`estimator.forests`).
-    4. Blend the guide and the trees' depths by their loss out of sample (`estimator.blend`).
-    5. Form doubly robust scores (`estimator.scores`).
+    1. It centres the outcome and the arms, with models that never saw the row that they predict.
+       What is left obeys Ỹ = W̃'τ(X) + noise.
+    2. It fits the guide, a sparse additive model of τ.
+    3. It matches rows across arms, grows trees by MSE + MCE on one half of the rows, and fills
+       them with the other.
+    4. It blends the guide and the trees' depths by their loss out of sample.
+    5. It forms doubly robust scores.
 
     `predict` then gives individual effects from the blend, and aggregates as means of the scores.
     `validator` retrains on folds, to test on the scores whether the effects really vary.
@@ -40,12 +42,17 @@ class ModifiedCausalForest(Configurable):
     """
 
     _settings_class = Config
+    _design_for = staticmethod(design_for)
+    _learners_for = staticmethod(learners_for)
     _study: Study | None = None
 
     def train(self, data: pd.DataFrame) -> Self:
         """Train on a frame, which is never changed. If this fails, an earlier fit is kept."""
-        check_size(data, self._settings)
-        self._study = Study.train(data, self._settings)
+        config = self._settings
+        check_size(data, config)
+        self._study = Study.train(
+            data, config, self._design_for(config), self._learners_for(config)
+        )
         return self
 
     def predict(self, data: pd.DataFrame | None = None) -> Results:
@@ -80,7 +87,9 @@ class ModifiedCausalForest(Configurable):
         study = storage.load(path)
         keywords = study.config.changed() | {"gen_backend": "auto", "gen_mp_parallel": None}
         model = cls(**keywords)
-        model._study = replace(study, config=model._settings)
+        config = model._settings
+        recipe = replace(study.recipe, config=config, learners=cls._learners_for(config))
+        model._study = replace(study, recipe=recipe)
         return model
 
     def set_params(self, **keywords: Any) -> Self:
@@ -88,7 +97,7 @@ class ModifiedCausalForest(Configurable):
         super().set_params(**keywords)
         if self._study is not None:
             changes = {name: getattr(self._settings, name) for name in RUN_TIME_KEYWORDS}
-            self._study = replace(self._study, config=replace(self._study.config, **changes))
+            self._study = replace(self._study, recipe=self._study.recipe.with_keywords(**changes))
         return self
 
     @property

@@ -1,4 +1,4 @@
-"""The package's warnings, and checks whose errors name the remedy."""
+"""The package's error and warnings, and checks whose errors name the remedy."""
 
 import difflib
 import inspect
@@ -6,6 +6,11 @@ import math
 import warnings
 from collections.abc import Iterable, Sequence
 from numbers import Integral, Real
+from types import FrameType
+
+
+class NotApplicable(ValueError):
+    """A method cannot answer for this study. The message says why, and what to do instead."""
 
 
 class McfWarning(UserWarning):
@@ -26,10 +31,16 @@ class SearchWarning(McfWarning):
 
 def warn(message: str, category: type[McfWarning]) -> None:
     """Warn, pointing at the caller's line however deep in the package we are."""
-    frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").split(".")[0] in ("mcf", "functools"):
-        frame, level = frame.f_back, level + 1
+    frame = inspect.currentframe()
+    level = 1
+    while frame and _package_of(frame) in ("mcf", "functools"):
+        frame = frame.f_back
+        level += 1
     warnings.warn(message, category, stacklevel=level)
+
+
+def _package_of(frame: FrameType) -> str:
+    return frame.f_globals.get("__name__", "").partition(".")[0]
 
 
 def suggestion(wrong: object, choices: Iterable[object]) -> str:
@@ -42,8 +53,11 @@ def suggestion(wrong: object, choices: Iterable[object]) -> str:
 
 
 def listing(values: Iterable[object], most: int = 12) -> str:
+    """The first few values, as Python would show them."""
     shown = [repr(value) for value in values]
-    return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
+    if len(shown) > most:
+        shown = [*shown[:most], "..."]
+    return ", ".join(shown)
 
 
 def check_choice(name: str, value: object, choices: Iterable[object]) -> None:

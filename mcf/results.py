@@ -19,7 +19,6 @@ from mcf.diagnostics.omitted_bias import Strength
 from mcf.diagnostics.placebos import placebo
 from mcf.diagnostics.profiles import Profile, profile
 from mcf.effects import Estimates, Population, aggregates, individual, summary
-from mcf.effects.aggregates import instrument_effects
 from mcf.effects.curves import curve
 from mcf.effects.groups import Column, Columns, Groups, everyone, make_groups
 from mcf.effects.projections import projection
@@ -67,22 +66,20 @@ class Results:
         self, z: Columns = None, *, bins: int = 5, outcome: Hashable = None
     ) -> Estimates:
         """The mean outcome if everyone were in each arm, overall or by the groups of `z`."""
-        self._study.refuse_instrument("average_outcomes")
         return aggregates.mean_outcomes(self.population, self._groups(z, bins), outcome)
 
     def lift(self, z: Columns = None, *, bins: int = 5, **which: Unpack[Which]) -> Estimates:
         """Effects in percent of the control's mean outcome, overall or by the groups of `z`."""
-        self._study.refuse_instrument("lift")
         targets = self._study.targets(**which)
         return aggregates.lifts(self.population, self._groups(z, bins), targets)
 
     def first_stage(self, z: Columns = None, *, bins: int = 5) -> Estimates:
         """The instrument's effect on the treatment, which is the share of compliers."""
-        return instrument_effects(self.population, self._groups(z, bins), first_stage=True)
+        return aggregates.stage_effects(self.population, self._groups(z, bins), "first_stage")
 
     def reduced_form(self, z: Columns = None, *, bins: int = 5) -> Estimates:
         """The instrument's effect on the outcomes."""
-        return instrument_effects(self.population, self._groups(z, bins), first_stage=False)
+        return aggregates.stage_effects(self.population, self._groups(z, bins), "reduced_form")
 
     # For whom?
 
@@ -147,7 +144,6 @@ class Results:
 
     def potential_outcomes(self, outcome: Hashable = None, se: bool = False) -> pd.DataFrame:
         """Each row's expected outcome in each arm (columns); with `se`, its standard error."""
-        self._study.refuse_instrument("potential_outcomes")
         return individual.outcome_table(self.population, self._study.outcome(outcome), se)
 
     def qiate(

@@ -9,6 +9,7 @@ from scipy import stats
 from scipy.special import expit
 
 from benchmarks.toolbox import observational, strength_of_x1, truths
+from mcf import NotApplicable
 from mcf.diagnostics.omitted_bias import confounded_effect
 from mcf.diagnostics.placebos import draw_arms
 from tests.helpers import assert_near, simple, trained
@@ -185,7 +186,7 @@ def scale_with_propensity(model, propensity):
     scores = replace(
         scores,
         propensity=np.tile([1 - propensity, propensity], (rows, 1)),
-        support=np.ones((rows, 2), bool),
+        floors=np.zeros(2),
     )
     effect = confounded_effect(scores, model.study.target(), np.ones(rows, bool))
     return effect.joint.estimate[1], np.sqrt(np.mean(scores.residual(0) ** 2))
@@ -323,12 +324,13 @@ def test_an_instrument_gives_effects_among_compliers():
     meaningless = [
         results.atet,
         results.potential_outcomes,
-        results.sensitivity,
-        results.importance,
         results.lift,
     ]
     for method in meaningless:
-        with pytest.raises(ValueError, match="no meaning with an instrument"):
+        with pytest.raises(NotApplicable, match="no meaning with an instrument"):
+            method()
+    for method in (results.sensitivity, results.importance):
+        with pytest.raises(NotApplicable, match="not built for a study with an instrument"):
             method()
 
 

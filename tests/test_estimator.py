@@ -8,8 +8,8 @@ import pytest
 from sklearn.ensemble import RandomForestRegressor
 
 from mcf import ModifiedCausalForest, example_data
-from mcf.centering.random_forest import RandomForest
-from mcf.estimator import forests
+from mcf.learners.causal_forest import learner as causal_forest
+from mcf.learners.random_forest.trees import RandomForest
 from tests.helpers import assert_near, effects, simple, trained
 
 
@@ -33,27 +33,28 @@ def test_own_outcome_does_not_reach_own_centering_and_barely_own_effect(frame, m
 
 
 def test_rows_that_fill_a_tree_do_not_shape_it(frame, monkeypatch):
-    grow_half, calls = forests._grow_half, []
+    grow_half = causal_forest._grow_half
+    calls = []
     monkeypatch.setattr(
-        forests, "_grow_half", lambda *given: calls.append(given) or grow_half(*given)
+        causal_forest, "_grow_half", lambda *given: calls.append(given) or grow_half(*given)
     )
     trained(frame)
-    half, sample, targets, config = calls[0]
+    task, sample, partition, (soil,), config = calls[0]
 
-    def grown_after_changing(rows):
+    def grown_after_changing(changed):
+        rows = np.flatnonzero(changed)
         order = np.arange(len(sample))
         order[rows] = rows[::-1]
-        kinds = [(outcome[order], features) for outcome, features in targets.kinds]
-        changed = replace(targets, kinds=kinds, prognosis=targets.prognosis[order])
-        return grow_half(half, sample, changed, config)
+        kinds = [kind._replace(outcome=kind.outcome[order]) for kind in soil.kinds]
+        other = replace(soil, kinds=kinds, arm_means=soil.arm_means[order])
+        return grow_half(task, sample, partition, [other], config)
 
-    original = grow_half(half, sample, targets, config)
-    for before, after in zip(original, grown_after_changing(targets.fillers(half)), strict=True):
+    grows = partition.in_half(task[1])
+    original = grow_half(*calls[0])
+    for before, after in zip(original, grown_after_changing(~grows), strict=True):
         assert np.array_equal(before.grove.nodes, after.grove.nodes)
         assert not np.array_equal(before.sums, after.sums)
-    assert not np.array_equal(
-        original[0].grove.nodes, grown_after_changing(targets.fillers(half ^ 1))[0].grove.nodes
-    )
+    assert not np.array_equal(original[0].grove.nodes, grown_after_changing(grows)[0].grove.nodes)
 
 
 def test_the_exported_random_forest_predicts_as_scikit_learn_does():

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from mcf.data.grid import Grid
-from mcf.estimator.moments import Centred, solve
 from mcf.forest import grow, match, pack, split_statistics
 from mcf.forest.kernels import (
     EFFECT_VARIANCE,
@@ -19,6 +18,8 @@ from mcf.forest.kernels import (
     READS,
     Growth,
 )
+from mcf.learners import Moments
+from mcf.learners.causal_forest.loads import solve
 
 
 def problem(seed, rows=300, arms=3, ordered=(True,), values=7, gaps=False):
@@ -144,20 +145,16 @@ def test_weights_equal_a_plain_reference(grove, cluster):
 def test_effects_are_weighted_sums_and_sign_flips_give_their_variance(grove):
     rng = np.random.default_rng(0)
     fillers = problem(1, 200, ordered=(True,) * 3, values=30)[0]
-    centred = Centred(rng.normal(size=200), rng.normal(size=(200, 2)), np.ones(200))
+    moments = Moments(y=rng.normal(size=200), w=rng.normal(size=(200, 2)), weight=np.ones(200))
 
     def effects(outcomes):
-        sums = grove.fill(fillers, centred.loads(slice(None), outcomes))
-        return solve(grove.read(sums, fillers[:, :5]), centred.gram, outcomes.shape[1])
+        sums = grove.fill(fillers, loads(moments, outcomes))
+        return solve(grove.read(sums, fillers[:, :5]), moments.gram, outcomes.shape[1])
 
     weights = effects(np.eye(200))
-    np.testing.assert_allclose(
-        effects(centred.outcome[:, None])[..., 0], weights @ centred.outcome, atol=1e-5
-    )
-    flipped = effects(centred.outcome[:, None] * rng.choice([-1, 1], (200, 4000)))
-    np.testing.assert_allclose(
-        (flipped**2).mean(axis=-1), weights**2 @ centred.outcome**2, rtol=0.1
-    )
+    np.testing.assert_allclose(effects(moments.y[:, None])[..., 0], weights @ moments.y, atol=1e-5)
+    flipped = effects(moments.y[:, None] * rng.choice([-1, 1], (200, 4000)))
+    np.testing.assert_allclose((flipped**2).mean(axis=-1), weights**2 @ moments.y**2, rtol=0.1)
 
 
 def test_matches_are_near_and_in_the_right_arm():

@@ -334,7 +334,7 @@ def test_few_trees_on_many_workers_and_training_twice(frame):
     assert (
         sum(
             len(filled.grove)
-            for half in model.study.fit.models[0].forests.halves
+            for half in model.study.fit.models[0].stack.members[-1].halves
             for filled in half
         )
         == 7

@@ -1,5 +1,6 @@
 import json
 import pickle
+import re
 from decimal import Decimal
 from itertools import accumulate
 from pathlib import Path
@@ -7,10 +8,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit
 from sklearn.base import clone
 from sklearn.linear_model import LinearRegression
 
 from mcf import ModifiedCausalForest, OptimalPolicy
+from mcf.state import KINDS
 from tests.helpers import simple, trained
 
 DATA = Path(__file__).parent / "data"
@@ -149,6 +152,41 @@ def test_a_file_of_format_1_still_opens():
     found = model.predict(expected).iate()
     np.testing.assert_allclose(found[["estimate", "se"]], expected[["estimate", "se"]], rtol=1e-5)
     assert model.predict().ate().estimate[0] == pytest.approx(expected.ate.iloc[0])
+
+
+def saved_parts(value):
+    """Each part in a file's JSON, as its kind and the names of its entries."""
+    if isinstance(value, dict):
+        if "kind" in value:
+            yield value["kind"], tuple(value["state"])
+        value = list(value.values())
+    if isinstance(value, list):
+        for item in value:
+            yield from saved_parts(item)
+
+
+def test_files_hold_exactly_what_the_manual_says(frame, tmp_path):
+    page = (DATA.parents[1] / "docs" / "format.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| `(\w+)` \|(.*?)\|", page, re.M)
+    documented = {(kind, tuple(re.findall(r"`(\w+)`", entries))) for kind, entries in rows}
+    frame = frame.assign(z=frame.d, p=expit(0.7 * frame.x1))
+    written = set()
+    for keywords in (
+        {"var_iv_name": "z"},
+        {"var_propensity_name": "p", "lc_estimator": LinearRegression()},
+    ):
+        trained(frame, **keywords).save(tmp_path / "model")
+        written |= set(saved_parts(json.loads(np.load(tmp_path / "model")["content"].tobytes())))
+    assert written == documented
+    assert {kind for kind in KINDS if "test" not in kind} == {kind for kind, _ in documented}
+
+
+def test_renaming_a_class_breaks_no_file(model, tmp_path, monkeypatch):
+    model.save(tmp_path / "model")
+    for kind in KINDS.values():
+        monkeypatch.setattr(kind, "__name__", "Renamed")
+    loaded = ModifiedCausalForest.load(tmp_path / "model")
+    assert loaded.predict().iate().equals(model.predict().iate())
 
 
 def test_pickle_and_clone(model, frame):

@@ -1,4 +1,12 @@
-"""Local centering: out-of-fold outcome and propensity models, and common support."""
+"""Local centering: nuisances predicted out of fold, common support, and the rows' weights."""
 
-from mcf.centering.cross_fitting import Centering, Nuisances, centre
-from mcf.centering.propensity import DEFAULT_FLOOR, PropensityModel, proper, support_floors
+from mcf.centering.cross_fitting import (
+    OUTCOME,
+    PROPENSITY,
+    Centering,
+    Nuisance,
+    Predicted,
+    cross_fit,
+)
+from mcf.centering.support import support_floors
+from mcf.centering.weighting import average_over_adjusters, precision

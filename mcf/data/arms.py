@@ -10,12 +10,13 @@ import pandas as pd
 from mcf.data.columns import complete_labels, labels_in_order
 from mcf.data.grid import Array
 from mcf.problems import require_among
+from mcf.state import Saved, State
 
 MAX_ARMS = 20  # A column with more values is taken for a continuous one.
 
 
 @dataclass(frozen=True)
-class Arms:
+class Arms(Saved, kind="arms"):
     """Translates between the arms' labels and their numbers. Arm 0 is the control.
 
     For a column with the categories "low", "high" and "none", of which "none" is the control,
@@ -33,10 +34,8 @@ class Arms:
     shown: list[int]
 
     @classmethod
-    def learn(
-        cls, column: pd.Series, control: Hashable, role: str, most: int = MAX_ARMS
-    ) -> tuple[Self, Array]:
-        """Return the arms that occur in a column, and each row's arm number.
+    def learn(cls, column: pd.Series, control: Hashable, role: str, most: int = MAX_ARMS) -> Self:
+        """Return the arms that occur in a column.
 
         Without a `control`, the first arm shown is the control. Errors call the column by its
         `role`, such as "treatment".
@@ -52,8 +51,7 @@ class Arms:
         labels = sorted_labels.copy()
         labels.insert(0, labels.pop(labels.index(control)))
         shown = [labels.index(label) for label in shown_labels]
-        arms = cls(name=column.name, labels=labels, shown=shown)
-        return arms, arms._numbers(sorted_labels)[codes]
+        return cls(name=column.name, labels=labels, shown=shown)
 
     @property
     def shown_labels(self) -> list[Any]:
@@ -68,7 +66,7 @@ class Arms:
     def read(self, column: pd.Series) -> Array:
         """Return each row's arm number. Gaps and unknown labels are errors."""
         codes, labels = complete_labels(column, "treatment")
-        return self._numbers(labels)[codes]
+        return np.array([self.number(label) for label in labels])[codes]
 
     def contrasts(self, treatment: Any = None, control: Any = None) -> list[tuple[int, int]]:
         """Return the (treatment, control) pairs of arm numbers that two labels ask for.
@@ -83,8 +81,8 @@ class Arms:
             raise ValueError(f"Arm {treatment!r} is the control here. Name another in control=.")
         return [(treatment_arm, control_arm)]
 
-    def _numbers(self, labels: list[Any]) -> Array:
-        return np.array([self.number(label) for label in labels])
+    def state(self) -> State:
+        return {"name": self.name, "labels": self.labels, "shown": self.shown}
 
 
 def _check_arm_count(codes: Array, labels: list[Any], subject: str, most: int) -> None:

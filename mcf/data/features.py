@@ -14,6 +14,7 @@ import pandas as pd
 from mcf.data import columns
 from mcf.data.grid import BINS, CODE, MISSING, Array, Grid
 from mcf.problems import UnseenLevelWarning, listing, warn
+from mcf.state import Saved, State
 
 MAX_LEVELS = 5000  # An unordered feature with more levels is refused.
 FEW_LEVELS = 20  # So many levels are not taken for an id, however few the rows.
@@ -41,7 +42,7 @@ ELSE_UNORDERED = ", or name it in var_x_name_unord if its values are categories"
 
 
 @dataclass(frozen=True)
-class Reader:
+class Reader(Saved, kind="reader"):
     """Reads one feature as floats: its values, or its positions among known levels.
 
     Attributes:
@@ -88,6 +89,14 @@ class Reader:
                 f"now has dtype {column.dtype}. Convert it."
             )
         return values
+
+    def state(self) -> State:
+        return {
+            "name": self.name,
+            "ordered": self.ordered,
+            "levels": self.levels,
+            "time_kind": self.time_kind,
+        }
 
 
 def _unordered_levels(column: pd.Series) -> list[Any]:
@@ -143,7 +152,7 @@ def read_values(readers: list[Reader], frame: pd.DataFrame, warns: bool = True) 
 
 
 @dataclass(frozen=True)
-class Features:
+class Features(Saved, kind="features"):
     """The features that vary in the training data, and their codes.
 
     A value's code is one more than the number of edges below it. Bins centred on 10, 20 and 40
@@ -212,6 +221,9 @@ class Features:
                 for position, level in enumerate(reader.levels or []):
                     numbers[f"{reader.name}={level}"] = (values == position).astype(float)
         return pd.DataFrame(numbers)
+
+    def state(self) -> State:
+        return {"readers": self.readers, "edges": self.edges, "grid": self.grid}
 
 
 def _varies(present: Array, rows: int) -> bool:

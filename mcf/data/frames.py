@@ -11,6 +11,7 @@ import pandas as pd
 
 from mcf.data.columns import is_categorical
 from mcf.data.grid import Array
+from mcf.state import Saved, State
 
 # JSON lacks these types, so a value of one is written as the pair [name of the type, text].
 PARSERS: dict[str, Callable[[str], Any]] = {
@@ -24,7 +25,7 @@ PARSERS: dict[str, Callable[[str], Any]] = {
 
 
 @dataclass(frozen=True)
-class StoredColumn:
+class StoredColumn(Saved, kind="column"):
     """One column: a NumPy array as it is, and anything else as codes and distinct values.
 
     Attributes:
@@ -77,6 +78,9 @@ class StoredColumn:
             return column.infer_objects()
         return column.astype(self.dtype)
 
+    def state(self) -> State:
+        return {"name": self.name, "dtype": self.dtype, "values": self.values, "codes": self.codes}
+
 
 def _written(value: Any) -> Any:
     """Return a value in a form that can be saved. One of an unknown type becomes its text."""
@@ -97,7 +101,7 @@ def _parsed(written: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class StoredFrame:
+class StoredFrame(Saved, kind="frame"):
     """A frame as its stored columns, and the levels of its index stored likewise."""
 
     columns: list[StoredColumn]
@@ -118,3 +122,6 @@ class StoredFrame:
         levels = [pd.Index(level.restored()) for level in self.levels]
         index = levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels)
         return frame.set_axis(index)
+
+    def state(self) -> State:
+        return {"columns": self.columns, "levels": self.levels}

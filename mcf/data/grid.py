@@ -5,6 +5,8 @@ from typing import Self
 
 import numpy as np
 
+from mcf.state import Saved, State
+
 Array = np.ndarray
 
 CODE = np.uint16  # A byte would not hold hundreds of levels.
@@ -16,7 +18,7 @@ NEGLIGIBLE_SPREAD = 1e-6  # Predictions that vary by less than this share of the
 
 
 @dataclass(frozen=True)
-class Grid:
+class Grid(Saved, kind="grid"):
     """What the codes of each feature stand for.
 
     Attributes:
@@ -50,9 +52,12 @@ class Grid:
             value=np.vstack([self.value, np.tile(code_values, (count, 1))]),
         )
 
+    def state(self) -> State:
+        return {"ordered": self.ordered, "size": self.size, "value": self.value}
+
 
 @dataclass(frozen=True)
-class Index:
+class Index(Saved, kind="index"):
     """Turns a model's predictions (rows, columns) into further ordered features.
 
     The bins are evenly spaced: a prediction at the mean gets the middle code, 128, and one that is
@@ -80,3 +85,6 @@ class Index:
         share_of_range = share_of_range.clip(-1, 1)
         bins_below = np.rint((share_of_range.T + 1) * (BINS - 1) / 2)
         return np.vstack([codes, (1 + bins_below).astype(CODE)])
+
+    def state(self) -> State:
+        return {"centre": self.centre, "scale": self.scale}

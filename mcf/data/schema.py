@@ -1,83 +1,112 @@
 """Checks a training frame once, and keeps what is needed to read later frames alike."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from mcf.config import Config
 from mcf.data.arms import Arms
-from mcf.data.columns import cluster_codes, has_order, number_columns, require_columns
-from mcf.data.features import Features
+from mcf.data.clusters import renumber
+from mcf.data.columns import cluster_codes, has_order, number_columns
+from mcf.data.features import Features, Reader
 from mcf.data.grid import Array
 from mcf.data.identity import mix
-from mcf.data.propensities import check_propensities, read_propensities
-from mcf.data.sample import Frames, Rows, Sample, renumber
+from mcf.data.propensities import read_propensities
+from mcf.data.sample import Frames, Rows, Sample
+from mcf.state import Saved, State
 
 LEAST_ROWS = 20
 
 
-@dataclass(frozen=True)
-class Schema:
+@dataclass(frozen=True, kw_only=True)
+class Observed:
+    """What happened to each row of a frame, as a design reads it."""
+
+    arm: Array  # (rows,)
+    outcome: Array  # (rows, outcomes)
+    columns: dict[str, Array] = field(default_factory=dict)  # any further roles
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schema(Saved, kind="schema"):
+    """How a frame's features become codes."""
+
     features: Features
     modifiers: int  # the first so many features may drive effects
-    arms: Arms  # of the treatment, or of the instrument if there is one
-    treatment: Arms | None  # with an instrument
 
-    def rows(self, frame: pd.DataFrame, config: Config) -> Rows:
+    @classmethod
+    def learn(cls, frame: pd.DataFrame, config: Config) -> Self:
+        ordered = {name: orderedness(frame[name], config) for name in config.confounders}
+        features = Features.learn(frame, ordered)
+        modifiers = sum(name in config.features for name in features.names)
+        return cls(features=features, modifiers=modifiers)
+
+    @property
+    def modifier_readers(self) -> list[Reader]:
+        return self.features.readers[: self.modifiers]
+
+    def rows(self, frame: pd.DataFrame, arms: Arms, config: Config) -> Rows:
         """A frame to predict. It needs only the features that may drive effects."""
-        columns, known, frames = set(frame.columns), None, None
+        columns = set(frame.columns)
         complete = columns.issuperset(self.features.names[self.modifiers :])
         codes = self.features.encode(frame, None if complete else self.modifiers)
+        known = None
         if config.var_propensity_name and columns.issuperset(config.var_propensity_name):
-            known = read_propensities(frame, config.var_propensity_name, self.arms)
+            known = read_propensities(frame, config.var_propensity_name, arms)
+        frames = None
         if config.has_learners and columns.issuperset(config.confounders):
-            frames = Frames(frame[list(config.confounders)], self.features.as_numbers(frame))
-        return Rows(codes, complete, known, frames)
+            given = frame[list(config.confounders)]
+            frames = Frames(given=given, features=self.features, varying=self.features.names)
+        return Rows(codes=codes, complete=complete, known_propensity=known, frames=frames)
 
+    def sample(
+        self, frame: pd.DataFrame, observed: Observed, arms: Arms, config: Config
+    ) -> tuple[Sample, Array]:
+        """The sample, and the position in the frame of each of its rows."""
+        if config.var_propensity_name:
+            number_columns(frame, config.var_propensity_name, "propensity")  # refuses gaps
+        rows = self.rows(frame, arms, config)
+        if config.var_cluster_name is None:
+            order = self._order(frame, rows, observed.arm, np.zeros(len(frame), int))
+            cluster = np.arange(len(frame))
+        else:
+            given_cluster = cluster_codes(frame[config.var_cluster_name])
+            order = self._order(frame, rows, observed.arm, given_cluster)
+            cluster = renumber(given_cluster[order])
 
-def read_training_frame(frame: pd.DataFrame, config: Config) -> tuple[Schema, Sample, Array]:
-    """The schema, the sample, and the position in the frame of each of the sample's rows."""
-    require_columns(frame, config.columns)
-    weight = read_weights(frame, config.var_w_name)
-    position = np.flatnonzero(weight > 0)
-    if len(position) < len(frame):
-        frame, weight = frame[list(config.columns)].iloc[position], weight[position]
+        rows = rows.take(order)
+        sample = Sample(
+            codes=rows.codes,
+            grid=self.features.grid,
+            modifiers=self.modifiers,
+            arms=len(arms.labels),
+            arm=observed.arm[order],
+            outcome=observed.outcome[order],
+            weight=read_weights(frame, config.var_w_name)[order],
+            cluster=cluster,
+            columns={role: values[order] for role, values in observed.columns.items()},
+            known_propensity=rows.known_propensity,
+            frames=rows.frames,
+        )
+        return sample, order
 
-    outcome, taken = number_columns(frame, config.var_y_name, "outcome"), frame[config.var_d_name]
-    if config.var_iv_name is None:
-        treatment, (arms, arm) = None, Arms.learn(taken, config.gen_control, "treatment")
-    else:
-        arms, arm = Arms.learn(frame[config.var_iv_name], None, "instrument", most=2)
-        treatment, taken = Arms.learn(taken, config.gen_control, "treatment", most=2)
-        outcome = np.column_stack([outcome, taken])
-    clustered = config.var_cluster_name is not None
-    cluster = cluster_codes(frame[config.var_cluster_name]) if clustered else np.zeros_like(arm)
-    if config.var_propensity_name:
-        number_columns(frame, config.var_propensity_name, "propensity")
+    def _order(self, frame: pd.DataFrame, rows: Rows, arm: Array, cluster: Array) -> Array:
+        """By cluster, then by what the rows hold: sorting the frame then changes no result."""
+        tie_breaks = [reader.read(frame[reader.name])[0] for reader in self.features.readers[:2]]
+        return np.lexsort([*tie_breaks, mix([*rows.codes, arm]), cluster])
 
-    features = Features.learn(frame, {x: orderedness(frame[x], config) for x in config.confounders})
-    modifiers = sum(name in config.features for name in features.names)
-    schema = Schema(features, modifiers, arms, treatment)
-    rows = schema.rows(frame, config)
-    # An order that follows from the features: sorting the frame then changes no result.
-    exact = [reader.read(frame[reader.name])[0] for reader in features.readers[:2]]
-    order = np.lexsort([*exact, mix([*rows.codes, arm]), cluster])
-    cluster = renumber(cluster[order]) if clustered else np.arange(len(order))
-    codes, _, known, frames = rows.take(order)
-    by_row = outcome[order], arm[order], weight[order], cluster, known, frames
-    sample = Sample(codes, features.grid, modifiers, len(arms.labels), *by_row)
-    _check_size(sample, arms, config)
-    check_propensities(sample, arms, config.var_propensity_name)
-    return schema, sample, position[order]
+    def state(self) -> State:
+        return {"features": self.features, "modifiers": self.modifiers}
 
 
 def read_weights(frame: pd.DataFrame, name: Hashable) -> Array:
     """Sampling weights, of which the largest is 1."""
     if name is None:
         return np.ones(len(frame))
-    (weight,) = number_columns(frame, [name], "weight").T
+    weight = number_columns(frame, [name], "weight")[:, 0]
     if (weight < 0).any() or not weight.any():
         raise ValueError(
             f"Weights must be 0 or more, and not all 0, but {name!r} has {(weight < 0).sum():,} "
@@ -93,7 +122,8 @@ def orderedness(column: pd.Series, config: Config) -> bool:
     return has_order(column)
 
 
-def _check_size(sample: Sample, arms: Arms, config: Config) -> None:
+def require_enough_rows(sample: Sample, arms: Arms, config: Config) -> None:
+    """Every fold, and every share that is set aside, must get some of each arm."""
     for label, count in zip(arms.labels, sample.units_by_arm(), strict=True):
         if count < config.least_units:
             raise ValueError(

@@ -13,17 +13,21 @@ import pandas as pd
 
 from mcf.config import Names
 from mcf.data import Array, Sample
-from mcf.data.arms import MAX_ARMS
+from mcf.data.arms import MAX_ARMS, Arms
 from mcf.data.features import Features
 from mcf.data.schema import orderedness
-from mcf.diagnostics.rescoring import centering_scores
-from mcf.effects import Estimates, Population, gather, obstacles, score_means, target_labels
-from mcf.effects.aggregates import among_compliers
+from mcf.designs import ArmsDesign, Scores, Target
+from mcf.diagnostics.rescoring import rescore
+from mcf.effects import Estimates, Population, gather, score_means, target_labels
+from mcf.effects.aggregates import as_effects
 from mcf.effects.groups import Column, Groups, exogenous, make_groups
 from mcf.effects.inference import Influence
-from mcf.estimator import Scores, Study, Target
+from mcf.effects.obstacles import Grouped, obstacles
+from mcf.estimator import Recipe, Study
+from mcf.learners import Learners
+from mcf.learners.choice import regresses
 from mcf.plots.estimates import Layout
-from mcf.problems import listing
+from mcf.problems import NotApplicable, listing
 
 # The folds on which the groups' propensities and mean scores are cross-fitted.
 FOLDS = 3
@@ -39,7 +43,8 @@ def balanced_effects(
     population: Population, by: Column, names: Names, bins: int, targets: list[Target]
 ) -> Estimates:
     """Estimate each group's effect if it had the whole sample's distribution of `names`."""
-    population.require_training("bgate", instruments=True)
+    population.require_training("bgate")
+    population.study.require_learners("bgate")
     groups = make_groups(population, by, bins)
     if not names or groups.name in [str(name) for name in names]:
         raise ValueError(f"Name at least one column to balance, other than {groups.name!r} itself.")
@@ -49,7 +54,7 @@ def balanced_effects(
         )
     balancing = _balancing_sample(population, names)
     estimator = partial(_estimate, population, balancing, groups, names)
-    return among_compliers(population.study, targets, estimator)
+    return as_effects(population.study.design, targets, estimator)
 
 
 def _balancing_sample(population: Population, names: Names) -> Sample:
@@ -60,14 +65,28 @@ def _balancing_sample(population: Population, names: Names) -> Sample:
     features = Features.learn(frame, ordered)
     by_scored_row = population.on_scores(features.encode(frame).T, 0)
     codes = np.ascontiguousarray(by_scored_row.T)
+    frames = study.scores.sample.frames
+    are_features = frames is not None and set(features.names) <= set(frames.varying)
     return replace(
         study.scores.sample,
         codes=codes,
         grid=features.grid,
         modifiers=len(codes),
         known_propensity=None,
-        frames=None,
+        frames=frames.keeping(features.names) if frames and are_features else None,
     )
+
+
+def _recipe(study: Study, groups_as_arms: Sample, usable: Array) -> Recipe:
+    """Return the study's own learners, as far as they can take these columns and this outcome."""
+    learners = study.recipe.learners
+    if study.config.has_learners and groups_as_arms.frames is None:
+        learners = Learners()  # the caller's know only the model's features
+    elif study.config.lc_estimator is not None and not regresses(study.config.lc_estimator):
+        learners = replace(learners, outcomes=Learners().outcomes)
+    arms = Arms(name="group", labels=usable.tolist(), shown=list(range(len(usable))))
+    design = ArmsDesign(arms=arms, outcomes=tuple(range(groups_as_arms.outcome.shape[1])))
+    return Recipe(design=design, learners=learners, config=study.config)
 
 
 def _estimate(
@@ -82,7 +101,9 @@ def _estimate(
     notes = _group_obstacles(study, targets, member, len(groups))
     usable = np.flatnonzero(notes == "")
     if len(usable) < 2:
-        raise ValueError(f"Fewer than two groups of {groups.name!r} have enough rows in each arm.")
+        raise NotApplicable(
+            f"Fewer than two groups of {groups.name!r} have enough rows in each arm."
+        )
 
     # The usable groups are numbered as arms: if they are 0, 2 and 3, then group 2 is arm 1.
     groups_as_arms = replace(
@@ -91,14 +112,15 @@ def _estimate(
         arm=usable.searchsorted(member),
         arms=len(usable),
     )
-    group_scores = centering_scores(study, groups_as_arms.take(np.isin(member, usable)), FOLDS)
+    groups_as_arms = groups_as_arms.take(np.isin(member, usable))
+    group_scores = rescore(groups_as_arms, _recipe(study, groups_as_arms, usable), FOLDS)
     _require_overlap(group_scores, groups, usable, names)
 
     parts = []
     for outcome in range(len(targets)):
         parts += _group_means(group_scores, outcome, usable, notes)
     title = f"Effects by {groups.name}, balanced in {listing(names, NAMES_IN_TITLE)}"
-    labels = target_labels(study, targets, groups.labels)
+    labels = target_labels(study.design, targets, groups.labels)
     return gather(parts, title, labels, Layout(group=groups.name))
 
 
@@ -106,7 +128,7 @@ def _group_obstacles(study: Study, targets: list[Target], member: Array, groups:
     """Return the first reason why each group lacks an effect, or an empty string if it has all."""
     notes = np.full(groups, "", object)
     for target in targets:
-        reasons = obstacles(study.scores, target, member, groups, study.schema.arms.labels)
+        reasons = obstacles(Grouped.of(study.scores, target, member, groups), target)
         notes = np.where(notes == "", reasons, notes)
     return notes
 
@@ -117,7 +139,7 @@ def _require_overlap(group_scores: Scores, groups: Groups, usable: Array, names:
     if lost > MOST_LOST:
         worst_arm = group_scores.support.mean(axis=0).argmin()
         worst_group = groups.labels.iloc[usable[worst_arm], 0]
-        raise ValueError(
+        raise NotApplicable(
             f"The groups of {groups.name!r} do not overlap in {listing(names)}: {lost:.0%} of the "
             f"rows have no counterparts in some group, above all in {worst_group!r}. Balance fewer "
             "columns, or use fewer groups."
@@ -138,7 +160,7 @@ def _group_means(
     means = []
     for group, arm in enumerate(arm_of_group):
         target = Target(outcome=outcome, arm=arm, control=None)
-        mean = score_means(group_scores, target, averaged, 1, usable.tolist())
+        mean = score_means(group_scores, target, averaged, 1)
         note = notes[[group]] if notes[group] else mean.note
         means.append(mean._replace(note=note, n=sizes[[group]]))
     return means

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from mcf.data import Array
+from mcf.designs import Target
 from mcf.diagnostics.features import feature_terms, term_mean, term_variance
 from mcf.effects import Population
-from mcf.estimator import Target
 from mcf.plots import Axes
 from mcf.plots.diagnostics import NOTABLE_IMBALANCE, plot_balance
 from mcf.tables import Table, as_text
@@ -56,10 +56,10 @@ class Balance(Table):
 
 def balance(population: Population, targets: list[Target]) -> Balance:
     """Compare each target's two arms, as sampled and as weighted by inverse propensities."""
-    population.require_training("balance", instruments=True)
+    population.require_training("balance")
     study = population.study
     scores = study.scores
-    labels = study.schema.arms.labels
+    labels = study.arms.labels
     terms = feature_terms(study)
     sampling_weight = scores.sample.weight * population.in_scores
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mcf.data import Array
+from mcf.designs import Question, Target
 from mcf.diagnostics.features import FeatureSets, feature_sets
 from mcf.diagnostics.omitted_bias import (
     ConfoundedEffect,
@@ -14,13 +15,12 @@ from mcf.diagnostics.omitted_bias import (
     benchmark_strength,
     confounded_effect,
 )
-from mcf.diagnostics.rescoring import centering_scores
+from mcf.diagnostics.rescoring import rescore
 from mcf.effects import Population, obstacle, target_labels
-from mcf.estimator import Target
 from mcf.plots import Axes
 from mcf.plots.curves import plot_bounds
 from mcf.plots.estimates import describe
-from mcf.problems import check_share
+from mcf.problems import NotApplicable, check_share
 from mcf.tables import Table, as_text
 
 # Each benchmark refits the centering, so it gets the fewest folds that cross-fitting allows.
@@ -117,19 +117,19 @@ def sensitivity(
     level: float,
 ) -> Sensitivity:
     """Bound each target's average effect, and measure the `benchmark` features' strength."""
-    population.require_training("sensitivity")
+    population.require_training("sensitivity", Question.ROW_SCORES)
     check_share("level", level)
     study = population.study
     rows = population.in_scores
     sets = feature_sets(study, benchmark, study.config.confounders)
     for target in targets:
-        reason = obstacle(study, target, rows)
+        reason = obstacle(study.scores, target, rows)
         if reason:
-            raise ValueError(f"There is no effect to bound: it {reason}.")
+            raise NotApplicable(f"There is no effect to bound: it {reason}.")
 
     effects = {target: confounded_effect(study.scores, target, rows) for target in targets}
     return Sensitivity(
-        labels=target_labels(study, targets),
+        labels=target_labels(study.design, targets),
         effects=list(effects.values()),
         strength=strength,
         level=level,
@@ -147,15 +147,16 @@ def _benchmarks(
     if not sets:
         return pd.DataFrame()
     study = population.study
+    study.require_learners("A benchmark")
     sample = study.scores.sample
-    labels = target_labels(study, list(effects))
+    labels = target_labels(study.design, list(effects))
     # The long model is refitted too, so that the two differ in nothing but their features.
-    long = centering_scores(study, sample, BENCHMARK_FOLDS)
+    long = rescore(sample, study.recipe, BENCHMARK_FOLDS)
 
     tables = []
     for name, omitted in sets.items():
         kept = np.setdiff1d(np.arange(len(sample.grid)), omitted)
-        short = centering_scores(study, sample.with_features(kept), BENCHMARK_FOLDS)
+        short = rescore(sample.with_features(kept), study.recipe, BENCHMARK_FOLDS)
         rows = []
         for target, effect in effects.items():
             strength = benchmark_strength(long, short, target, population.in_scores, rho)

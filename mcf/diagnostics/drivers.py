@@ -1,6 +1,6 @@
 """Which features the effects vary with, by what is lost out of sample without each.
 
-This is leave-one-covariate-out importance. Additive models of the scores are cross-fitted with all
+This is leave-one-covariate-out importance. Models of the scores are cross-fitted with all
 features, without each set of features, and without any. With their mean squared errors,
 
     importance of a set = (error without it - full error) / (error without any - full error).
@@ -13,14 +13,16 @@ import numpy as np
 import pandas as pd
 
 from mcf.data import Array, Sample, Stream, generator, standardise
+from mcf.designs import Question, Target
 from mcf.diagnostics.features import FeatureSets, feature_sets
 from mcf.effects import CANNOT, Estimates, Population, column_means, gather, obstacle, target_labels
 from mcf.effects.inference import Influence
 from mcf.effects.ratios import ratios
-from mcf.estimator import Study, Target
-from mcf.learners.additive import STRICT, AdditiveModel, Problem, fit_additive
+from mcf.estimator import Recipe, Study
+from mcf.learners import Fold, FoldModel, Lesson, Moments
 from mcf.parallel import open_pool
 from mcf.plots.estimates import Layout
+from mcf.problems import NotApplicable
 
 # The folds on which the models of the scores are cross-fitted.
 FOLDS = 4
@@ -33,7 +35,8 @@ def importance(
     population: Population, features: FeatureSets | None, targets: list[Target]
 ) -> Estimates:
     """Estimate the importance of each feature or set, for each target from the largest down."""
-    population.require_training("importance")
+    population.require_training("importance", Question.ROW_SCORES)
+    population.study.require_learners("importance")
     study = population.study
     allowed = study.config.features
     sets = feature_sets(study, allowed if features is None else features, allowed)
@@ -50,14 +53,14 @@ def importance(
     labels = []
     for target in targets:
         rows = population.in_scores & study.scores.supported(target)
-        if len(np.unique(fold[rows])) < 2 or obstacle(study, target, rows):
-            raise ValueError("Too few rows in each arm have common support to judge importance.")
+        if len(np.unique(fold[rows])) < 2 or obstacle(study.scores, target, rows):
+            raise NotApplicable("Too few rows in each arm have common support to judge importance.")
         losses = _cross_fitted_losses(study, target, sample, rows, fold, sets)
         weight = sample.weight * rows
         largest_first = np.argsort(-weight @ losses[:, :-1], kind="stable")
         order = np.append(largest_first, len(sets))
         parts.append(_mean_losses(losses[:, order], weight, sample.cluster))
-        labels.append(target_labels(study, [target], {"feature": names.iloc[order]}))
+        labels.append(target_labels(study.design, [target], {"feature": names.iloc[order]}))
 
     mean_losses = gather(parts, "", pd.concat(labels), Layout(value="Share of variation"))
     return _shares_of_total(mean_losses, len(sets))
@@ -77,7 +80,13 @@ def _cross_fitted_losses(
     of_scores = replace(sample, outcome=(effect[:, None] - centre) / scale).take(rows)
     with open_pool(study.config) as pool:
         by_fold = pool.map(
-            _fold_losses, range(FOLDS), of_scores, fold[rows], sets, label="Importance"
+            _fold_losses,
+            range(FOLDS),
+            of_scores,
+            fold[rows],
+            sets,
+            study.recipe,
+            label="Importance",
         )
     losses = np.zeros((len(sample), len(sets) + 1))
     for held_out, fold_losses in enumerate(by_fold):
@@ -85,26 +94,29 @@ def _cross_fitted_losses(
     return losses
 
 
-def _fold_losses(held_out: int, sample: Sample, fold: Array, sets: dict[Hashable, Array]) -> Array:
+def _fold_losses(
+    held_out: int, sample: Sample, fold: Array, sets: dict[Hashable, Array], recipe: Recipe
+) -> Array:
     """Return (held-out rows, sets + 1): the extra squared error without each set, then all."""
-    train = sample.take(fold != held_out)
-    test = sample.take(fold == held_out)
+    lesson = Lesson(moments=Moments.of_mean(sample.outcome[:, 0], sample.weight))
+    trains = fold != held_out
+    seed = recipe.config.gen_seed
 
-    def fit_with(kept: Array) -> AdditiveModel:
-        return fit_additive(Problem(train.with_features(kept), train.outcome[:, 0], level=STRICT))
-
-    def squared_errors(model: AdditiveModel, kept: Array) -> Array:
-        return (test.outcome - model.predict(test.codes[kept])) ** 2
+    def fit_with(kept: Array) -> tuple[FoldModel, Array]:
+        """Return the model on these features, and its squared errors."""
+        narrow = sample.with_features(kept)
+        without = Fold(number=held_out, trains=trains, everyone=narrow, lesson=lesson, seed=seed)
+        model = recipe.learners.scores.fit(without)
+        test = narrow.take(~trains)
+        return model, (test.outcome - model.predict(test.rows, None)) ** 2
 
     every_feature = np.arange(len(sample.grid))
-    full_model = fit_with(every_feature)
-    full_errors = squared_errors(full_model, every_feature)
+    full_model, full_errors = fit_with(every_feature)
 
     errors = []
     for dropped in [*sets.values(), every_feature]:
-        if np.isin(dropped, full_model.features).any():
-            kept = np.setdiff1d(every_feature, dropped)
-            errors.append(squared_errors(fit_with(kept), kept))
+        if len(dropped) and full_model.uses(dropped):
+            errors.append(fit_with(np.setdiff1d(every_feature, dropped))[1])
         else:  # features that the model does not use lose exactly nothing
             errors.append(full_errors)
     return np.hstack(errors) - full_errors

@@ -16,8 +16,8 @@ from scipy.optimize import brentq
 from scipy.special import stdtrit
 
 from mcf.data import Array
+from mcf.designs import Scores, Target
 from mcf.effects import Estimates, dense_influence, gather
-from mcf.estimator import Scores, Target
 from mcf.plots.estimates import Layout
 
 # The largest share that is considered; at a treatment share of 1 the bound is infinite.

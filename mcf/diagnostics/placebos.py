@@ -7,10 +7,10 @@ import pandas as pd
 
 from mcf.config import Config, Names
 from mcf.data import Array, Stream, generator, starts
+from mcf.designs import Question, Scores
 from mcf.effects import Estimates, Population
 from mcf.effects.aggregates import group_effects
 from mcf.effects.groups import Column, everyone
-from mcf.estimator import Scores, Study
 
 # An average effect hardly depends on further trees.
 MOST_TREES = 200
@@ -18,7 +18,7 @@ MOST_TREES = 200
 
 def placebo(population: Population, column: Column) -> Estimates:
     """Estimate the effects on `column`; or, without one, those of arms that nobody received."""
-    population.require_training("placebo", instruments=column is not None)
+    population.require_training("placebo", Question.SIMULATED_ARMS if column is None else None)
     population.study.require_learners("placebo")
     if column is None:
         kind = "arms simulated among controls"
@@ -27,7 +27,9 @@ def placebo(population: Population, column: Column) -> Estimates:
         kind = "an outcome that treatment cannot change"
         frame, config = _with_placebo_outcome(population, column)
 
-    study = Study.train(frame, replace(config, cf_boot=min(config.cf_boot, MOST_TREES)))
+    study = population.study.retrain(
+        frame, replace(config, cf_boot=min(config.cf_boot, MOST_TREES))
+    )
     training_rows = Population(study, None)
     effects = group_effects(training_rows, everyone(training_rows), study.targets())
     return replace(effects, title=f"Placebo effects, which should be zero: {kind}")
@@ -39,7 +41,7 @@ def _with_placebo_outcome(population: Population, column: Column) -> tuple[pd.Da
     config = study.config
     values = population.column(column)
     name = "placebo" if values.name is None else values.name
-    if name in (*config.var_y_name, config.var_d_name, config.var_iv_name):
+    if name in (*study.design.responses, study.arms.name):
         raise ValueError(
             f"{name!r} is an outcome or the treatment. A placebo outcome is fixed before "
             "treatment, such as past earnings."
@@ -65,7 +67,7 @@ def _with_placebo_outcome(population: Population, column: Column) -> tuple[pd.Da
 def _with_placebo_arms(population: Population) -> tuple[pd.DataFrame, Config]:
     """Return the control rows with simulated arms, and the settings to train on them."""
     study = population.study
-    arms = study.schema.arms
+    arms = study.arms
     simulated = draw_arms(study.scores, generator(study.config.gen_seed, Stream.DIAGNOSTICS))
     controls = population.in_scores & (study.scores.sample.arm == 0)
     frame = study.frame.iloc[study.position[controls]].copy()

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from mcf.designs import Question, Target
 from mcf.diagnostics.features import feature_terms, term_mean, term_variance
 from mcf.effects import Estimates, Population
-from mcf.estimator import Target
 from mcf.plots import Axes
 from mcf.plots.diagnostics import plot_profiles
 from mcf.problems import check_count
@@ -49,7 +49,7 @@ class Profile(Table):
 
 def profile(population: Population, target: Target, groups: int, folds: int) -> Profile:
     """Cut the sequential folds into groups by predicted effect, and describe each group."""
-    population.require_training("analyse")
+    population.require_training("analyse", Question.ROW_SCORES)
     check_count("groups", groups, 2)
     study = population.study
     refits = folded_refits(study, folds, target.outcome, sequential=True)

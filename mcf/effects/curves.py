@@ -9,15 +9,15 @@ from scipy.linalg import block_diag
 
 from mcf.data import Array
 from mcf.data.columns import as_numbers
-from mcf.effects.aggregates import among_compliers
+from mcf.designs import Target
+from mcf.effects.aggregates import as_effects
 from mcf.effects.estimates import CANNOT, Estimates
 from mcf.effects.groups import Column, exogenous
 from mcf.effects.inference import Influence, gather
 from mcf.effects.labels import target_labels
-from mcf.effects.means import obstacle
+from mcf.effects.obstacles import obstacle
 from mcf.effects.population import Population
 from mcf.effects.regression import regress_scores
-from mcf.estimator import Target
 from mcf.plots.estimates import Layout
 
 POINTS = 40  # evenly spaced, at which the curve is reported
@@ -33,12 +33,13 @@ ROWS_PER_SUPPORTED = 10  # of the rows nearest to a point, one in so many must h
 
 def curve(population: Population, by: Column, targets: list[Target]) -> Estimates:
     """Regress each target's scores on a spline in the column `by`, and read it at even points."""
-    population.require_training("A smooth curve", instruments=True)
+    population.require_training("A smooth curve")
     study = population.study
+    scores = study.scores
     column = exogenous(population, by)
     name = str(column.name)
     z = population.on_scores(as_numbers(column, ", or leave out smooth=True"), np.nan)
-    supported = np.any([study.scores.supported(target) for target in targets], axis=0)
+    supported = np.any([scores.supported(target) for target in targets], axis=0)
     rows = np.isfinite(z) & supported
 
     points = _points(z[rows])
@@ -46,15 +47,15 @@ def curve(population: Population, by: Column, targets: list[Target]) -> Estimate
         raise ValueError(f"{column.name!r} has values too few for a curve. Leave out smooth=True.")
     shown = pd.to_datetime(points, unit="s") if column.dtype.kind == "M" else points
     knots = _knots(z[rows])
-    design = _spline_basis(z, knots)
+    basis = _spline_basis(z, knots)
 
     def notes(target: Target) -> Array:
-        unsupported = _lacks_support(points, z[rows], study.scores.supported(target)[rows])
-        return np.where(unsupported, f"{CANNOT}no common support", obstacle(study, target, rows))
+        unsupported = _lacks_support(points, z[rows], scores.supported(target)[rows])
+        return np.where(unsupported, f"{CANNOT}no common support", obstacle(scores, target, rows))
 
     def estimator(targets: list[Target]) -> Estimates:
-        splines = [regress_scores(study, target, rows, design) for target in targets]
-        labels = target_labels(study, targets, {"group": shown})
+        splines = [regress_scores(scores, target, rows, basis) for target in targets]
+        labels = target_labels(study.design, targets, {"group": shown})
         curves = _evaluate(splines, _spline_basis(points, knots), labels)
         note = np.concatenate([notes(target) for target in targets])
         return replace(
@@ -65,7 +66,7 @@ def curve(population: Population, by: Column, targets: list[Target]) -> Estimate
             layout=Layout(group=name, curve=True),
         )
 
-    return among_compliers(study, targets, estimator)
+    return as_effects(study.design, targets, estimator)
 
 
 def _points(z: Array) -> Array | None:

@@ -9,7 +9,8 @@ from itertools import combinations
 
 import numpy as np
 
-from mcf.data import Array, Sample, starts
+from mcf.data import Array, starts
+from mcf.designs import Scores
 from mcf.effects.population import Population
 
 SMALL_GROUP = 10  # groups with fewer rows may well have separate ranges by chance
@@ -22,17 +23,15 @@ def refuse_endogenous(population: Population, name: Hashable, member: Array) -> 
     `member` is each row's group, and `name` is the column that they were cut from, or None.
     """
     study = population.study
-    config = study.config
+    design = study.design
     source: str | None = None
-    if name in config.var_y_name:
+    if name in design.outcomes:
         source = "outcome"
-    elif name is not None and name in (config.var_d_name, config.var_iv_name):
+    elif name is not None and name in (design.arms.name, design.treatment.name):
         source = "treatment"
     elif population.is_training:
-        sample = study.scores.sample
-        outcomes = range(sample.outcome.shape[1])
-        effects = (study.fit.out_of_bag(outcome).estimate for outcome in outcomes)
-        source = _endogenous_source(sample, effects, population.on_scores(member, -1))
+        effects = (study.out_of_bag(j).estimate for j in range(len(design.responses)))
+        source = _endogenous_source(study.scores, effects, population.on_scores(member, -1))
 
     if source == "treatment":
         raise ValueError(
@@ -46,7 +45,7 @@ def refuse_endogenous(population: Population, name: Hashable, member: Array) -> 
         )
 
 
-def _endogenous_source(sample: Sample, effects: Iterable[Array], member: Array) -> str | None:
+def _endogenous_source(scores: Scores, effects: Iterable[Array], member: Array) -> str | None:
     """Name what the groups are cut from, if it is something that they must not be cut from.
 
     `effects` gives the (rows, arms) individual effects on each outcome. `member` is each row's
@@ -59,21 +58,21 @@ def _endogenous_source(sample: Sample, effects: Iterable[Array], member: Array) 
     if np.count_nonzero(sizes >= SMALL_GROUP) < 2:
         return None
 
-    for source, values in _suspects(sample, effects):
+    for source, values in _suspects(scores, effects):
         below, above = _boundaries(values[rows], firsts)
         if (below < above).all():
             # A cut of one feature is legitimate, however well it separates something else.
-            legitimate = any(_cuts_feature(codes[rows], firsts) for codes in sample.codes)
+            legitimate = any(_cuts_feature(codes[rows], firsts) for codes in scores.sample.codes)
             return None if legitimate else source
     return None
 
 
-def _suspects(sample: Sample, effects: Iterable[Array]) -> Iterator[tuple[str, Array]]:
+def _suspects(scores: Scores, effects: Iterable[Array]) -> Iterator[tuple[str, Array]]:
     """Yield each variable that groups must not be cut from, after the name of its kind."""
-    yield "treatment", sample.arm
-    for in_arm in sample.indicators.T:
+    yield "treatment", scores.sample.arm
+    for in_arm in scores.sample.indicators.T:
         yield "treatment", in_arm
-    for outcome, by_arm in zip(sample.outcome.T, effects, strict=True):
+    for outcome, by_arm in zip(scores.response.T, effects, strict=True):
         yield "outcome", outcome
         for one, other in combinations(by_arm.T, 2):
             yield "individual effects", one - other

@@ -5,68 +5,79 @@ import pandas as pd
 from scipy.special import ndtri
 
 from mcf.data import Array
-from mcf.effects.labels import as_taken, target_labels
+from mcf.designs import Question, Target
+from mcf.effects.labels import as_treatments, target_labels
 from mcf.effects.population import Population
-from mcf.estimator import Target
 from mcf.plots import Axes
 from mcf.plots.distributions import plot_effects
 from mcf.plots.estimates import describe
-from mcf.problems import check_share
-
-LEAST_COMPLIANCE = 0.2  # of the average; a local effect divides by it
-
-
-def contrast(population: Population, target: Target) -> tuple[Array, Array]:
-    """Each row's estimate and variance."""
-    variance = target.of(target.of(population.covariance(target.outcome)))
-    return target.of(population.effects(target.outcome).estimate), variance.clip(0)
-
-
-def _local(population: Population, target: Target) -> tuple[Array, Array]:
-    """Effects among compliers: the instrument's effect on the outcome over that on take-up."""
-    fit = population.study.fit
-    excess, excess_variance = contrast(population, target)
-    first_stage, first_variance = contrast(population, target._replace(outcome=len(fit.models) - 1))
-    average = fit.constant[-1, 1] + fit.shift[-1, 1]
-    compliance = average * np.maximum(first_stage / average, LEAST_COMPLIANCE)
-    deviation = excess / compliance
-    variance = (excess_variance + deviation**2 * first_variance) / compliance**2
-    room = np.ptp(fit.limits[target.outcome])
-    return (fit.pass_through[target.outcome] + deviation).clip(-room, room), variance
+from mcf.problems import NotApplicable, check_share
 
 
 def point_effects(population: Population, target: Target) -> Array:
     """The estimates alone, which for training rows need no pass through the trees."""
-    if population.study.instrumented:
-        return _local(population, target)[0]
-    return target.of(population.effects(target.outcome).estimate)
+    estimate = population.study.design.individual_estimate(target, population.predictions)
+    return _possible(population, target, estimate)
+
+
+def _possible(population: Population, target: Target, effects: Array) -> Array:
+    """No effect is larger than the range of a binary outcome."""
+    widest = np.ptp(population.study.limits(target.outcome))
+    return effects.clip(-widest, widest)
 
 
 def individual_effects(population: Population, target: Target, level: float = 0.95) -> pd.DataFrame:
+    """Each row's effect with a normal interval, and whether the row has common support."""
     check_share("level", level)
-    study = population.study
-    estimate, variance = (_local if study.instrumented else contrast)(population, target)
-    se, supported = np.sqrt(variance), population.supported(target)
-    half_width, room = ndtri((1 + level) / 2) * se, np.ptp(study.fit.limits[target.outcome])
-    lower, upper = np.clip([estimate - half_width, estimate + half_width], -room, room)
-    known = pd.array([None] * len(se), "boolean") if supported is None else supported
-    columns = {"estimate": estimate, "se": se, "lower": lower, "upper": upper, "on_support": known}
+    design = population.study.design
+    # The variances come first, as their pass through the models brings the estimates too.
+    se = np.sqrt(design.individual_variance(target, population.predictions))
+    estimate = point_effects(population, target)
+    half_width = ndtri((1 + level) / 2) * se
+    supported = population.supported(target)
+    columns = {
+        "estimate": estimate,
+        "se": se,
+        "lower": _possible(population, target, estimate - half_width),
+        "upper": _possible(population, target, estimate + half_width),
+        "on_support": pd.array([None] * len(se), "boolean") if supported is None else supported,
+    }
     table = pd.DataFrame(columns, index=population.frame.index)
-    table.attrs["estimand"] = "individual effects" + " among compliers" * study.instrumented
+    table.attrs["estimand"] = f"individual effects {design.whom}".strip()
     return table
 
 
 def outcome_table(population: Population, outcome: int, se: bool) -> pd.DataFrame:
-    arms = population.study.schema.arms
-    values = (population.potential_variance if se else population.potential_outcomes)(outcome)
-    table = pd.DataFrame(values[:, arms.shown], population.frame.index, arms.shown_labels)
-    return table**0.5 if se else table
+    """Each row's expected outcome in each arm or, with `se`, its standard error."""
+    population.study.design.require(Question.LEVELS, "potential_outcomes")
+    arms = population.study.arms
+    if se:
+        variance = population.predictions.potential_variance(outcome)
+        values = np.sqrt(require_predicted(population, variance))
+    else:
+        values = require_predicted(population, population.predictions.potential_outcomes(outcome))
+    return pd.DataFrame(values[:, arms.shown], population.frame.index, arms.shown_labels)
+
+
+def require_predicted(population: Population, outcomes: Array | None) -> Array:
+    """The potential outcomes, or an error that says what the rows or the model lack."""
+    if outcomes is not None:
+        return outcomes
+    config = population.study.config
+    needed = (*config.confounders, *config.var_propensity_name)
+    if absent := [name for name in needed if name not in population.frame]:
+        lacking = f"the columns {absent}"
+    else:
+        lacking = "your own learners, which a saved file does not hold"
+    raise NotApplicable(f"Potential outcomes of new rows need {lacking}; iate() does not.")
 
 
 def plot_individual(population: Population, targets: list[Target], ax: Axes | None) -> Axes:
-    study = population.study
-    labels = as_taken(study, target_labels(study, targets))
+    """The distribution of each target's individual effects."""
+    design = population.study.design
+    labels = as_treatments(design, target_labels(design, targets))
     names = describe(labels, ["treatment", "control"])
-    effects = {name: point_effects(population, t) for name, t in zip(names, targets, strict=True)}
-    title = "Individual effects" + " among compliers" * study.instrumented
-    return plot_effects(effects, population.weight, title, labels.outcome[0], ax)
+    effects = [point_effects(population, target) for target in targets]
+    title = f"Individual effects {design.whom}".strip()
+    by_name = dict(zip(names, effects, strict=True))
+    return plot_effects(by_name, population.weight, title, labels.outcome[0], ax)

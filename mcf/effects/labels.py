@@ -4,13 +4,13 @@ from typing import Any
 
 import pandas as pd
 
-from mcf.estimator import Study, Target
+from mcf.designs import Design, Target
 
 
-def target_labels(study: Study, targets: list[Target], rows: Any = None) -> pd.DataFrame:
+def target_labels(design: Design, targets: list[Target], rows: Any = None) -> pd.DataFrame:
     """A row for each target, or for each target and each of `rows`: a frame, or its columns."""
-    arms, outcomes = study.schema.arms.labels, [*study.config.var_y_name, study.config.var_d_name]
-    labels = pd.DataFrame({"outcome": [outcomes[target.outcome] for target in targets]})
+    arms = design.arms.labels
+    labels = pd.DataFrame({"outcome": [design.responses[target.outcome] for target in targets]})
     if targets[0].control is None:
         labels["arm"] = [arms[target.arm] for target in targets]
     else:
@@ -20,9 +20,12 @@ def target_labels(study: Study, targets: list[Target], rows: Any = None) -> pd.D
     return labels.merge(rows, how="cross") if len(rows.columns) else labels
 
 
-def as_taken(study: Study, labels: pd.DataFrame) -> pd.DataFrame:
-    """With an instrument, the labels in terms of the treatment that it moves."""
-    if study.schema.treatment is None:
+def as_treatments(design: Design, labels: pd.DataFrame) -> pd.DataFrame:
+    """Labels of the assigned arms, renamed to the treatments that the effects are of."""
+    if design.treatment is design.arms:
         return labels
-    untreated, treated = study.schema.treatment.labels
-    return labels.assign(treatment=treated, control=untreated)
+    renamed = dict(zip(design.arms.labels, design.treatment.labels, strict=True))
+    return labels.assign(
+        treatment=[renamed[label] for label in labels.treatment],
+        control=[renamed[label] for label in labels.control],
+    )

@@ -10,13 +10,13 @@ from scipy.linalg import block_diag
 from mcf.config import as_names
 from mcf.data import Array
 from mcf.data.expansion import expand
+from mcf.designs import Question, Target
 from mcf.effects.estimates import Estimates
 from mcf.effects.groups import exogenous, is_named
 from mcf.effects.inference import gather
 from mcf.effects.labels import target_labels
 from mcf.effects.population import Population
 from mcf.effects.regression import regress_scores
-from mcf.estimator import Target
 from mcf.plots.estimates import Layout
 
 MAX_TERMS = 500  # that one column may expand into
@@ -24,7 +24,7 @@ MAX_TERMS = 500  # that one column may expand into
 
 def projection(population: Population, columns: Any, targets: list[Target]) -> Estimates:
     """Regress each target's scores on an intercept and the columns, given as names or Series."""
-    population.require_training("projection")
+    population.require_training("projection", Question.ROW_SCORES)
     study = population.study
     rows = population.in_scores
     terms = _terms(population, columns)
@@ -33,12 +33,12 @@ def projection(population: Population, columns: Any, targets: list[Target]) -> E
     # Centring keeps large numbers, such as dates, apart from the intercept. A missing value has a
     # term of its own, and is put at the centre, where it adds nothing to the line.
     centre = np.append(0, np.nanmean(values[rows, 1:], axis=0))
-    design = np.nan_to_num(values - centre)
-    parts = [regress_scores(study, target, rows, design) for target in targets]
+    regressors = np.nan_to_num(values - centre)
+    parts = [regress_scores(study.scores, target, rows, regressors) for target in targets]
     centred = gather(
         parts,
         title="Best linear projection of the effects",
-        labels=target_labels(study, targets, {"term": list(terms)}),
+        labels=target_labels(study.design, targets, {"term": list(terms)}),
         layout=Layout(value="Coefficient"),
     )
 

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from mcf.data import Array
+from mcf.designs import Target
 from mcf.effects.estimates import Estimates
 from mcf.effects.individual import individual_effects
-from mcf.effects.labels import as_taken, target_labels
+from mcf.effects.labels import as_treatments, target_labels
 from mcf.effects.population import Population
-from mcf.estimator import Target
 from mcf.plots.estimates import Layout
-from mcf.problems import check_share
+from mcf.problems import NotApplicable, check_share
 
 NEIGHBOURHOOD = 0.02  # the share of rows on either side of a quantile that lend it their variance
 
@@ -32,7 +32,7 @@ def effect_quantiles(
         table = individual_effects(population, target)
         rows = population.counted & table.on_support.fillna(True).to_numpy(bool)
         if not rows.any():
-            raise ValueError("No rows have common support, so there are no quantiles.")
+            raise NotApplicable("No rows have common support, so there are no quantiles.")
         quantiles, variance = _weighted_quantiles(
             effects=table.estimate.to_numpy()[rows],
             se=table.se.to_numpy()[rows],
@@ -44,9 +44,9 @@ def effect_quantiles(
         counts.append(np.count_nonzero(rows))
 
     title = "Quantiles of predicted effects (true effects spread more)"
-    if study.instrumented:
-        title += ", among compliers"
-    labels = as_taken(study, target_labels(study, targets, {"quantile": shares}))
+    if study.design.whom:
+        title += f", {study.design.whom}"
+    labels = as_treatments(study.design, target_labels(study.design, targets, {"quantile": shares}))
     return Estimates(
         title=title,
         labels=labels,

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from mcf.data import Array
+from mcf.designs import Scores, Target
 from mcf.effects.estimates import CANNOT
 from mcf.effects.inference import Influence, dense_influence
-from mcf.effects.means import obstacle
-from mcf.estimator import Study, Target
+from mcf.effects.obstacles import obstacle
 
 LEAST_INFORMED = 0.1  # a term's weight on an arm's rows, where 1 is what their propensity promises
 LARGEST_HAT = 0.99  # keeps the correction finite for a row that alone decides its fitted value
@@ -24,36 +24,35 @@ class LeastSquares(NamedTuple):
     identified: Array  # (terms,): whether the column is independent of those before it
 
 
-def regress_scores(study: Study, target: Target, rows: Array, design: Array) -> Influence:
-    """Regress the target's scores on `design`, which is (scored rows, terms).
+def regress_scores(scores: Scores, target: Target, rows: Array, regressors: Array) -> Influence:
+    """Regress the target's scores on `regressors`, which is (scored rows, terms).
 
     Only rows in the mask `rows` that have common support count. A coefficient that they cannot
     tell gets a note.
     """
-    scores = study.scores
     weight = scores.sample.weight * rows * scores.supported(target)
-    fit = least_squares(scores.of(target), design, weight)
+    fit = least_squares(scores.of(target), regressors, weight)
     leverage = fit.sensitivity * scores.representer(target)[:, None]
     part = dense_influence(fit.coefficients, fit.influence, leverage, scores.sample.cluster)
 
-    terms = design.shape[1]
-    note = np.full(terms, obstacle(study, target, rows), object)
+    terms = regressors.shape[1]
+    note = np.full(terms, obstacle(scores, target, rows), object)
     for arm in target.arms:
         thin = _thinly_informed(fit.sensitivity, scores.inverse[:, arm])
-        note[thin] = f"{CANNOT}too few rows in arm {study.schema.arms.labels[arm]!r}"
+        note[thin] = f"{CANNOT}too few rows in arm {scores.labels[arm]!r}"
     note[~fit.identified] = f"{CANNOT}constant, or a combination of other terms"
     return part._replace(n=np.full(terms, np.count_nonzero(weight)), note=note)
 
 
-def least_squares(response: Array, design: Array, weight: Array) -> LeastSquares:
-    """Fit β = S'y, where S = WX (X'WX)⁻¹ is the sensitivity and X the (rows, terms) design.
+def least_squares(response: Array, regressors: Array, weight: Array) -> LeastSquares:
+    """Fit β = S'y, where S = WX (X'WX)⁻¹ is the sensitivity and X the (rows, terms) regressors.
 
     A row pulls the fit towards itself by its hat value h, so its residual understates its noise.
     Its influence is therefore S × residual / √(1 − h), which gives MacKinnon and White's HC2.
     """
     # Columns of equal length can be judged and solved alike, whatever their units.
-    scale = np.sqrt(weight @ design**2)
-    columns = design / np.where(scale > 0, scale, 1)
+    scale = np.sqrt(weight @ regressors**2)
+    columns = regressors / np.where(scale > 0, scale, 1)
     identified = _independent_columns((columns.T * weight) @ columns)
     columns = columns[:, identified]
 
@@ -63,7 +62,7 @@ def least_squares(response: Array, design: Array, weight: Array) -> LeastSquares
     hat = np.einsum("ij,ij->i", scaled_sensitivity, columns).clip(0, LARGEST_HAT)
     residual = (response - fitted) / np.sqrt(1 - hat)
 
-    sensitivity = np.zeros(design.shape)
+    sensitivity = np.zeros(regressors.shape)
     sensitivity[:, identified] = scaled_sensitivity / scale[identified]
     return LeastSquares(
         coefficients=sensitivity.T @ response,

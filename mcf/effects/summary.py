@@ -10,9 +10,10 @@ import pandas as pd
 from mcf.data import MISSING, Array, Sample
 from mcf.data.arms import Arms
 from mcf.data.identity import NEW
+from mcf.designs import Scores, Target
 from mcf.effects.groups import MAX_DISCRETE
 from mcf.effects.population import Population
-from mcf.estimator import SET_ASIDE, Scores, Study, Target
+from mcf.estimator import SET_ASIDE, Study
 from mcf.plots import Axes
 from mcf.plots.distributions import plot_overlap
 from mcf.problems import listing
@@ -26,12 +27,12 @@ LOW_QUANTILE = 0.01  # of an arm's propensities, by which its overlap is judged
 def centering_table(study: Study) -> pd.DataFrame:
     """Return each training row's out-of-fold predictions; NaN for rows that were set aside."""
     scores = study.scores
-    arms = study.schema.arms
+    arms = study.arms
     columns = {}
-    for outcome, name in enumerate(study.config.var_y_name):
+    for outcome, name in enumerate(study.design.outcomes):
         predicted = scores.mean[:, outcome]
         columns[f"{name}_predicted"] = predicted
-        columns[f"{name}_centred"] = scores.sample.outcome[:, outcome] - predicted
+        columns[f"{name}_centred"] = scores.response[:, outcome] - predicted
     for arm in arms.shown:
         columns[f"propensity_{arms.labels[arm]}"] = scores.propensity[:, arm]
     by_position = pd.DataFrame(columns, index=study.position).reindex(range(len(study.frame)))
@@ -40,7 +41,7 @@ def centering_table(study: Study) -> pd.DataFrame:
 
 def support_table(population: Population) -> pd.DataFrame:
     """Count, for each contrast, the rows that its average effect is for, and why others are not."""
-    arms = population.study.schema.arms
+    arms = population.study.arms
     total = population.counted.sum()
 
     def on_support(arm: int, control: int | None = None) -> float:
@@ -72,10 +73,12 @@ def sample_sentences(population: Population) -> Iterator[str]:
     yield from _design_sentences(population)
 
     if study.config.fs_yes:
-        selected = listing(study.schema.features.names[feature] for feature in study.fit.features)
+        selected = listing(
+            study.schema.features.names[feature] for feature in study.effect_features
+        )
         yield f"Features selected for the effects: {selected or 'none'}."
-    # With an instrument, the scores have the treatment as one more outcome, which is not shown.
-    by_outcome = zip(study.config.var_y_name, _r_squared(study.scores), strict=False)
+    # The scores may have further responses after the outcomes.
+    by_outcome = zip(study.design.outcomes, _r_squared(study.scores), strict=False)
     shown = ", ".join(f"{name} {r_squared:.2f}" for name, r_squared in by_outcome)
     yield f"Out-of-fold R² of the centering: {shown}."
 
@@ -97,12 +100,11 @@ def _design_sentences(population: Population) -> Iterator[str]:
     study = population.study
     config = study.config
     sample = study.scores.sample
-    arms = study.schema.arms
+    arms = study.arms
 
-    role = f"Instrument {arms.name!r}" if study.instrumented else "Arms"
     counts = np.bincount(sample.arm)
     sizes = ", ".join(f"{arms.labels[arm]} {counts[arm]:,}" for arm in arms.shown)
-    yield f"{role} in training: {sizes}."
+    yield f"{study.design.assignment} in training: {sizes}."
 
     if sample.clusters < len(sample):
         clusters = f"{sample.clusters:,} clusters of {config.var_cluster_name!r}"
@@ -123,7 +125,7 @@ def _design_sentences(population: Population) -> Iterator[str]:
 
 def _r_squared(scores: Scores) -> Array:
     """Return the share of each outcome's variance that the centering explains; 0 for a constant."""
-    outcome = scores.sample.outcome
+    outcome = scores.response
     weight = scores.sample.weight
     total = weight @ (outcome - np.average(outcome, axis=0, weights=weight)) ** 2
     unexplained = weight @ (outcome - scores.mean) ** 2
@@ -136,13 +138,13 @@ def support_sentences(population: Population) -> Iterator[str]:
     study = population.study
     if study.config.cs_type == "off":
         yield "Common support is not checked (cs_type='off'): estimates are for all rows."
-    elif population.propensity is None:
+    elif population.predictions.propensity is None:
         yield (
             "Common support is unknown without these rows' propensities: "
             "estimates are for all rows."
         )
     else:
-        yield from _loss_sentences(support_table(population), study.schema.arms, study.fit.floors)
+        yield from _loss_sentences(support_table(population), study.arms, study.floors)
     if study.has_rows:
         yield from _strata_sentences(study)
 
@@ -180,7 +182,7 @@ def _strata_sentences(study: Study) -> Iterator[str]:
         where = " or ".join(strata[:STRATA_SHOWN])
         if len(strata) > STRATA_SHOWN:
             where += f" (and in {len(strata) - STRATA_SHOWN} more strata)"
-        yield f"Arm {study.schema.arms.labels[arm]} has no rows where {where}."
+        yield f"Arm {study.arms.labels[arm]} has no rows where {where}."
 
 
 def _empty_strata(sample: Sample) -> Iterator[tuple[int, int, int]]:
@@ -199,7 +201,7 @@ def plot_propensities(study: Study, label: Any, ax: Axes | None) -> Axes:
     """Draw one arm's propensity among the rows of each arm, with the limits of common support."""
     scores = study.scores
     sample = scores.sample
-    arms = study.schema.arms
+    arms = study.arms
     plotted = _arm_to_plot(scores) if label is None else arms.number(label)
 
     by_arm = {}
@@ -207,7 +209,7 @@ def plot_propensities(study: Study, label: Any, ax: Axes | None) -> Axes:
         rows = sample.arm == arm
         by_arm[arms.labels[arm]] = (scores.propensity[rows, plotted], sample.weight[rows])
 
-    floors = study.fit.floors
+    floors = study.floors
     limits = [floors[plotted]]
     if sample.arms == 2:
         # The propensities sum to one, so the other arm's floor is a ceiling for this one.

@@ -10,8 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from mcf.data import MISSING, Array, Grid
-from mcf.effects.population import Population
-from mcf.estimator.forests import draw_sides
 
 TREES = 80  # at most so many are read
 FEATURE_BINS = 12  # an ordered feature with more codes is raked in about so many bins
@@ -122,23 +120,6 @@ class Reweighting:
                 factor += _raking_factor(share, leaves, wanted)
             share = _normalised(share * factor)
         return share
-
-
-class Transport(Reweighting):
-    """The reweighting of a model's training rows to a population, by one outcome's trees."""
-
-    def __init__(self, population: Population, outcome: int) -> None:
-        study = population.study
-        sample = study.scores.sample
-        super().__init__(
-            new_leaves=study.fit.leaves(population.rows, outcome, TREES),
-            training_leaves=study.fit.leaves(sample.rows, outcome, TREES),
-            sides=draw_sides(sample, study.config),
-            new_codes=population.rows.codes,
-            training_codes=sample.codes,
-            grid=sample.grid,
-            weight=sample.weight,
-        )
 
 
 def _without_growers(leaves: Array, sides: Array, empty_leaf: int) -> Array:

@@ -1,116 +1,98 @@
-"""One outcome's individual effects: the guide and the forests, blended."""
+"""The individual effects of one equation: a fitted stack, in the outcome's units."""
 
-from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from mcf.config import Config
-from mcf.data import Array, Index, Sample, mean_of
-from mcf.estimator.blend import blend
-from mcf.estimator.forests import SIGNS, Forests, Targets, draw_sides
-from mcf.estimator.guide import Guide
-from mcf.estimator.moments import Centred, with_control
-from mcf.parallel import Pool
-
-MIDDLE = 1  # the part that is the plain trees' middle depth
-DISAGREEMENT = 1 / 10  # the share of two estimates' squared gap that is allowed for as bias
+from mcf.data import Array, Index, Rows
+from mcf.learners import Blend, with_control
+from mcf.learners.stack import ESTIMATE, UNPOOLED, Reading, gap_of
+from mcf.state import Saved, State
 
 
-class Outcome(NamedTuple):
-    """What the centering hands on for one outcome."""
+class Effects(NamedTuple):
+    """Some rows' effects against the control, whose own entries are zero."""
 
-    centred: Centred
-    prognosis: Array  # (rows, arms): the outcome's level, then first guesses of effects
-    fold: Array
-    use_level: bool  # as a feature
-
-
-class Variation(NamedTuple):
-    """Effects (rows, arms - 1) less their average, in the outcome's units."""
-
-    effects: Array
-    unpooled: Array  # the plain trees' middle depth: noisy, but never shrunk to a constant
-    gap: Array  # the effects less a rival estimate; it hints at bias
+    estimate: Array  # (rows, arms)
+    unpooled: Array  # (rows, arms) noisy, but never shrunk to a constant
+    covariance: Array | None = None  # (rows, arms, arms), if it was asked for
 
 
-@dataclass(frozen=True)
-class EffectModel:
-    scale: float
-    level_index: Index | None  # makes the outcome's predicted level a feature
-    guide: Guide | None
-    guide_index: Index | None
-    forests: Forests
-    weights: Array  # of the parts, as `blend` orders them
-    rival: Array  # those of the rival estimate
-    mean_gap: Array  # (arms - 1, arms - 1) the mean square of the training rows' gaps
+def standard_errors(covariance: Array) -> Array:
+    """(rows, arms): of the effects against the control."""
+    return np.sqrt(covariance.diagonal(axis1=1, axis2=2))
 
-    @classmethod
-    def fit(
-        cls, sample: Sample, outcome: Outcome, config: Config, pool: Pool, intervals: bool
-    ) -> tuple[Self, Variation]:
-        """The model, and its out-of-bag predictions."""
-        centred, prognosis, fold, use_level = outcome
-        scale = float(np.sqrt(np.mean(centred.weight * centred.outcome**2)))
-        centred = replace(centred, outcome=centred.outcome / (scale or 1))
-        level, indices = prognosis[:, :1], sample.codes[:0]
-        level_index = Index.of(level, scale or 1) if use_level else None
-        if level_index:
-            indices = level_index.append(indices, level)
 
-        kinds = [(centred.residual(), len(sample.grid) + len(indices))]
-        guide, guide_index, guided = None, None, []
-        if config.cf_guide:
-            guide, guess = Guide.fit(sample, indices, centred, fold, pool)
-            guide_index, guided = Index.of(guess), [guess[:, None]]
-            indices = guide_index.append(indices, guess)
-            kinds.append((centred.residual(guess), len(sample.grid) + len(indices)))
+@dataclass(frozen=True, kw_only=True)
+class Anchor(Saved, kind="anchor"):
+    """Ties individual effects to the average effect, which the scores estimate better."""
 
-        grid = sample.grid.with_indices(len(indices))
-        arm_means = (level + with_control(prognosis[:, 1:])) / (scale or 1)
-        targets = Targets(indices, grid, kinds, arm_means, centred, draw_sides(sample, config))
-        forests = Forests.fit(sample, targets, config, pool)
-        parts = np.concatenate([forests.out_of_bag(sample, targets, pool), *guided], axis=1)
-        weights, alone = blend(parts, centred)
-        rival = alone if guide else np.eye(len(weights))[MIDDLE]
-        effects, gap = _combine(weights, parts), scale * _combine(weights - rival, parts)
+    shift: Array  # (arms,) makes the supported training rows' effects average to the ATE
+    covariance: Array  # (arms, arms) of the ATE
+
+    def state(self) -> State:
+        return {"shift": self.shift, "covariance": self.covariance}
+
+
+@dataclass(frozen=True, kw_only=True)
+class LevelFeature(Saved, kind="level_feature"):
+    """The outcome's predicted level, as one more feature that effects may vary with."""
+
+    weights: Array  # (responses,) of each response's level in it
+    index: Index
+
+    def state(self) -> State:
+        return {"weights": self.weights, "index": self.index}
+
+
+@dataclass(frozen=True, kw_only=True)
+class EffectModel(Saved, kind="effect_model"):
+    """τ(x) = scale × the stack's prediction + the anchor's shift."""
+
+    stack: Blend
+    scale: float  # the root mean square of the centred outcome
+    level: LevelFeature | None
+    anchor: Anchor
+    widest: float  # no two arms of a binary outcome are further apart than its values
+
+    @property
+    def average(self) -> Array:
+        """(arms,): the effect where the stack predicts no variation."""
+        return with_control(self.scale * self.stack.constant) + self.anchor.shift
+
+    def predict(self, rows: Rows, intervals: bool) -> Effects:
+        """For rows that did not train it."""
+        reading = self.stack.read(rows)
+        predicted = self.scale * reading.prediction
+        covariance = None
         if intervals:
-            forests.add_noise(sample, targets, centred.residual(effects), config.gen_seed, pool)
-        mean_gap = gap.T @ gap / len(gap)
-        model = cls(scale, level_index, guide, guide_index, forests, weights, rival, mean_gap)
-        return model, Variation(scale * effects, scale * parts[:, MIDDLE], gap)
+            covariance = self.covariance(reading, gap_of(predicted), single_fold=False)
+        return Effects(
+            estimate=self.anchored(with_control(predicted[:, ESTIMATE])),
+            unpooled=with_control(predicted[:, UNPOOLED]),
+            covariance=covariance,
+        )
 
-    def predict(self, codes: Array) -> Variation:
-        codes, by_fold = self._guided(codes)
-        guided = [mean_of(by_fold)[:, None]] if self.guide else []
-        parts = np.concatenate([self.forests.predict(codes), *guided], axis=1)
-        effects, gap = _combine(self.weights, parts), _combine(self.weights - self.rival, parts)
-        return Variation(self.scale * effects, self.scale * parts[:, MIDDLE], self.scale * gap)
+    def anchored(self, effects: Array) -> Array:
+        """Effects (rows, arms), shifted to the ATE and kept within what the outcome allows."""
+        shifted = effects + self.anchor.shift
+        too_wide = np.ptp(shifted, axis=1, keepdims=True) / self.widest
+        return shifted / np.maximum(too_wide, 1)
 
-    def covariance(self, codes: Array, gap: Array, out_of_bag: Array | bool) -> Array:
-        """(rows, arms - 1, arms - 1). An estimate out of bag rests on one fold's guide alone."""
-        guided_codes, by_fold = self._guided(codes)
-        noise = self.forests.noise(guided_codes)
-        found = _squares(_combine(self.weights[: noise.shape[1]], noise)) / SIGNS
-        if self.guide:
-            spread = _squares(np.moveaxis(by_fold - mean_of(by_fold), 0, -1)) / len(by_fold)
-            found += self.guide.covariance(codes) + (spread.T * (1 + out_of_bag)).T
-        else:  # pooling would hide what the forest does not know
-            found += _squares(noise[:, MIDDLE]) / SIGNS
-        return self.scale**2 * found + DISAGREEMENT * (_squares(gap[..., None]) + self.mean_gap)
+    def covariance(self, reading: Reading, gap: Array, single_fold: bool) -> Array:
+        """(rows, arms, arms) of individual effects: the ATE's, plus that of the variation.
 
-    def _guided(self, codes: Array) -> tuple[Array, Array]:
-        """The codes with the guide's prediction appended, and that prediction by fold."""
-        if self.guide is None or self.guide_index is None:
-            return codes, np.zeros(0)
-        by_fold = self.guide.by_fold(codes)
-        return self.guide_index.append(codes, mean_of(by_fold)), by_fold
+        The second has three parts, which `Reading.covariance` states and adds.
+        """
+        variation = self.scale**2 * reading.covariance(gap / (self.scale or 1), single_fold)
+        return self.anchor.covariance + with_control(with_control(variation), axis=1)
 
-
-def _combine(weights: Array, parts: Array) -> Array:
-    return sum((weight * parts[:, j] for j, weight in enumerate(weights)), np.zeros(1))
-
-
-def _squares(draws: Array) -> Array:
-    """(rows, k, k) from (rows, k, draws)"""
-    return np.einsum("ikr,ilr->ikl", draws, draws)
+    def state(self) -> State:
+        return {
+            "stack": self.stack,
+            "scale": self.scale,
+            "level": self.level,
+            "anchor": self.anchor,
+            "widest": self.widest,
+        }

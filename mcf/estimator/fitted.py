@@ -1,15 +1,16 @@
-"""What `fit` returns: arrays that predict any row's effects."""
+"""What `fit` returns: models that predict any row, and what is known of the training rows."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
 from mcf.centering import Centering
-from mcf.data import Array, Rows
-from mcf.estimator.effect_model import EffectModel
-from mcf.estimator.moments import with_control
-from mcf.estimator.scores import Scores
+from mcf.data import Array, Partition, Role, Rows
+from mcf.designs import Scores, mixed
+from mcf.estimator.effect_model import EffectModel, Effects
+from mcf.problems import NotApplicable
+from mcf.state import Saved, State
 
 WITHOUT_ROWS = (
     "This needs the training rows, but the model was saved with include_data=False. It still "
@@ -17,79 +18,110 @@ WITHOUT_ROWS = (
 )
 
 
-class Effects(NamedTuple):
-    """One outcome's effects against the control, whose own entries are zero."""
+@dataclass(frozen=True, kw_only=True)
+class Training(Saved, kind="training"):
+    """What a fit knows of its own rows. All but the partition is for the rows that estimate."""
 
-    estimate: Array  # (rows, arms)
-    unpooled: Array  # (rows, arms)
-    gap: Array  # (rows, arms - 1), which `Fit.covariance` needs
-
-
-@dataclass(frozen=True)
-class Training:
-    """What a fit knows of its own rows."""
-
-    used: Array  # which rows of the sample were left for estimating effects
+    partition: Partition
     scores: Scores
-    unpooled: Array  # (rows, outcomes, arms)
-    gap: Array  # (rows, outcomes, arms - 1)
+    unpooled: Array  # (rows, equations, arms)
+    gap: Array  # (rows, equations, arms - 1) between each effect and its rival
+
+    @property
+    def estimates(self) -> Array:
+        """Whether each row of the sample was left for estimating, and so has a score."""
+        return self.partition.role == Role.ESTIMATES
+
+    def state(self) -> State:
+        return {
+            "partition": self.partition,
+            "scores": self.scores,
+            "unpooled": self.unpooled,
+            "gap": self.gap,
+        }
 
 
-@dataclass(frozen=True)
-class Fit:
+@dataclass(frozen=True, kw_only=True)
+class Fit(Saved, kind="fit"):
+    """A trained estimator, on arrays. Its effects are those of the design's equations."""
+
     centering: Centering
     floors: Array  # (arms,) of common support
-    features: Array  # those that the effect models use
-    models: list[EffectModel]  # by outcome
-    constant: Array  # (outcomes, arms) added to the models' variation
-    shift: Array  # (outcomes, arms) makes individual effects average to the ATE
-    average_covariance: Array  # (outcomes, arms, arms) the ATE's
-    limits: Array  # (outcomes, 2) a binary outcome's values, else infinite
-    pass_through: Array  # (outcomes,) with an instrument: a first guess of the local effect
+    limits: Array  # (responses, 2) a binary response's values, else infinite
+    mixing: Array  # (equations, responses)
+    features: Array  # those that effects may vary with
+    models: dict[int, EffectModel]  # by equation
     kept_training: Training | None
 
     @property
     def training(self) -> Training:
         if self.kept_training is None:
-            raise ValueError(WITHOUT_ROWS)
+            raise NotApplicable(WITHOUT_ROWS)
         return self.kept_training
 
-    def predict(self, rows: Rows, outcome: int) -> Effects:
-        found = self.models[outcome].predict(self._effect_codes(rows, outcome))
-        estimate = with_control(found.effects) + self.constant[outcome] + self.shift[outcome]
-        return Effects(self._bounded(estimate, outcome), with_control(found.unpooled), found.gap)
+    def predict(self, rows: Rows, equation: int, intervals: bool = False) -> Effects:
+        """The effects of rows that did not train it."""
+        return self.models[equation].predict(self._effect_rows(rows, equation), intervals)
 
-    def out_of_bag(self, outcome: int, rows: Array | slice = slice(None)) -> Effects:
-        own, last = (self.training.scores.effects[rows, j] for j in (outcome, -1))
-        estimate = own - self.pass_through[outcome] * last + self.shift[outcome]
-        unpooled, gap = self.training.unpooled[rows, outcome], self.training.gap[rows, outcome]
-        return Effects(self._bounded(estimate, outcome), unpooled, gap)
+    def out_of_bag(self, equation: int, rows: Array | slice = slice(None)) -> Effects:
+        """The effects of scored rows, from models that did not see them."""
+        by_response = self.training.scores.effects
+        effects = mixed(self.mixing[equation], lambda j: by_response[rows, j])
+        return Effects(
+            estimate=self.models[equation].anchored(effects),
+            unpooled=self.training.unpooled[rows, equation],
+        )
 
-    def covariance(self, rows: Rows, gap: Array, out_of_bag: Array | bool, outcome: int) -> Array:
-        """(rows, arms, arms) of the effects."""
-        found = self.models[outcome].covariance(self._effect_codes(rows, outcome), gap, out_of_bag)
-        return with_control(with_control(found), axis=1) + self.average_covariance[outcome]
+    def out_of_bag_covariance(self, rows: Rows, gap: Array, equation: int) -> Array:
+        """(rows, arms, arms) of those effects, given their rows of `Training.gap`."""
+        model = self.models[equation]
+        reading = model.stack.read(self._effect_rows(rows, equation))
+        return model.covariance(reading, gap, single_fold=True)
 
-    def portable(self, outcome: int) -> Self:
-        """Without the training rows and the other outcomes' trees, to send to workers."""
-        models: list = [model if j == outcome else None for j, model in enumerate(self.models)]
-        return replace(self, models=models, kept_training=None)
+    def leaves(self, rows: Rows, equation: int, trees: int) -> Array | None:
+        """(halves, trees, rows): each row's leaf in about so many trees, if there are any."""
+        return self.models[equation].stack.read(self._effect_rows(rows, equation)).leaves(trees)
 
-    def leaves(self, rows: Rows, outcome: int, trees: int) -> Array:
-        """(trees, rows): each row's leaf in as many plain trees of each half, half by half."""
-        return self.models[outcome].forests.leaves(self._effect_codes(rows, outcome), trees)
+    def portable(self, equation: int) -> Self:
+        """Without the training rows and the other equations' models, to send to workers."""
+        return replace(self, models={equation: self.models[equation]}, kept_training=None)
 
-    def _effect_codes(self, rows: Rows, outcome: int) -> Array:
-        codes, index = rows.codes[self.features], self.models[outcome].level_index
-        prognosis = index and self.centering.prognosis(rows, outcome)
-        return index.append(codes, prognosis.level[:, None]) if index and prognosis else codes
+    def _effect_rows(self, rows: Rows, equation: int) -> Rows:
+        """The rows as the learners of effects saw theirs."""
+        codes = rows.codes[self.features]
+        feature = self.models[equation].level
+        if feature is not None:
+            level = mixed(feature.weights, lambda j: self._level(rows, j))
+            codes = feature.index.append(codes, level[:, None])
+        return Rows(codes=codes)
 
-    def _bounded(self, effects: Array, outcome: int) -> Array:
-        """No two arms of a binary outcome can be further apart than its values."""
-        room = np.inf if self.pass_through[outcome] else np.ptp(self.limits[outcome])
-        return effects / np.maximum(np.ptp(effects, axis=1, keepdims=True) / room, 1)
+    def _level(self, rows: Rows, response: int) -> Array:
+        prognosis = self.centering.prognosis(rows, response)
+        assert prognosis is not None  # else the level would not have been made a feature
+        return prognosis.level
+
+    def state(self) -> State:
+        return {
+            "centering": self.centering,
+            "floors": self.floors,
+            "limits": self.limits,
+            "mixing": self.mixing,
+            "features": self.features,
+            "models": list(self.models.values()),
+            "training": self.kept_training,
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        entries = dict(state)
+        models = dict(enumerate(entries.pop("models")))
+        return cls(models=models, kept_training=entries.pop("training"), **entries)
 
 
-def standard_errors(covariance: Array) -> Array:
-    """(rows, arms): of the effects against the control."""
-    return np.sqrt(covariance.diagonal(axis1=1, axis2=2))
+def limits_of(values: Array) -> Array:
+    """(2,): the two values of a binary column; of any other, minus and plus infinity."""
+    low = values.min()
+    high = values.max()
+    if low < high and ((values == low) | (values == high)).all():
+        return np.array([low, high])
+    return np.array([-np.inf, np.inf])

@@ -14,8 +14,9 @@ from mcf.config import Config
 from mcf.data.arms import MAX_ARMS
 from mcf.data.columns import require_columns
 from mcf.data.features import refuse_ids
+from mcf.data.partition import count_halvings
 from mcf.data.schema import orderedness
-from mcf.estimator.forests import MANY_ROWS
+from mcf.learners.learner import ROWS_AT_ONCE
 from mcf.parallel import most_at_once
 
 MAX_FEATURES = 5000
@@ -28,6 +29,7 @@ KEPT_PER_FEATURE = 14
 KEPT_PER_ARM = 150
 KEPT_PER_OUTCOME_AND_ARM = 40
 KEPT_PER_DUMMY = 40  # A caller's learner gets dense columns, and copies them.
+LEARNING_PER_ROW_AND_ARM = 100  # For each further outcome that is learnt at the same time.
 
 # Bytes that a task needs while it runs.
 SCRATCH_PER_ROW_AND_FEATURE = 7
@@ -94,7 +96,7 @@ def bytes_needed(rows: int, arms: int, config: Config) -> float:
         + KEPT_PER_OUTCOME_AND_ARM * outcomes * arms
     )
 
-    tree_tasks = 10 if rows < MANY_ROWS else 32
+    tree_tasks = 2 * count_halvings(rows, config.cf_boot)
     tasks_at_once = min(most_at_once(config.gen_mp_parallel), outcomes * tree_tasks)
     scratch_per_row = SCRATCH_PER_ROW_AND_FEATURE * features + SCRATCH_PER_ROW_AND_ARM * arms
     scratch = rows * scratch_per_row + SCRATCH_PER_PAIR_OF_FEATURES * features**2 + SCRATCH_PER_TASK
@@ -103,7 +105,9 @@ def bytes_needed(rows: int, arms: int, config: Config) -> float:
     bytes_per_node = NODE_SPLIT + NODE_PER_ARM * arms + NODE_PER_PAIR_OF_ARMS * arms**2
     trees = outcomes * config.cf_boot * nodes_per_tree * bytes_per_node
 
-    return rows * kept_per_row + tasks_at_once * scratch + trees
+    learning = LEARNING_PER_ROW_AND_ARM * arms * min(rows * (outcomes - 1), ROWS_AT_ONCE)
+
+    return rows * kept_per_row + learning + tasks_at_once * scratch + trees
 
 
 def bytes_available() -> float:

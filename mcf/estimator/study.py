@@ -9,16 +9,24 @@ import numpy as np
 import pandas as pd
 
 from mcf.config import Config
-from mcf.data import Array
+from mcf.data import Array, Partition, Rows
+from mcf.data.arms import Arms
+from mcf.data.columns import require_columns
 from mcf.data.identity import KnownRows
-from mcf.data.schema import Schema, read_training_frame
+from mcf.data.propensities import check_propensities
+from mcf.data.schema import Schema, read_weights, require_enough_rows
+from mcf.designs import Design, Question, Scores, Target
+from mcf.estimator.effect_model import Effects
 from mcf.estimator.fitted import WITHOUT_ROWS, Fit
-from mcf.estimator.fitting import fit
-from mcf.estimator.scores import Scores, Target
+from mcf.estimator.fitting import Recipe, fit
+from mcf.learners import Learners, learners_for
+from mcf.learners.own import UnsavedEstimator
 from mcf.parallel import open_pool
-from mcf.problems import listing, require_among, suggestion
+from mcf.problems import NotApplicable, listing, require_among, suggestion
+from mcf.state import Saved, State
 
 SET_ASIDE = -2  # a training row that had no weight, or served only centering or selection
+ESTIMATOR_KEYWORDS = ("lc_estimator", "lc_propensity_estimator")
 
 
 class Which(TypedDict, total=False):
@@ -29,46 +37,119 @@ class Which(TypedDict, total=False):
     outcome: Hashable
 
 
-@dataclass(frozen=True)
-class Study:
-    config: Config
+@dataclass(frozen=True, kw_only=True)
+class Study(Saved, kind="study"):
+    """A trained model. Later stages ask it, and never look inside its `fit`."""
+
+    recipe: Recipe
     schema: Schema
     fit: Fit
     frame: pd.DataFrame  # the training rows' columns that have a role
     position: Array  # where each row of the scores is in that frame
 
     @classmethod
-    def train(cls, frame: pd.DataFrame, config: Config) -> Self:
-        with open_pool(config) as pool:
-            schema, sample, position = read_training_frame(frame, config)
-            fitted = fit(sample, config, pool)
+    def train(
+        cls, frame: pd.DataFrame, config: Config, kind: type[Design], learners: Learners
+    ) -> Self:
+        require_columns(frame, config.columns)
         kept = frame[list(config.columns)].copy()
-        return cls(config, schema, fitted, kept, position[fitted.training.used])
+        position = np.flatnonzero(read_weights(kept, config.var_w_name) > 0)
+        present = kept if len(position) == len(kept) else kept.iloc[position]
+
+        with open_pool(config) as pool:
+            design = kind.learn(present, config)
+            observed = design.read(present)
+            schema = Schema.learn(present, config)
+            sample, order = schema.sample(present, observed, design.arms, config)
+            require_enough_rows(sample, design.arms, config)
+            check_propensities(sample, design.arms, config.var_propensity_name)
+            recipe = Recipe(design=design, learners=learners, config=config)
+            fitted = fit(sample, recipe, pool)
+        position = position[order][fitted.training.estimates]
+        return cls(recipe=recipe, schema=schema, fit=fitted, frame=kept, position=position)
+
+    def retrain(self, frame: pd.DataFrame, config: Config) -> Self:
+        """Another study of the same design, with the same learners."""
+        return self.train(frame, config, type(self.design), self.recipe.learners)
 
     def without_rows(self) -> Self:
         fit = replace(self.fit, kept_training=None)
         return replace(self, fit=fit, frame=pd.DataFrame(), position=self.position[:0])
 
-    def require_rows(self) -> None:
-        if not self.has_rows:
-            raise ValueError(WITHOUT_ROWS)
+    # What it is
+
+    @property
+    def config(self) -> Config:
+        return self.recipe.config
+
+    @property
+    def design(self) -> Design:
+        return self.recipe.design
+
+    @property
+    def arms(self) -> Arms:
+        """Those that were assigned."""
+        return self.design.arms
+
+    @property
+    def effect_features(self) -> Array:
+        """The features that effects may vary with, after any selection."""
+        return self.fit.features
+
+    @property
+    def floors(self) -> Array:
+        """(arms,): the least propensities that count as support."""
+        return self.fit.floors
+
+    def limits(self, response: int) -> Array:
+        """(2,): the least and the greatest value that a response can take."""
+        return self.fit.limits[response]
+
+    def read_rows(self, frame: pd.DataFrame) -> Rows:
+        return self.schema.rows(frame, self.arms, self.config)
+
+    @cached_property
+    def memo(self) -> dict[Hashable, Any]:
+        """Costly results that several methods share, such as the validator's refits."""
+        return {}
+
+    # Its training rows
 
     @property
     def has_rows(self) -> bool:
         return self.fit.kept_training is not None
 
-    @property
-    def instrumented(self) -> bool:
-        return self.schema.treatment is not None
+    def require_rows(self) -> None:
+        if not self.has_rows:
+            raise NotApplicable(WITHOUT_ROWS)
+
+    def require_learners(self, method: str) -> None:
+        if any(isinstance(getattr(self.config, x), UnsavedEstimator) for x in ESTIMATOR_KEYWORDS):
+            raise NotApplicable(
+                f"{method} retrains with your own learners, and a saved file does not hold "
+                "them. Train the model again with lc_estimator and lc_propensity_estimator."
+            )
 
     @property
     def scores(self) -> Scores:
         return self.fit.training.scores
 
     @cached_property
-    def memo(self) -> dict[Hashable, Any]:
-        """Costly results that several methods share, such as the validator's refits."""
-        return {}
+    def partition(self) -> Partition:
+        """That of the scored rows."""
+        training = self.fit.training
+        return training.partition.take(training.estimates)
+
+    def out_of_bag(self, equation: int) -> Effects:
+        """The scored rows' effects."""
+        return self.fit.out_of_bag(equation)
+
+    def leaves(self, rows: Rows, equation: int, trees: int) -> Array:
+        """(trees, rows): each row's leaf in about so many trees, half by half."""
+        by_half = self.fit.leaves(rows, equation, trees)
+        if by_half is None:  # without trees, all rows are alike
+            return np.zeros((len(self.partition.halves), len(rows)), int)
+        return np.concatenate(by_half)
 
     @cached_property
     def score_row(self) -> Array:
@@ -79,20 +160,23 @@ class Study:
 
     @cached_property
     def known_rows(self) -> KnownRows:
-        readers = self.schema.features.readers[: self.schema.modifiers]
-        return KnownRows(self.frame, readers, self.config.columns)
+        return KnownRows(self.frame, self.schema.modifier_readers, self.config.columns)
+
+    # From the caller's labels to targets
 
     def outcomes(self, name: Hashable = None) -> list[int]:
-        names = self.config.var_y_name
+        """The position of the named outcome, or of all."""
+        names = self.design.outcomes
         if name is None:
             return list(range(len(names)))
         require_among(name, names, "an outcome of this model")
         return [names.index(name)]
 
     def outcome(self, name: Hashable = None, keyword: str = "outcome") -> int:
+        """The position of the named outcome, or of the only one."""
         first, *others = self.outcomes(name)
         if others:
-            names = listing(self.config.var_y_name)
+            names = listing(self.design.outcomes)
             raise ValueError(f"Say which outcome: {keyword}= one of {names}.")
         return first
 
@@ -100,11 +184,14 @@ class Study:
         """A target for each outcome and contrast that the caller's labels allow."""
         for name in which.keys() - Which.__annotations__.keys():
             raise TypeError(f"{name!r} is not a keyword. {suggestion(name, Which.__annotations__)}")
-        treatment, control = which.get("treatment"), which.get("control")
-        if self.instrumented and (treatment is not None or control is not None):
-            raise ValueError("An instrument gives one contrast; leave out treatment and control.")
-        pairs = self.schema.arms.contrasts(treatment, control)
-        return [Target(j, *p, treated) for j in self.outcomes(which.get("outcome")) for p in pairs]
+        if treated:
+            self.design.require(Question.TREATED, "An effect on the treated")
+        pairs = self.design.contrasts(which.get("treatment"), which.get("control"))
+        return [
+            Target(outcome=outcome, arm=arm, control=control, treated=treated)
+            for outcome in self.outcomes(which.get("outcome"))
+            for arm, control in pairs
+        ]
 
     def outcome_targets(self, **which: Unpack[Which]) -> list[Target]:
         """As `targets`, where these must all be of one outcome."""
@@ -114,24 +201,31 @@ class Study:
 
     def target(self, **which: Unpack[Which]) -> Target:
         """The only target that the labels allow, or an error that says which is missing."""
-        first, *others = self.outcome_targets(**which)
-        if others:
-            labels = listing(self.schema.arms.labels[target.arm] for target in (first, *others))
+        targets = self.outcome_targets(**which)
+        if len(targets) > 1:
+            labels = listing(self.arms.labels[target.arm] for target in targets)
             raise ValueError(f"Say which arm: treatment= one of {labels}.")
-        return first
+        return targets[0]
 
-    def refuse_instrument(self, method: str) -> None:
-        if self.instrumented:
-            raise ValueError(
-                f"{method} has no meaning with an instrument, which identifies effects among "
-                "compliers only. Use ate, gate or iate; or, to study the instrument's own effect, "
-                f"train with var_d_name={self.config.var_iv_name!r}."
-            )
+    # Saving
 
-    def require_learners(self, method: str) -> None:
-        centering = self.fit.centering
-        if None in centering.propensity_models or None in centering.outcome_models[0]:
-            raise ValueError(
-                f"{method} retrains with your own learners, and a saved file does not hold "
-                "them. Train the model again with lc_estimator and lc_propensity_estimator."
-            )
+    def state(self) -> State:
+        keywords = self.config.all_keywords()
+        for name in ESTIMATOR_KEYWORDS:
+            if keywords[name] is not None:
+                keywords[name] = UnsavedEstimator(repr(keywords[name]))
+        return {
+            "keywords": keywords,
+            "design": self.design,
+            "schema": self.schema,
+            "fit": self.fit,
+            "frame": self.frame,
+            "position": self.position,
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        entries = dict(state)
+        config = Config.parse(entries.pop("keywords"))
+        recipe = Recipe(design=entries.pop("design"), learners=learners_for(config), config=config)
+        return cls(recipe=recipe, **entries)

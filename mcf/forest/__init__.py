@@ -7,3 +7,4 @@ from mcf.forest.grove import Grove, pack
 from mcf.forest.growing import grow, growth_for, split_statistics
 from mcf.forest.kernels import DEPTHS
 from mcf.forest.matching import match
+from mcf.forest.tuning import TUNING

@@ -13,6 +13,7 @@ from mcf.forest import kernels
 from mcf.forest.kernels import COUNT, LANES
 from mcf.forest.tuning import TUNING
 from mcf.parallel import checkpoint
+from mcf.state import Saved, State
 
 # What `read` gets for rows that did not fill the trees. Kernels need arrays, even empty ones.
 NO_LOADS = np.zeros((0, LANES), np.float32)
@@ -37,7 +38,7 @@ def pack(*parts: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Grove:
+class Grove(Saved, kind="grove"):
     """The splits of some trees. What fills the trees is kept apart, so that they can be refilled.
 
     In all methods, `codes` is (features, rows).
@@ -83,3 +84,6 @@ class Grove:
     @property
     def _arrays(self) -> tuple[Array, Array, Array]:
         return self.nodes, self.masks, self.starts
+
+    def state(self) -> State:
+        return {"nodes": self.nodes, "masks": self.masks, "starts": self.starts}

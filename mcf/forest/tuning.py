@@ -50,5 +50,19 @@ class TreeTuning:
     match_jitter: float = 1e-3  # in standard deviations; it breaks ties
     match_slack: float = 0.5  # for speed, a match may be this much farther than the nearest
 
+    # A half's trees draw their rows from at most this many times √n: enough for them to differ.
+    growers_a_root: int = 100
+    ridge: float = 0.02  # of all rows' Gram matrix, added to each node's
+
+    # The variance is read from residuals whose signs are flipped at random. Limits on cost.
+    sign_flips: int = 30
+    trees_a_noise_tree: int = 5  # one tree in so many carries them
+
+    # Normal priors for the weights of the coarse, middle and fine depth in a stack. Beside a guide
+    # the plain trees' have these means; all other means are zero.
+    weight_beside_guide: tuple[float, ...] = (0.1, 0.1, 0)
+    precision: tuple[float, ...] = (10, 20, 40)
+    precision_alone: tuple[float, ...] = (1, 2, 4)  # without a guide
+
 
 TUNING = TreeTuning()

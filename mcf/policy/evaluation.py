@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mcf.data import Array, Stream, generator
-from mcf.data.sample import deal
+from mcf.data.clusters import deal
 from mcf.effects import Estimates, column_means, gather
 from mcf.parallel import Pool
 from mcf.plots.estimates import Layout

@@ -51,13 +51,12 @@ def predict_effects(
     study: Study | None, frame: pd.DataFrame, arms: list[Any], outcome: Hashable, with_se: bool
 ) -> ArmPredictions:
     """Predict the effects of these arms on the named outcome; out of bag for training rows."""
-    if study is None or study.schema.arms.labels != arms:
+    if study is None or study.arms.labels != arms:
         raise ValueError("This rule needs its model's predictions: Rule.from_json(text, model).")
-    population = Population(study, frame)
+    predictions = Population(study, frame).predictions
     outcome_number = study.outcome(outcome)
-    estimate = population.effects(outcome_number).estimate
-    se = standard_errors(population.covariance(outcome_number)) if with_se else None
-    return ArmPredictions(estimate=estimate, se=se)
+    se = standard_errors(predictions.covariance(outcome_number)) if with_se else None
+    return ArmPredictions(estimate=predictions.effects(outcome_number), se=se)
 
 
 def predict_sequentially(

@@ -13,6 +13,7 @@ from mcf.data.columns import aligned, cluster_codes, number_columns, require_col
 from mcf.data.features import refuse_ids
 from mcf.data.identity import row_keys
 from mcf.data.schema import read_weights
+from mcf.designs import Question
 from mcf.effects import Population
 from mcf.effects.groups import exogenous
 from mcf.policy.limits import ROUNDING
@@ -67,7 +68,7 @@ def _check_population(population: Population, settings: PolicySettings) -> None:
     for keyword in FRAME_KEYWORDS:
         if getattr(settings, keyword) not in (None, ()):
             raise ValueError(f"{keyword} is for frames of scores; results bring their own.")
-    population.require_training("Policy learning")
+    population.require_training("Policy learning", Question.ROW_SCORES)
     for feature in settings.is_ordered:
         exogenous(population, feature)
 
@@ -92,7 +93,7 @@ def _from_population(population: Population, settings: PolicySettings) -> Alloca
 
     frame = population.frame.iloc[position]
     weight = _with_mean_one(population.weight[position])
-    offer, costs = _read_offer(frame, weight, study.schema.arms, settings)
+    offer, costs = _read_offer(frame, weight, study.arms, settings)
     return AllocationProblem(
         offer=offer,
         frame=frame,
@@ -103,8 +104,8 @@ def _from_population(population: Population, settings: PolicySettings) -> Alloca
         scores=scores.by_arm(outcome)[score_row],
         has_evidence=has_evidence,
         observed_arm=scores.sample.arm[score_row],
-        observed_outcome=scores.sample.outcome[score_row, outcome],
-        outcome_name=study.config.var_y_name[outcome],
+        observed_outcome=scores.response[score_row, outcome],
+        outcome_name=study.design.outcomes[outcome],
         population=population,
     )
 

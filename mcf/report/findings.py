@@ -11,10 +11,10 @@ from mcf.tables import number
 MOST_SENTENCES = 9
 
 
-def average_effects(estimates: Estimates, compliers: bool) -> list[str]:
+def average_effects(estimates: Estimates, whom: str) -> list[str]:
     """Return a sentence for each of the first few average effects."""
     table = estimates.to_frame()
-    opening = "Among compliers, compared" if compliers else "Compared"
+    opening = f"{whom.capitalize()}, compared" if whom else "Compared"
     sentences = [
         f"{opening} with {row.control}, {row.treatment} {_what_it_does(row)}."
         for row in table.head(MOST_SENTENCES).itertuples()

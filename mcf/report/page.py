@@ -2,7 +2,7 @@
 
 import io
 from base64 import b64encode
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -73,12 +73,12 @@ class Section:
             return None
 
 
-def render(title: str, sections: list[Section], instrument: Hashable) -> str:
-    """Return the page as HTML. Its stated assumptions depend on whether there is an instrument."""
+def render(title: str, sections: list[Section], assumption: str) -> str:
+    """Return the page as HTML. The `assumption` says when its findings are causal."""
     environment = jinja2.Environment(loader=jinja2.PackageLoader("mcf", "report"), autoescape=True)
     return environment.get_template("template.html").render(
         title=title,
         findings=[finding for section in sections for finding in section.findings],
-        instrument=instrument,
+        assumption=assumption,
         sections=sections,
     )

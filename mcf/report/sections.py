@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from mcf.config import Names
+from mcf.designs import Question
 from mcf.diagnostics.comparability import balance
 from mcf.diagnostics.confounding import sensitivity
 from mcf.diagnostics.drivers import importance
@@ -58,7 +59,7 @@ class Report:
     def html(self, title: str | None = None) -> str:
         """Compute every section, and return the page."""
         self._study.require_rows()
-        config = self._study.config
+        design = self._study.design
         opening = [self._sample(), self._balance(), self._averages()]
         # The drivers come later on the page, but they pick the groups.
         drivers_section, drivers = self._drivers()
@@ -73,7 +74,7 @@ class Report:
         if self.policy is not None:
             sections.append(self._allocation(self.policy))
         sections.append(self._settings())
-        return render(title or f"Effects of {config.var_d_name}", sections, config.var_iv_name)
+        return render(title or f"Effects of {design.treatment.name}", sections, design.assumption)
 
     @property
     def _study(self) -> Study:
@@ -81,7 +82,7 @@ class Report:
 
     @property
     def _outcomes(self) -> Names:
-        return self._study.config.var_y_name[:DETAILED_OUTCOMES]
+        return self._study.design.outcomes[:DETAILED_OUTCOMES]
 
     def _sample(self) -> Section:
         """Say which rows there are, and which of them have common support."""
@@ -105,31 +106,30 @@ class Report:
     def _averages(self) -> Section:
         """Show the average effects on all outcomes, and the tables that go with them."""
         section = Section(heading="Average effects")
-        averages, *instrument_stages = aggregates.headline(self.population)
-        section.findings += findings.average_effects(averages, self._study.instrumented)
+        averages, *stages = aggregates.headline(self.population)
+        section.findings += findings.average_effects(averages, self._study.design.whom)
         some_rows_left_out = (averages.n < self.population.counted.sum()).any()
         if some_rows_left_out:
             section.findings += summary.support_sentences(self.population)
 
-        if len(self._study.config.var_y_name) > DETAILED_OUTCOMES:
+        if len(self._study.design.outcomes) > DETAILED_OUTCOMES:
             section.figure(averages.plot)
         else:  # a few outcomes seldom share a scale
             for outcome in self._outcomes:
                 section.figure(averages.select(averages.labels.outcome == outcome).plot)
         section.table(averages.to_frame(), averages.title)
 
-        if self._study.instrumented:
-            section.say(
-                "Compliers are those who take the treatment because of the instrument. The "
-                "intervals are Anderson and Rubin's, which hold even if it is weak."
-            )
-            for stage in instrument_stages:
-                section.table(stage.to_frame(), stage.title)
-        else:
-            for compute in (self._mean_outcomes, self._effects_on_the_treated):
-                estimates = section.attempt(compute)
-                if estimates is not None:
-                    section.table(estimates.to_frame(), estimates.title)
+        if self._study.design.remark:
+            section.say(self._study.design.remark)
+        for stage in stages:
+            section.table(stage.to_frame(), stage.title)
+        for question, compute in (
+            (Question.LEVELS, self._mean_outcomes),
+            (Question.TREATED, self._effects_on_the_treated),
+        ):
+            estimates = section.attempt(compute) if self._study.design.answers(question) else None
+            if estimates is not None:
+                section.table(estimates.to_frame(), estimates.title)
         return section
 
     def _mean_outcomes(self) -> Estimates:
@@ -160,10 +160,9 @@ class Report:
             return [self.groups]
         if self.groups is not None:
             return self.groups
-        schema = self._study.schema
         suitable = [
             reader.name
-            for reader in schema.features.readers[: schema.modifiers]
+            for reader in self._study.schema.modifier_readers
             if reader.ordered or len(reader.levels or []) <= MOST_GROUPS
         ]
         if drivers:

@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 from mcf.data import Array
+from mcf.designs import Scores, Target
 from mcf.effects import Estimates, gather, p_values, score_means, t_ratio, target_labels
 from mcf.effects.regression import regress_scores
-from mcf.estimator import Scores, Study, Target
+from mcf.estimator import Study
 from mcf.plots.estimates import Layout
 from mcf.validation.refits import Refits
 
@@ -51,9 +52,9 @@ def calibrate(study: Study, refits: Refits, targets: list[Target]) -> Calibratio
     for target in targets:
         rows = (fold >= refits.split.first) & scores.supported(target)
         terms = _mean_and_deviation(target.of(refits.effects), scores.sample.weight * rows, fold)
-        parts.append(regress_scores(study, target, rows, terms))
+        parts.append(regress_scores(study.scores, target, rows, terms))
 
-    labels = target_labels(study, targets, {"term": ["mean", "slope"]})
+    labels = target_labels(study.design, targets, {"term": ["mean", "slope"]})
     coefficients = gather(parts, "Calibration", labels, Layout(value="Coefficient"))
     return Calibration(
         title=coefficients.title,
@@ -115,7 +116,7 @@ def rank_group_effects(
     parts = []
     for target in targets:
         member = rank_groups(study.scores, refits, target, groups, among)
-        parts.append(score_means(study.scores, target, member, groups, study.schema.arms.labels))
-    labels = target_labels(study, targets, {"group": range(1, groups + 1)})
+        parts.append(score_means(study.scores, target, member, groups))
+    labels = target_labels(study.design, targets, {"group": range(1, groups + 1)})
     title = "Effects by rank of predicted effect, out of sample"
     return gather(parts, title, labels, Layout(group="Rank group (1 is lowest)"))

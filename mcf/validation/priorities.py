@@ -3,7 +3,9 @@
 import numpy as np
 
 from mcf.data import Array
-from mcf.estimator import Effects, Fit, with_control
+from mcf.designs import Scores
+from mcf.estimator import Effects
+from mcf.learners import with_control
 from mcf.learners.additive import Problem, effect_loadings, fit_trend
 
 UNPOOLED_SHARE = 0.1
@@ -12,18 +14,24 @@ TREND_SPREAD = 3
 
 
 def priorities(effects: Effects, trend: Array) -> Array:
+    """(rows, arms)"""
     return effects.estimate + trend + UNPOOLED_SHARE * effects.unpooled
 
 
-def faint_trend(fit: Fit, outcome: int, train: Array, codes: Array) -> Array:
-    """(rows of `codes`, arms): ridge-penalised lines, which keep what is too weak to select."""
-    scores = fit.training.scores
-    sample = scores.sample.take(train).with_features(fit.features)
-    centred = sample.outcome[:, outcome] - scores.mean[train, outcome]
-    treated, loadings = sample.centred_arms(scores.propensity[train]), effect_loadings(sample.arms)
-    model = fit_trend(Problem.of_effects(sample, centred / (centred.std() or 1), treated))
-    own, asked = (model.predict(rows) @ loadings.T for rows in (sample.codes, codes[fit.features]))
+def faint_trend(scores: Scores, features: Array, outcome: int, train: Array, codes: Array) -> Array:
+    """(rows of `codes`, arms): ridge-penalised lines, which keep what is too weak to select.
+
+    They are fitted to the scored rows where `train` is true.
+    """
+    sample = scores.sample.take(train).with_features(features)
+    moments = scores.moments(outcome).take(train)
+    noise = moments.y.std()
+    model = fit_trend(Problem.of_effects(sample, moments.y / (noise or 1), moments.w))
+    loadings = effect_loadings(sample.arms)
+    own = model.predict(sample.codes) @ loadings.T
+    asked = model.predict(codes[features]) @ loadings.T
+
     spread = np.sqrt(own.var(axis=0).mean())
-    standard_error = centred.std() / np.sqrt((treated**2).sum(axis=0).mean())
+    standard_error = noise / np.sqrt((moments.w**2).sum(axis=0).mean())
     scale = TREND_SPREAD * standard_error / spread if spread > 1e-9 else 0
     return with_control(scale * (asked - own.mean(axis=0)))

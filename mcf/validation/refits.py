@@ -1,26 +1,27 @@
 """Predictions for each fold from a model that was retrained without it, centering included."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from mcf.config import Config
 from mcf.data import Array, Sample, Stream, generator
 from mcf.data.schema import LEAST_ROWS
-from mcf.estimator import Study, fit, standard_errors
+from mcf.estimator import Recipe, Study, fit, standard_errors
 from mcf.parallel import Pool, open_pool, single_blas_thread
-from mcf.problems import check_count
+from mcf.problems import NotApplicable, check_count
 from mcf.validation.priorities import faint_trend, priorities
 
-AMPLE_ROWS = 15_000  # with more, three centering folds rank as well as five in half the time
+AMPLE_ROWS = 15_000  # with more, fewer centering folds rank as well, in half the time
+FOLDS_OF_AMPLE_ROWS = 3
 REFIT_TREES = 80  # more do not rank better
 
 
-@dataclass(frozen=True)
-class Split:
+@dataclass(frozen=True, kw_only=True)
+class Folds:
     """Which rows train for which. Every fold from `first` on is predicted."""
 
-    fold: Array
+    fold: Array  # (rows,)
     first: int
     sequential: bool  # whether a fold's model sees the earlier folds only, or all others
 
@@ -29,31 +30,38 @@ class Split:
         return range(self.first, self.fold.max() + 1)
 
     def trains(self, k: int) -> Array:
-        return self.fold < k if self.sequential else (self.fold != k) | (self.fold.max() == 0)
+        """Whether each row trains the model that predicts fold `k`."""
+        if self.sequential:
+            return self.fold < k
+        if self.fold.max() == 0:  # out of bag, where all rows rank each other
+            return np.ones(len(self.fold), bool)
+        return self.fold != k
 
 
-def split_into_folds(study: Study, folds: int, sequential: bool) -> Split:
-    check_count("folds", folds, 2)
+def split_into_folds(study: Study, count: int, sequential: bool) -> Folds:
+    check_count("folds", count, 2)
     sample = study.scores.sample
-    if folds > (fewest := sample.units_by_arm().min()) // 2:
-        raise _too_few(sample, f"its smallest arm has {fewest}, and each of {folds} folds needs 2")
-    fold = sample.folds(folds, generator(study.config.gen_seed, Stream.VALIDATION))
-    return Split(fold, int(sequential), sequential)
+    fewest = sample.units_by_arm().min()
+    if count > fewest // 2:
+        raise _too_few(sample, f"its smallest arm has {fewest}, and each of {count} folds needs 2")
+    fold = sample.folds(count, generator(study.config.gen_seed, Stream.VALIDATION))
+    return Folds(fold=fold, first=1 if sequential else 0, sequential=sequential)
 
 
-def split_once(study: Study, share: float) -> Split:
+def split_once(study: Study, share: float) -> Folds:
+    """A random `share` of the rows is tested, and the rest train."""
     sample = study.scores.sample
     tested = sample.draw_share(share, generator(study.config.gen_seed, Stream.VALIDATION))
     if not tested.any():
         raise _too_few(sample, "none would be held out")
-    return Split(tested.astype(int), 1, True)
+    return Folds(fold=tested.astype(int), first=1, sequential=True)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Refits:
     """Each tested row's out-of-sample effects and priorities, (rows, arms); zero for the rest."""
 
-    split: Split
+    split: Folds
     effects: Array
     priorities: Array
     se: Array | None = None  # of the effects against the control, if asked for
@@ -62,6 +70,7 @@ class Refits:
 def folded_refits(
     study: Study, folds: int, outcome: int, sequential: bool, intervals: bool = False
 ) -> Refits:
+    """Refits on so many folds. The study remembers them for the next method that asks."""
     key = ("refits", folds, outcome, sequential, intervals)
     if key not in study.memo:
         split = split_into_folds(study, folds, sequential)
@@ -71,54 +80,81 @@ def folded_refits(
 
 def out_of_bag(study: Study, outcome: int) -> Refits:
     """The trained model's own predictions, as a single fold."""
-    sample, effects = study.scores.sample, study.fit.out_of_bag(outcome)
-    fold = sample.folds(study.config.lc_cs_cv_k, generator(study.config.gen_seed, Stream.FOLDS))
+    scores = study.scores
+    effects = study.out_of_bag(outcome)
     trend = np.empty_like(effects.estimate)
     with single_blas_thread():
-        for test in fold == np.arange(fold.max() + 1)[:, None]:
-            trend[test] = faint_trend(study.fit, outcome, ~test, sample.codes[:, test])
-    return Refits(Split(0 * fold, 0, False), effects.estimate, priorities(effects, trend))
+        for k in study.partition.folds:
+            test = study.partition.fold == k
+            codes = scores.sample.codes[:, test]
+            trend[test] = faint_trend(scores, study.effect_features, outcome, ~test, codes)
+    split = Folds(fold=np.zeros(len(trend), int), first=0, sequential=False)
+    return Refits(split=split, effects=effects.estimate, priorities=priorities(effects, trend))
 
 
-def refit(study: Study, split: Split, outcome: int, intervals: bool = False) -> Refits:
+def refit(study: Study, split: Folds, outcome: int, intervals: bool = False) -> Refits:
+    """Train the study's design with its learners again, once for each tested fold."""
     study.require_learners("This method")
     sample = study.scores.sample
     sample = replace(sample, outcome=sample.outcome[:, [outcome]])
+    design = replace(study.design, outcomes=(study.design.outcomes[outcome],))
+    recipe = replace(study.recipe, design=design)
     # The largest first, so that workers finish together.
-    jobs = [(k, _settings(study.config, sample, split, k)) for k in reversed(split.tested)]
+    tasks = [(k, _lighter(recipe, sample, split, k)) for k in reversed(split.tested)]
     with open_pool(study.config) as pool:
-        found = pool.map(_predict_fold, jobs, sample, split, intervals, label="Refits")
-    predicted = np.zeros((2 + intervals, len(sample), sample.arms))
-    for (k, _), predictions in zip(jobs, found, strict=True):
-        predicted[:, split.fold == k] = predictions
-    return Refits(split, *predicted)
+        by_fold = pool.map(_predict_fold, tasks, sample, split, intervals, label="Refits")
+
+    effects, ranked, se = np.zeros((3, len(sample), sample.arms))
+    for (k, _), predicted in zip(tasks, by_fold, strict=True):
+        effects[split.fold == k] = predicted.effects
+        ranked[split.fold == k] = predicted.priorities
+        if intervals:
+            se[split.fold == k] = predicted.se
+    return Refits(split=split, effects=effects, priorities=ranked, se=se if intervals else None)
 
 
-def _settings(config: Config, sample: Sample, split: Split, k: int) -> Config:
-    """The model's own, with fewer centering folds if an arm is too small, or rows are ample."""
-    train, test = sample.take(split.trains(k)), sample.take(split.fold == k)
+def _lighter(recipe: Recipe, sample: Sample, split: Folds, k: int) -> Recipe:
+    """With fewer trees; and with fewer centering folds if an arm is small, or rows are ample."""
+    train = sample.take(split.trains(k))
+    test = sample.take(split.fold == k)
     fewest = min(train.units_by_arm())
     if len(train) >= LEAST_ROWS and min(test.units_by_arm()) >= 2:
-        most = min(config.lc_cs_cv_k, 3) if len(train) > AMPLE_ROWS else config.lc_cs_cv_k
+        most = recipe.config.lc_cs_cv_k
+        if len(train) > AMPLE_ROWS:
+            most = min(most, FOLDS_OF_AMPLE_ROWS)
+        trees = min(recipe.config.cf_boot, REFIT_TREES)
         for folds in range(most, 1, -1):
-            settings = replace(config, lc_cs_cv_k=folds, cf_boot=min(config.cf_boot, REFIT_TREES))
-            if settings.least_units <= fewest:
-                return settings
+            lighter = recipe.with_keywords(lc_cs_cv_k=folds, cf_boot=trees)
+            if lighter.config.least_units <= fewest:
+                return lighter
     sizes = f"{len(train)} rows, with {fewest} in the smallest arm, and be tested on {len(test)}"
     raise _too_few(sample, f"one model would train on {sizes}")
 
 
-def _too_few(sample: Sample, detail: str) -> ValueError:
-    return ValueError(
+def _too_few(sample: Sample, detail: str) -> NotApplicable:
+    return NotApplicable(
         f"The sample has too few {sample.unit} for this split: {detail}. Use fewer folds, or "
         "holdout(share=0.5), or oob(), which needs no split."
     )
 
 
-def _predict_fold(job: tuple[int, Config], sample: Sample, split: Split, intervals: bool) -> list:
-    k, config = job
-    model = fit(sample.take(split.trains(k)), config, Pool(), intervals)
-    rows, every = sample.take(split.fold == k).rows, np.ones(len(model.training.gap), bool)
-    effects = model.predict(rows, 0)
-    se = [standard_errors(model.covariance(rows, effects.gap, False, 0))] if intervals else []
-    return [effects.estimate, priorities(effects, faint_trend(model, 0, every, rows.codes)), *se]
+class _FoldPrediction(NamedTuple):
+    effects: Array
+    priorities: Array
+    se: Array | None
+
+
+def _predict_fold(
+    task: tuple[int, Recipe], sample: Sample, split: Folds, intervals: bool
+) -> _FoldPrediction:
+    k, recipe = task
+    fitted = fit(sample.take(split.trains(k)), recipe, Pool(), intervals)
+    rows = sample.take(split.fold == k).rows
+    effects = fitted.predict(rows, 0, intervals)
+    scores = fitted.training.scores
+    trend = faint_trend(scores, fitted.features, 0, np.ones(len(scores.sample), bool), rows.codes)
+    return _FoldPrediction(
+        effects=effects.estimate,
+        priorities=priorities(effects, trend),
+        se=None if effects.covariance is None else standard_errors(effects.covariance),
+    )

@@ -8,8 +8,9 @@ import pandas as pd
 from scipy.special import ndtri, stdtr
 
 from mcf.data import Array, renumber
+from mcf.designs import Scores, Target
 from mcf.effects import p_values, t_ratio, target_labels
-from mcf.estimator import Scores, Study, Target
+from mcf.estimator import Study
 from mcf.problems import check_choice
 from mcf.validation.pooling import Alternative, PooledZ, Pooling, holm
 from mcf.validation.ranking import Weighting
@@ -47,11 +48,11 @@ class RankTest:
             by_fold = _rates_by_fold(self.study.scores, refits, target, self.weighting)
             table = _fold_table(by_fold, refits, self.alternative)
             rates.append(list(by_fold.values()))
-            tables.append(target_labels(self.study, [target], table))
+            tables.append(target_labels(self.study.design, [target], table))
             pooled.append(_pool_informative_folds(table, pooling))
 
         unadjusted = np.array([contrast.p_value for contrast in pooled])
-        by_arm = target_labels(self.study, self.targets).assign(
+        by_arm = target_labels(self.study.design, self.targets).assign(
             statistic=[contrast.statistic for contrast in pooled],
             p_value=holm(unadjusted),
             p_unadjusted=unadjusted,

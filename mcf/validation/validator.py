@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Protocol, Unpack
 
+from mcf.designs import Question
 from mcf.effects import Estimates
 from mcf.estimator import Study, Which
 from mcf.keywords import spells_out
@@ -128,7 +129,7 @@ class HeterogeneityValidator:
     def _study(self) -> Study:
         """The model's present study, which changes if the model is trained again."""
         study = self._model.study
-        study.refuse_instrument("The heterogeneity validator")
+        study.design.require(Question.ROW_SCORES, "The heterogeneity validator")
         return study
 
     def _rank_test(self, weighting: Weighting, alternative: Alternative, which: Which) -> RankTest:

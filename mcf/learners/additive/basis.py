@@ -8,6 +8,7 @@ import numpy as np
 from mcf.compiled import helper, kernel
 from mcf.data import Array
 from mcf.parallel import checkpoint
+from mcf.state import Saved, State
 
 MAX_FACTORS = 3  # shapes in a column
 NO_FACTOR = -1  # pads the factors of a column with fewer
@@ -17,7 +18,7 @@ FEWEST_BLOCKS = 8  # blocks are lengthened only while this many remain
 
 
 @dataclass(frozen=True)
-class Basis:
+class Basis(Saved, kind="basis"):
     """Columns, each a product of up to three shapes. A shape is a table over a feature's codes.
 
     A column with the factors (2, 5, -1) has, in row i, the value
@@ -52,6 +53,14 @@ class Basis:
     @property
     def _arrays(self) -> tuple[Array, Array, Array, Array]:
         return self.tables, self.feature, self.factors, self.role
+
+    def state(self) -> State:
+        return {
+            "tables": self.tables,
+            "feature": self.feature,
+            "factors": self.factors,
+            "role": self.role,
+        }
 
 
 @kernel

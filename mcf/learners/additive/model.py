@@ -6,10 +6,11 @@ import numpy as np
 
 from mcf.data import Array, Index
 from mcf.learners.additive.basis import Basis
+from mcf.state import Saved, State
 
 
 @dataclass(frozen=True)
-class AdditiveModel:
+class AdditiveModel(Saved, kind="additive_model"):
     """One function of the features for each role, such as a level and an arm's effect.
 
     A model that has learnt its own link holds a first pass: a simpler model whose predictions,
@@ -57,3 +58,14 @@ class AdditiveModel:
         if self.first_pass is None or self.index is None:
             return codes
         return self.index.append(codes, self.first_pass.predict(codes))
+
+    def state(self) -> State:
+        return {
+            "roles": self.roles,
+            "basis": self.basis,
+            "coefficients": self.coefficients,
+            "covariance": self.covariance,
+            "bounds": self.bounds,
+            "first_pass": self.first_pass,
+            "index": self.index,
+        }

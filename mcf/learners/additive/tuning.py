@@ -126,6 +126,11 @@ class AdditiveTuning:
     hint_single_level: float = 6
     hint_all_levels: float = 0.5
 
+    # The normal prior for the guide's weight in a stack. It starts high because new rows get the
+    # mean of the folds' models, which is better than the single fold by which it is judged.
+    guide_weight: float = 0.9
+    guide_precision: float = 40
+
 
 TUNING = AdditiveTuning()
 LENIENT = TUNING.lenient

@@ -1,0 +1,50 @@
+"""How much each row counts in learning the effects."""
+
+import math
+
+import numpy as np
+
+from mcf.centering.support import DEFAULT_FLOOR
+from mcf.data import Array, Sample
+from mcf.learners.additive import GAMMA, STRICT, Problem, fit_additive
+from mcf.learners.additive.learners import AdditiveProbabilities
+
+ENOUGH_ROWS = 20_000  # these models only steer weights, so a rough fit will do
+LARGEST_QUANTILE = 0.995  # larger residuals count as this one
+LEAST_SIZE = 0.05  # of the mean residual; the gamma likelihood cannot take a zero
+VARIANCE_FLOOR = 0.3  # of the mean variance; it keeps a few quiet rows from taking over
+
+
+def precision(sample: Sample, residual: Array) -> Array:
+    """(rows,): 1 / (σ²(x) + a floor), with σ(x) from an additive model of |residual|.
+
+    The weights depend on x alone, so they leave τ(x) as it is.
+    """
+    size = np.abs(residual)
+    size = np.minimum(size, np.quantile(size, LARGEST_QUANTILE))
+    if not size.any():
+        return np.ones(len(sample))
+    keep = _thinned(sample)
+    target = size[keep] / size.mean() + LEAST_SIZE
+    model = fit_additive(Problem(sample.take(keep), target, GAMMA, level=STRICT), products=False)
+    variance = np.exp(2 * model.predict(sample.codes)[:, 0])
+    return 1 / (variance + VARIANCE_FLOOR * variance.mean())
+
+
+def average_over_adjusters(sample: Sample, propensity: Array) -> tuple[Array, Array]:
+    """Weights ē_D / e_D (rows,), and ē (rows, arms): the propensities given the sample's features.
+
+    Under these weights the arms depend on the sample's features alone. Without them an effect
+    would average over the other confounders where overlap is best.
+    """
+    thinned = sample.take(_thinned(sample))
+    model = AdditiveProbabilities.fit(thinned, thinned.indicators, sample.shares)
+    coarse = model.predict(sample.rows)
+    ratio = coarse / np.maximum(propensity, DEFAULT_FLOOR * coarse)
+    return ratio[sample.indicators], coarse
+
+
+def _thinned(sample: Sample) -> Array:
+    """Whether each row is among an even selection of at most `ENOUGH_ROWS`."""
+    step = math.ceil(len(sample) / ENOUGH_ROWS)
+    return np.arange(len(sample)) % step == 0

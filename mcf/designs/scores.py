@@ -1,0 +1,142 @@
+"""Doubly robust scores: a number for each training row, whose means are the aggregate effects."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mcf.data import Array, Sample
+from mcf.learners import Moments
+from mcf.state import Saved, State
+
+
+class Target(NamedTuple):
+    """An arm's mean response less a control's; without a control, the arm's mean response."""
+
+    outcome: int  # its position among the design's responses
+    arm: int
+    control: int | None = 0
+    treated: bool = False  # among those who received `arm`
+    also_supported: tuple[int, ...] = ()  # further arms in which a row needs support to count
+
+    @property
+    def arms(self) -> list[int]:
+        return [self.arm] if self.control is None else [self.arm, self.control]
+
+    @property
+    def needs_support(self) -> list[int]:
+        """Those who received an arm need no counterparts in it."""
+        compared = self.arms[1:] if self.treated else self.arms
+        return [*compared, *self.also_supported]
+
+    def of(self, by_arm: Array) -> Array:
+        """The target's value from those of every arm (rows, arms)."""
+        if self.control is None:
+            return by_arm[:, self.arm]
+        return by_arm[:, self.arm] - by_arm[:, self.control]
+
+
+class RowScores(NamedTuple):
+    """One target's scores. Over any rows, its estimate is Σ numerator / Σ denominator."""
+
+    numerator: Array  # (rows,)
+    denominator: Array
+    leverage: Array  # the weight that a row's noise has in the numerator
+    residual: Array  # that noise
+
+
+def potential_outcomes(mean: Array, effects: Array, propensity: Array) -> Array:
+    """μ_k = m + τ_k - Σ_j e_j τ_j, (rows, arms), from effects whose first column is zero."""
+    control = mean - (propensity * effects).sum(axis=1)
+    return control[:, None] + effects
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scores(Saved, kind="scores"):
+    """Augmented inverse-propensity weighting (AIPW). No prediction saw the row that it is for."""
+
+    sample: Sample
+    labels: list[Any]  # of the arms
+    response: Array  # (rows, responses) Y
+    mean: Array  # (rows, responses) m(x) = E[Y | x]
+    effects: Array  # (rows, responses, arms) τ_k(x), zero for the control
+    propensity: Array  # (rows, arms) e_k(x)
+    floors: Array  # (arms,) the least propensity that counts as support
+
+    @cached_property
+    def support(self) -> Array:
+        """(rows, arms): whether a row has counterparts in each arm."""
+        return self.propensity >= self.floors
+
+    @cached_property
+    def inverse(self) -> Array:
+        """(rows, arms): 1{D = k} / e_k."""
+        return self.sample.indicators / self.propensity
+
+    def supported(self, target: Target) -> Array:
+        """(rows,): whether each row counts for the target."""
+        return np.logical_and.reduce(self.support[:, target.needs_support], axis=1)
+
+    def fitted(self, outcome: int) -> Array:
+        """(rows, arms): μ_k(x), the expected response in each arm."""
+        return potential_outcomes(self.mean[:, outcome], self.effects[:, outcome], self.propensity)
+
+    def residual(self, outcome: int) -> Array:
+        """(rows,): Y - μ_D(x)."""
+        return self._residual(outcome, self.fitted(outcome))
+
+    def _residual(self, outcome: int, fitted: Array) -> Array:
+        return self.response[:, outcome] - fitted[np.arange(len(fitted)), self.sample.arm]
+
+    def by_arm(self, outcome: int) -> Array:
+        """(rows, arms): the AIPW score Γ_k = μ_k + 1{D = k} (Y - μ_k) / e_k."""
+        fitted = self.fitted(outcome)
+        return fitted + self.inverse * self._residual(outcome, fitted)[:, None]
+
+    def of(self, target: Target) -> Array:
+        """(rows,): Γ_arm - Γ_control, whose mean given x is the effect at x."""
+        return target.of(self.by_arm(target.outcome))
+
+    def representer(self, target: Target) -> Array:
+        """(rows,): the Riesz representer, which is the inverse-propensity weight on a residual.
+
+        Among those in arm a, every row counts by e_a(x), their density relative to all rows'.
+        """
+        representer = target.of(self.inverse)
+        if target.treated:
+            return representer * self.propensity[:, target.arm]
+        return representer
+
+    def rows(self, target: Target) -> RowScores:
+        """What each row adds to the target: its predicted effect, and its weighted residual."""
+        weight = self.sample.weight * self.supported(target)
+        denominator = weight * (self.sample.arm == target.arm) if target.treated else weight
+        leverage = weight * self.representer(target)
+        fitted = self.fitted(target.outcome)
+        residual = self._residual(target.outcome, fitted)
+        return RowScores(
+            numerator=denominator * target.of(fitted) + leverage * residual,
+            denominator=denominator,
+            leverage=leverage,
+            residual=residual,
+        )
+
+    def moments(self, outcome: int) -> Moments:
+        """The plain equation of a response's effects: Y - m(X) = W̃'τ(X) + noise."""
+        return Moments(
+            y=self.response[:, outcome] - self.mean[:, outcome],
+            w=self.sample.centred_arms(self.propensity),
+            weight=self.sample.weight,
+        )
+
+    def state(self) -> State:
+        return {
+            "sample": self.sample,
+            "labels": self.labels,
+            "response": self.response,
+            "mean": self.mean,
+            "effects": self.effects,
+            "propensity": self.propensity,
+            "floors": self.floors,
+        }

@@ -1,0 +1,72 @@
+"""Puts a design's equations to the stack that learns effects."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mcf.data import Array, Index
+from mcf.designs import Equation, Equations
+from mcf.estimator.effect_model import LevelFeature
+from mcf.learners import Blend, Context, Lesson, Stack, with_control
+from mcf.learners.stack import ESTIMATE, UNPOOLED, blend_of, gap_of
+
+
+@dataclass(frozen=True, kw_only=True)
+class Solved:
+    """One equation's fitted stack, and its predictions out of sample in the outcome's units."""
+
+    stack: Blend
+    scale: float
+    level: LevelFeature | None
+    effects: Array  # (rows, arms - 1)
+    unpooled: Array  # (rows, arms - 1)
+    gap: Array  # (rows, arms - 1)
+
+
+def solve_equations(
+    equations: Equations, features: Array, stack: Stack, context: Context
+) -> list[Solved]:
+    """The effects in each equation, as functions of these features."""
+    sample = context.sample
+    config = context.config
+    # The level is a feature only if it can be had for any row that has the effects' features.
+    sees_all = sample.modifiers == len(sample.grid) and not config.fs_yes
+    use_level = config.lc_yes and sees_all and config.lc_estimator is None
+    scales: list[float] = []
+    levels: list[LevelFeature | None] = []
+
+    def lessons() -> Iterator[Lesson]:
+        for weights, equation in zip(np.eye(len(equations.mixing)), equations.each, strict=True):
+            moments = equation.moments
+            scale = float(np.sqrt(np.mean(moments.weight * moments.y**2)))
+            index = Index.of(equation.level[:, None], scale or 1) if use_level else None
+            scales.append(scale)
+            levels.append(None if index is None else LevelFeature(weights=weights, index=index))
+            yield _lesson(equation, scale or 1, index, sample.codes[:0])
+
+    narrow = replace(context, sample=replace(sample, frames=None).with_features(features))
+    solved = []
+    for e, learnt in enumerate(stack.learn_each(lessons(), narrow)):
+        predicted = scales[e] * learnt.out_of_sample
+        solved.append(
+            Solved(
+                stack=blend_of(learnt),
+                scale=scales[e],
+                level=levels[e],
+                effects=predicted[:, ESTIMATE],
+                unpooled=predicted[:, UNPOOLED],
+                gap=gap_of(predicted),
+            )
+        )
+    return solved
+
+
+def _lesson(equation: Equation, scale: float, index: Index | None, no_codes: Array) -> Lesson:
+    """The equation with an outcome of order one, so that no learner depends on its units."""
+    level = equation.level[:, None]
+    return Lesson(
+        moments=replace(equation.moments, y=equation.moments.y / scale),
+        indices=None if index is None else index.append(no_codes, level),
+        arm_means=(level + with_control(equation.effects)) / scale,
+    )

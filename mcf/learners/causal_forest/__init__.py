@@ -1,0 +1,3 @@
+"""The Modified Causal Forest as a learner of effects."""
+
+from mcf.learners.causal_forest.learner import CausalForest

@@ -1,0 +1,220 @@
+"""Grows trees on one half of the sample, fills them with the other, and swaps the halves.
+
+The split rule, MSE + MCE, is in `mcf.forest`.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise, product
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from mcf.config import Config
+from mcf.data import Array, Index, Partition, Sample, Stream, generator, renumber, starts
+from mcf.forest import DEPTHS, TUNING, grow, growth_for, match, split_statistics
+from mcf.learners.causal_forest.loads import loads, solve
+from mcf.learners.causal_forest.predictor import MIDDLE, Filled, Forests
+from mcf.learners.learner import Context, Learner, Learnt, Lesson, Part, Predictor, Prior
+from mcf.learners.moments import Moments
+from mcf.parallel import block_size
+
+
+class Kind(NamedTuple):
+    """Plain trees are grown on the centred outcome; guided trees on what the guide leaves of it."""
+
+    outcome: Array  # (rows,)
+    features: int  # they split on the first so many
+
+
+@dataclass(frozen=True, kw_only=True)
+class Soil:
+    """What one lesson's trees are grown on, beside the sample."""
+
+    moments: Moments
+    arm_means: Array  # (rows, arms) to match rows on
+    indices: Array  # (indices, rows) codes of the predictions that follow the sample's features
+    guide_index: Index | None
+    kinds: list[Kind]
+
+    @classmethod
+    def of(cls, lesson: Lesson, sample: Sample) -> Self:
+        assert lesson.arm_means is not None
+        indices = sample.codes[:0] if lesson.indices is None else lesson.indices
+        kinds = [Kind(lesson.moments.residual(), len(sample.grid) + len(indices))]
+        guide_index = None
+        if lesson.earlier:
+            guess = lesson.earlier[-1].out_of_sample.sum(axis=1)
+            guide_index = Index.of(guess)
+            indices = guide_index.append(indices, guess)
+            kinds.append(Kind(lesson.moments.residual(guess), len(sample.grid) + len(indices)))
+        return cls(
+            moments=lesson.moments,
+            arm_means=lesson.arm_means,
+            indices=indices,
+            guide_index=guide_index,
+            kinds=kinds,
+        )
+
+    def codes(self, sample: Sample, rows: Array) -> Array:
+        """(features and indices, rows)"""
+        return np.vstack([sample.codes.take(rows, axis=1), self.indices.take(rows, axis=1)])
+
+
+class CausalForest(Learner):
+    """Learns how effects vary, by honest trees. The member before it in a stack is its guide."""
+
+    def learn(self, lessons: list[Lesson], context: Context) -> list[Learnt]:
+        sample = context.sample
+        partition = context.partition
+        soils = [Soil.of(lesson, sample) for lesson in lessons]
+        shared = sample, partition, soils
+
+        tasks = product(range(len(soils)), partition.halves)
+        grown = iter(context.pool.map(_grow_half, tasks, *shared, context.config, label="Trees"))
+        forests = [
+            Forests(
+                halves=[next(grown) for _ in partition.halves],
+                gram=soil.moments.gram,
+                guide_index=soil.guide_index,
+            )
+            for soil in soils
+        ]
+
+        blocks = _blocks(sample)
+        reads = product(range(len(soils)), blocks)
+        read = iter(context.pool.map(_read_out_of_bag, reads, *shared, forests, label="Validation"))
+        return [
+            Learnt(
+                predictor=each,
+                out_of_sample=np.concatenate([next(read) for _ in blocks]),
+                parts=_parts(guided=each.guide_index is not None),
+            )
+            for each in forests
+        ]
+
+    def add_variance(
+        self, learnt: list[Learnt], lessons: list[Lesson], residuals: list[Array], context: Context
+    ) -> list[Predictor]:
+        """Refill some trees with the residuals, their signs flipped cluster by cluster."""
+        sample = context.sample
+        rng = generator(context.config.gen_seed, Stream.SIGNS)
+        signs = 2 * rng.integers(2, size=(sample.clusters, TUNING.sign_flips), dtype=np.int8) - 1
+        soils = [Soil.of(lesson, sample) for lesson in lessons]
+        forests = [each.predictor for each in learnt if isinstance(each.predictor, Forests)]
+
+        tasks = product(range(len(soils)), context.partition.halves)
+        shared = sample, context.partition, soils, forests, residuals, signs
+        noise = iter(context.pool.map(_fill_noise, tasks, *shared, label="Variances"))
+        return [
+            replace(each, halves=[_with_noise(half, next(noise)) for half in each.halves])
+            for each in forests
+        ]
+
+
+def _with_noise(half: list[Filled], noise_sums: list[Array]) -> list[Filled]:
+    pairs = zip(half, noise_sums, strict=True)
+    return [replace(filled, noise_sums=sums) for filled, sums in pairs]
+
+
+def _parts(guided: bool) -> tuple[Part, ...]:
+    """The rival of a guided stack is the plain trees alone; theirs is their middle depth."""
+    parts = []
+    for depth in range(DEPTHS):
+        alone = Prior(0, TUNING.precision_alone[depth])
+        beside_guide = Prior(TUNING.weight_beside_guide[depth], TUNING.precision[depth])
+        is_middle = depth == MIDDLE
+        if guided:
+            parts.append(Part(prior=beside_guide, rival=alone, unpooled=is_middle))
+        else:
+            parts.append(Part(prior=alone, rival=Prior(float(is_middle)), unpooled=is_middle))
+    if guided:
+        parts += [Part(prior=Prior(0, each), rival=Prior(0)) for each in TUNING.precision]
+    return tuple(parts)
+
+
+def _grow_half(
+    task: tuple[int, int], sample: Sample, partition: Partition, soils: list[Soil], config: Config
+) -> list[Filled]:
+    """Each kind of tree, grown on one half and filled by the other."""
+    position, half = task
+    soil = soils[position]
+    rng = generator(config.gen_seed, Stream.TREES, half)
+    growers = np.flatnonzero(partition.in_half(half))
+    fillers = np.flatnonzero(~partition.in_half(half))
+    most = int(TUNING.growers_a_root * len(sample) ** 0.5)
+    if len(growers) > most:
+        growers = np.sort(rng.choice(growers, most, replace=False))
+
+    arm = sample.arm[growers]
+    weight = soil.moments.weight[growers]
+    neighbours = match(soil.arm_means[growers], arm, sample.arms, rng)
+    grid = sample.grid.with_indices(len(soil.indices))
+    grow_codes = soil.codes(sample, growers)
+    fill_codes = soil.codes(sample, fillers)
+    filling = soil.moments.take(fillers)
+
+    halves = len(partition.halves)
+    filled = []
+    for k, kind in enumerate(soil.kinds):
+        outcome = kind.outcome[growers]
+        penalty = config.cf_p_diff_penalty * outcome.var() / 2
+        rule = config.cf_mce_vart
+        growth = growth_for(len(sample), len(growers), kind.features, sample.arms, rule, penalty)
+        # The forest's trees are dealt out in turn to every half of every kind.
+        trees = len(range(k * halves + half, config.cf_boot, len(soil.kinds) * halves))
+        statistics = split_statistics(outcome, arm, weight, neighbours)
+        seeds = rng.integers(2**62, size=trees)
+        grove = grow(grow_codes[: kind.features], grid, statistics, growth, seeds)
+        sums = grove.fill(fill_codes, loads(filling, kind.outcome[fillers, None]))
+        filled.append(Filled(grove=grove, sums=sums))
+    return filled
+
+
+def _blocks(sample: Sample) -> list[slice]:
+    """Blocks of rows that cut no cluster."""
+    firsts = starts(sample.cluster)[sample.cluster[:: block_size(len(sample))]]
+    return [slice(*ends) for ends in pairwise([*np.unique(firsts), len(sample)])]
+
+
+def _read_out_of_bag(
+    task: tuple[int, slice],
+    sample: Sample,
+    partition: Partition,
+    soils: list[Soil],
+    forests: list[Forests],
+) -> Array:
+    """(rows, parts, terms), from the trees that each row did not grow, and without its cluster."""
+    position, block = task
+    soil = soils[position]
+    codes = soil.codes(sample, np.arange(block.start, block.stop))
+    cluster = sample.cluster[block]
+    fillers = [np.flatnonzero(~partition.in_half(half, block)) for half in partition.halves]
+
+    by_kind = []
+    for k, kind in enumerate(soil.kinds):
+        own_loads = loads(soil.moments.take(block), kind.outcome[block, None])
+        means = np.zeros((len(own_loads), DEPTHS, own_loads.shape[1]), np.float32)
+        for half, rows in zip(forests[position].halves, fillers, strict=True):
+            left_out = own_loads.take(rows, axis=0), renumber(cluster[rows])
+            means[rows] += half[k].grove.read(half[k].sums, codes.take(rows, axis=1), *left_out)
+        by_kind.append(solve(means, forests[position].gram, columns=1)[..., 0])
+    return np.concatenate(by_kind, axis=1)
+
+
+def _fill_noise(
+    task: tuple[int, int],
+    sample: Sample,
+    partition: Partition,
+    soils: list[Soil],
+    forests: list[Forests],
+    residuals: list[Array],
+    signs: Array,
+) -> list[Array]:
+    """For each kind of tree in a half, its nodes' sums of the sign-flipped residuals' loads."""
+    position, half = task
+    soil = soils[position]
+    rows = np.flatnonzero(~partition.in_half(half))
+    flipped = residuals[position][rows, None].astype(np.float32) * signs[sample.cluster[rows]]
+    codes = soil.codes(sample, rows)
+    noise_loads = loads(soil.moments.take(rows), flipped)
+    return [each.noise_grove.fill(codes, noise_loads) for each in forests[position].halves[half]]

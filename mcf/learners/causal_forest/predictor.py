@@ -1,0 +1,83 @@
+"""A fitted Modified Causal Forest."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from mcf.data import Array, Index, mean_of
+from mcf.forest import TUNING, Grove
+from mcf.learners.causal_forest.loads import solve
+from mcf.learners.learner import Predictor, Query
+from mcf.learners.stack import outer_squares, weighted_sum
+from mcf.state import Saved, State
+
+MIDDLE = 1  # the part that is the plain trees' middle depth
+
+
+@dataclass(frozen=True, kw_only=True)
+class Filled(Saved, kind="filled_trees"):
+    """Trees that were grown on one half of the rows, with the other half's loads in their nodes."""
+
+    grove: Grove
+    sums: Array  # (nodes, lanes)
+    noise_sums: Array | None = None  # of sign-flipped residuals, in the first few trees
+
+    @property
+    def noise_grove(self) -> Grove:
+        return self.grove.share(TUNING.trees_a_noise_tree)
+
+    def state(self) -> State:
+        return {"grove": self.grove, "sums": self.sums, "noise_sums": self.noise_sums}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Forests(Predictor, kind="causal_forest"):
+    """Plain trees and, after a guide, guided trees. Each depth of each kind is a part."""
+
+    halves: list[list[Filled]]  # by half, then by kind
+    gram: Array  # (terms, terms) of all training rows
+    guide_index: Index | None  # makes the guide's predictions features of the guided trees
+
+    def predict(self, query: Query) -> Array:
+        codes = self._codes(query)
+        effects = self._solved(lambda filled: filled.grove.read(filled.sums, codes), columns=1)
+        return effects[None, ..., 0]
+
+    def covariance(self, query: Query, weights: Array) -> Array:
+        """Σ_i α_i(x)² r_i², where α_i(x) is row i's weight in the estimate and r_i its residual.
+
+        That is the mean square of the estimates on residuals whose signs were flipped at random,
+        so no row's weight needs to be formed or kept.
+        """
+        codes = self._codes(query)
+
+        def read_noise(filled: Filled) -> Array:
+            assert filled.noise_sums is not None
+            return filled.noise_grove.read(filled.noise_sums, codes)
+
+        noise = self._solved(read_noise, columns=TUNING.sign_flips)
+        squares = outer_squares(weighted_sum(weights, noise))
+        if self.guide_index is None:  # pooling would hide what the forest alone does not know
+            squares += outer_squares(noise[:, MIDDLE])
+        return squares / TUNING.sign_flips
+
+    def leaves(self, query: Query, trees: int) -> Array:
+        groves = [half[0].grove for half in self.halves]
+        each = min(trees // len(groves), *map(len, groves))
+        return np.array([list(islice(grove.leaves(query.rows.codes), each)) for grove in groves])
+
+    def _codes(self, query: Query) -> Array:
+        guess = query.guess
+        if self.guide_index is None or guess is None:
+            return query.rows.codes
+        return self.guide_index.append(query.rows.codes, mean_of(guess))
+
+    def _solved(self, read: Callable[[Filled], Array], columns: int) -> Array:
+        """(rows, parts, terms, columns)"""
+        by_kind = [sum(map(read, kind)) for kind in zip(*self.halves, strict=True)]
+        return solve(np.concatenate(by_kind, axis=1), self.gram, columns)
+
+    def state(self) -> State:
+        return {"halves": self.halves, "gram": self.gram, "guide_index": self.guide_index}

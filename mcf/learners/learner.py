@@ -1,0 +1,142 @@
+"""What a learner is given, and what it gives back.
+
+A `Learner` fits `Lesson`s. For each it returns a `Predictor` for new rows, and predictions of the
+training rows that never saw them. A prediction has one or more parts, which a stack then weighs.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from typing import NamedTuple
+
+from mcf.config import Config
+from mcf.data import Array, Partition, Rows, Sample
+from mcf.learners.moments import Moments
+from mcf.parallel import Pool
+from mcf.state import Saved
+
+ROWS_AT_ONCE = 2_000_000  # summed over the lessons whose predictions are in memory together
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context:
+    """What all the lessons of a stage share."""
+
+    sample: Sample
+    partition: Partition
+    config: Config
+    pool: Pool
+    intervals: bool = False  # whether `Predictor.covariance` must be prepared
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lesson:
+    """One equation to solve, with what may help."""
+
+    moments: Moments
+    indices: Array | None = None  # (indices, rows) codes of predictions that serve as features
+    arm_means: Array | None = None  # (rows, arms) rough expected outcomes, to match rows on
+    earlier: tuple["Learnt", ...] = ()  # from the members before this one in a stack
+
+
+class Prior(NamedTuple):
+    """A normal prior for a part's weight. With infinite precision, the weight is fixed."""
+
+    mean: float
+    precision: float = math.inf
+
+
+class Part(NamedTuple):
+    """How a stack uses one part of a prediction."""
+
+    prior: Prior = Prior(1)
+    rival: Prior = Prior(1)  # in a second estimate, whose gap to the first hints at bias
+    unpooled: bool = False  # noisy, but never shrunk to a constant; it can rank rows that tie
+
+
+@dataclass(frozen=True, kw_only=True)
+class Learnt:
+    """The result of one lesson."""
+
+    predictor: "Predictor"
+    out_of_sample: Array  # (rows, parts, terms)
+    parts: tuple[Part, ...]
+
+
+class Learner(ABC):
+    """A way to fit f(x) in a moment equation. Most are `FoldLearner`s."""
+
+    @abstractmethod
+    def learn(self, lessons: list[Lesson], context: Context) -> list[Learnt]:
+        """Fit all the lessons, handing the pool flat lists of tasks."""
+
+    def add_variance(
+        self, learnt: list[Learnt], lessons: list[Lesson], residuals: list[Array], context: Context
+    ) -> list["Predictor"]:
+        """The predictors, ready to give a covariance now that a stack's residuals are known."""
+        return [each.predictor for each in learnt]
+
+    def learn_each(self, lessons: Iterable[Lesson], context: Context) -> Iterator[Learnt]:
+        """As `learn`, but only as many lessons at a time as keep memory in bounds."""
+        waiting = iter(lessons)
+        at_once = max(1, ROWS_AT_ONCE // len(context.sample))
+        while batch := list(islice(waiting, at_once)):
+            yield from self.learn(batch, context)
+
+
+class Predictor(Saved, ABC):
+    """A fitted function."""
+
+    @abstractmethod
+    def predict(self, query: "Query") -> Array:
+        """(folds, rows, parts, terms). One that is not fitted by fold has a single fold."""
+
+    def can_predict(self, rows: Rows) -> bool:
+        """Whether the rows bring all that it needs."""
+        return rows.complete
+
+    def covariance(self, query: "Query", weights: Array) -> Array | float:
+        """(rows, terms, terms): the noise in its parts, when they get these `weights`."""
+        return 0.0
+
+    def disagreement(self, query: "Query") -> Array | None:
+        """(folds, rows, terms): each fold's prediction less their mean, if it has folds."""
+        return None
+
+    def leaves(self, query: "Query", trees: int) -> Array | None:
+        """(halves, trees, rows): each row's leaf, if it has trees that were grown on halves."""
+        return None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Query:
+    """Rows put to one predictor. It remembers the answer, which several steps need."""
+
+    predictor: Predictor
+    rows: Rows
+    previous: "Query | None" = None  # to the member before it in a stack
+    fold: int | None = None  # ask only the model that never saw this fold
+
+    @cached_property
+    def prediction(self) -> Array:
+        """(folds, rows, parts, terms)"""
+        return self.predictor.predict(self)
+
+    @property
+    def guess(self) -> Array | None:
+        """(folds, rows, terms): what the member before predicts."""
+        if self.previous is None:
+            return None
+        return self.previous.prediction.sum(axis=2)
+
+
+def ask(predictors: Sequence[Predictor], rows: Rows, fold: int | None = None) -> list[Query]:
+    """A query for each member of a stack. Nothing is computed until it is needed."""
+    queries: list[Query] = []
+    for predictor in predictors:
+        previous = queries[-1] if queries else None
+        queries.append(Query(predictor=predictor, rows=rows, previous=previous, fold=fold))
+    return queries
