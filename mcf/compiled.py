@@ -1,6 +1,7 @@
 """How the package compiles its loops."""
 
 import functools
+import pickle
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -13,6 +14,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
 # Helpers are inlined, and compile faster without an entry point for Python.
 _INTERNAL: dict[str, Any] = {"no_cpython_wrapper": True, "forceinline": True}
+# What numba's cache raises on a full disk, or on an empty or damaged file. No kernel raises these.
+_CACHE_ERRORS = (OSError, EOFError, pickle.UnpicklingError)
 
 
 def helper(function: Function) -> Function:
@@ -24,18 +27,24 @@ def helper(function: Function) -> Function:
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that Python calls, and cache the machine code where a folder is writable.
+    """Compile a function that Python calls, and cache the machine code where that works.
 
     Arrays arrive contiguous and read-only, as Ray hands them out, so one signature serves all.
     """
+    uncached = numba.njit(function, **_OPTIONS)
     try:
         compiled = numba.njit(function, cache=True, **_OPTIONS)
     except RuntimeError:  # No folder is writable.
-        compiled = numba.njit(function, **_OPTIONS)
+        compiled = uncached
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
+        nonlocal compiled
         views = [_read_only(argument) for argument in arguments]
+        try:
+            return compiled(*views)
+        except _CACHE_ERRORS:  # numba reads and writes its cache at the first call.
+            compiled = uncached
         return compiled(*views)
 
     return cast(Function, call)

@@ -55,10 +55,13 @@ def close_figures():
 def python(tmp_path):
     """Runs Python in a new process, in which any Ray stays on loopback and reports to no one.
 
-    Ray asks cloud metadata addresses at start-up unless the home folder has this file.
+    The dashboard's process of a Ray that a test starts by itself asks cloud metadata addresses,
+    unless the home folder has this file. `launcher` is a command to put before Python's.
     """
     (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
-    environment = {name: value for name, value in os.environ.items() if name != "RAY_ADDRESS"} | {
+    callers_ray = ("RAY_ADDRESS", "RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH")
+    environment = {name: value for name, value in os.environ.items() if name not in callers_ray}
+    environment |= {
         "HOME": str(tmp_path),
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
@@ -67,9 +70,9 @@ def python(tmp_path):
         "MPLBACKEND": "agg",
     }
 
-    def run(*arguments):
+    def run(*arguments, launcher=()):
         done = subprocess.run(
-            [sys.executable, *map(str, arguments)],
+            [*launcher, sys.executable, *map(str, arguments)],
             env=environment,
             cwd=tmp_path,
             capture_output=True,

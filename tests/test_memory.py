@@ -27,23 +27,57 @@ trained(large[:50_000]).predict().iate()
     assert "3,000,000 rows needs about" in printed and "gen_mp_parallel" in printed
 
 
-@pytest.mark.parametrize(
-    ("line", "file"),
-    [
-        ("0::/slurm/job_7/step_0", "slurm/job_7/memory.max"),
-        ("4:memory:/slurm/job_7", "memory/slurm/job_7/memory.limit_in_bytes"),
-        ("0::/", "memory.max"),
-    ],
-)
-def test_a_limit_on_the_job_or_container_counts(line, file, tmp_path, monkeypatch):
+V2 = ("memory.max", "anon 300\nfile 600\nfile_mapped 500\nshmem 100\n")
+V1 = ("memory.limit_in_bytes", "rss 1\ntotal_cache 600\ntotal_rss 300\ntotal_shmem 100\n")
+
+
+@pytest.fixture
+def cgroups(tmp_path, monkeypatch):
+    monkeypatch.delenv("MCF_MEMORY_GB", raising=False)
     monkeypatch.setattr(memory, "CGROUPS", tmp_path)
     monkeypatch.setattr(memory, "OWN_CGROUP", tmp_path / "cgroup")
-    (tmp_path / "cgroup").write_text(line)
-    (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
-    (tmp_path / file).write_text("max\n")
-    assert memory.bytes_available() > 0
-    (tmp_path / file).write_text("1000\n")
-    assert memory.bytes_available() == 0
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("line", "group", "files"),
+    [
+        ("0::/slurm/job_7/step_0", "slurm/job_7", V2),
+        ("0::/", "", V2),
+        ("4:memory:/slurm/job_7", "memory/slurm/job_7", V1),
+        ("4:cpu,memory:/docker/unseen", "memory", V1),
+    ],
+)
+def test_a_job_or_container_has_its_limit_less_what_it_holds(line, group, files, cgroups):
+    limit, statistics = files
+    folder = cgroups / group
+    folder.mkdir(parents=True, exist_ok=True)
+    (cgroups / "cgroup").write_text(line)
+    (folder / limit).write_text("max\n")
+    assert memory.bytes_available() > 1000
+    (folder / limit).write_text("1000\n")
+    assert memory.bytes_available() == 0  # Without statistics, this process's own memory counts.
+    (folder / "memory.stat").write_text(statistics)
+    assert memory.bytes_available() == 600
+
+
+def test_the_group_of_another_controller_sets_no_limit(cgroups):
+    (cgroups / "cgroup").write_text("4:memory:/\n1:cpu:/small\n")
+    (cgroups / "memory/small").mkdir(parents=True)
+    (cgroups / "memory/small/memory.limit_in_bytes").write_text("1000\n")
+    assert memory.bytes_available() > 1000
+
+
+def test_the_caller_can_say_how_much_memory_there_is(frame, monkeypatch):
+    monkeypatch.setenv("MCF_MEMORY_GB", "0.01")
+    with pytest.raises(ValueError, match=r"0\.01 GB is available.*MCF_MEMORY_GB"):
+        trained(frame)
+    monkeypatch.setenv("MCF_MEMORY_GB", "inf")
+    assert memory.bytes_available() == float("inf")
+    for wrong in ("16G", "-1", "nan"):
+        monkeypatch.setenv("MCF_MEMORY_GB", wrong)
+        with pytest.raises(ValueError, match="MCF_MEMORY_GB must be a positive number"):
+            trained(frame)
 
 
 def test_dummies_and_covariances_count(model, monkeypatch):

@@ -3,8 +3,10 @@
 The estimates are rough: they count the large arrays, with sizes rounded to match measured peaks.
 """
 
+import math
+import os
 from collections.abc import Iterator
-from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
@@ -43,6 +45,26 @@ NODE_PER_PAIR_OF_ARMS = 2
 
 CGROUPS = Path("/sys/fs/cgroup")
 OWN_CGROUP = Path("/proc/self/cgroup")
+OVERRIDE = "MCF_MEMORY_GB"
+
+
+@dataclass(frozen=True)
+class CgroupFiles:
+    """Where one version of Linux's control groups keeps a group's limit and its use.
+
+    `held` names the lines of memory.stat that the kernel cannot take back. Cached and mapped files
+    are not among them: they make way when a process needs the room.
+    """
+
+    mount: str
+    limit: str
+    held: tuple[str, ...]
+
+
+CGROUP_V1 = CgroupFiles(
+    mount="memory", limit="memory.limit_in_bytes", held=("total_rss", "total_shmem")
+)
+CGROUP_V2 = CgroupFiles(mount="", limit="memory.max", held=("anon", "shmem"))
 
 
 def check_size(frame: pd.DataFrame, config: Config) -> None:
@@ -79,7 +101,8 @@ def require_memory(needed: float, job: str, remedy: str) -> None:
     if needed > available:
         raise ValueError(
             f"{job} needs about {needed / GIGABYTE:.2f} GB of memory, "
-            f"but {available / GIGABYTE:.2f} GB is available. {remedy}"
+            f"but {available / GIGABYTE:.2f} GB is available. {remedy} "
+            f"If you know better, set the environment variable {OVERRIDE} to the GB available."
         )
 
 
@@ -108,22 +131,63 @@ def bytes_needed(rows: int, arms: int, config: Config) -> float:
 
 def bytes_available() -> float:
     """Return what is free on the machine, within any limit on this container, job or process."""
+    if os.environ.get(OVERRIDE):
+        return _stated_gigabytes(os.environ[OVERRIDE]) * GIGABYTE
+
+    room = [psutil.virtual_memory().available, *_room_in_cgroups()]
     process = psutil.Process()
-    used = process.memory_info()
-    room = [psutil.virtual_memory().available]
-    room += [limit - used.rss for limit in _cgroup_limits()]
     if hasattr(process, "rlimit"):
         address_limit, _ = process.rlimit(psutil.RLIMIT_AS)
         if address_limit > 0:
-            room.append(address_limit - used.vms - RESERVED)
+            room.append(address_limit - process.memory_info().vms - RESERVED)
     return max(min(room), 0)
 
 
-def _cgroup_limits() -> Iterator[int]:
-    """Those of the process's group and the groups above it, which is where SLURM sets them."""
-    for line in OWN_CGROUP.read_text().splitlines() if OWN_CGROUP.exists() else []:
-        group = Path(line.split(":", 2)[2].lstrip("/"))
-        for folder in (group, *group.parents):
-            for path in (folder / "memory.max", "memory" / folder / "memory.limit_in_bytes"):
-                with suppress(OSError, ValueError):  # no such file, or "max"
-                    yield int((CGROUPS / path).read_text())
+def _stated_gigabytes(text: str) -> float:
+    try:
+        gigabytes = float(text)
+    except ValueError:
+        gigabytes = math.nan
+    if not gigabytes > 0:
+        raise ValueError(
+            f"{OVERRIDE} must be a positive number of GB, such as 16, or inf to skip the check "
+            f"of memory, not {text!r}."
+        )
+    return gigabytes
+
+
+def _room_in_cgroups() -> Iterator[int]:
+    """Yield the bytes left under each limit on the process's control group and those above it.
+
+    SLURM sets its limit on the job, a few groups above the process. A line of /proc/self/cgroup
+    reads "4:memory:/slurm/job_7" in version 1, and "0::/slurm/job_7" in version 2.
+    """
+    for line in _read(OWN_CGROUP).splitlines():
+        _, controllers, path = line.split(":", 2)
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        files = CGROUP_V1 if controllers else CGROUP_V2
+        own_group = Path(path.lstrip("/"))
+        for group in (own_group, *own_group.parents):
+            folder = CGROUPS / files.mount / group
+            limit = _read(folder / files.limit).strip()
+            if limit.isdigit():  # A group without a limit says "max".
+                yield int(limit) - _bytes_held(folder, files)
+
+
+def _bytes_held(folder: Path, files: CgroupFiles) -> int:
+    """Return what all the processes of a group hold. Where it does not say, count our own."""
+    statistics = dict(line.split() for line in _read(folder / "memory.stat").splitlines())
+    held = [int(statistics[name]) for name in files.held if name in statistics]
+    if held:
+        return sum(held)
+    own = psutil.Process().memory_info()
+    return own.rss - getattr(own, "shared", 0)
+
+
+def _read(path: Path) -> str:
+    """Return a file's text, or none if this system lacks the file or hides it."""
+    try:
+        return path.read_text()
+    except OSError:
+        return ""

@@ -1,16 +1,19 @@
 """The parallel map's backend on Ray. Importing this module does not import Ray."""
 
 import functools
+import sys
+import warnings
 from collections.abc import Generator
 from concurrent.futures import CancelledError
-from contextlib import suppress
+from dataclasses import dataclass
 from importlib import import_module
 from itertools import islice
-from typing import Any
+from typing import Any, Self
 from uuid import uuid4
 
+from mcf.parallel.inherited import Inherited
 from mcf.parallel.pool import Pool, Task, single_blas_thread
-from mcf.parallel.ray_session import connected_ray
+from mcf.parallel.ray_session import check_ray_can_run, connected_ray
 from mcf.parallel.turns import Cores
 
 TASK_OPTIONS = {
@@ -27,31 +30,40 @@ class RayPool(Pool):
     """Maps tasks over items on Ray. It never shuts the caller's session down, or changes it."""
 
     def __init__(self, workers: int | None, progress: bool) -> None:
+        check_ray_can_run()
         super().__init__(workers, progress)
         # By id, each shared object and its reference. Holding the object keeps its id its own.
         self._stored: dict[int, tuple[Any, Any]] = {}
 
     def _run(self, task: Task, items: list, shared: tuple) -> Generator:
         ray = connected_ray()
-        # Tasks end at a checkpoint once this key is gone: `ray.cancel` can crash the driver.
-        key = f"mcf-{uuid4()}"
-        _flags()._internal_kv_put(key, b"running")
+        stop_name = f"mcf-stop-{uuid4()}"
+        submit = functools.partial(
+            _remote_call().remote, stop_name, Inherited.from_this_thread(), task
+        )
+        references = self._store(ray, shared)
+        limit = self.worker_limit or len(items)
+
+        waiting = enumerate(items)
+        running: dict[Any, int] = {}  # The position of each task, by Ray's reference to its result.
+        finished: dict[int, Any] = {}
+        shown: dict = {}  # Python's record of the warnings that it has shown once already.
         try:
-            references = self._store(ray, shared)
-            limit = self.worker_limit or len(items)
-            waiting = enumerate(items)
-            running: dict[Any, int] = {}
-            finished: dict[int, Any] = {}
             for position in range(len(items)):
                 while position not in finished:
                     for index, item in islice(waiting, limit - len(running)):
-                        running[_remote_call().remote(key, task, item, *references)] = index
+                        running[submit(item, *references)] = index
                     ready, _ = ray.wait(list(running))
                     for reference in ready:
-                        finished[running.pop(reference)] = ray.get(reference)
-                yield finished.pop(position)
+                        index = running.pop(reference)
+                        finished[index] = _fetch(ray, reference)
+                result, worker_warnings = finished.pop(position)
+                for warning in worker_warnings:
+                    warning.raise_again(shown)
+                yield result
         finally:
-            _flags()._internal_kv_del(key)
+            if running:
+                _stop(ray, stop_name, list(running))
 
     def _store(self, ray: Any, shared: tuple) -> list:
         """Put the shared objects into Ray's store, and return their references.
@@ -65,17 +77,78 @@ class RayPool(Pool):
         return [stored[id(value)][1] for value in shared]
 
 
-def _flags() -> Any:
-    return import_module("ray.experimental.internal_kv")
+@dataclass(frozen=True)
+class WorkerWarning:
+    """A warning from another process, with all that the caller's filters may ask about it."""
+
+    text: str
+    category: type[Warning]
+    filename: str
+    line: int
+    module: str
+
+    @classmethod
+    def of(cls, caught: warnings.WarningMessage) -> Self:
+        return cls(
+            text=str(caught.message),
+            category=caught.category,
+            filename=caught.filename,
+            line=caught.lineno,
+            module=_module_name(caught.filename),
+        )
+
+    def raise_again(self, shown: dict) -> None:
+        warnings.warn_explicit(
+            self.text, self.category, self.filename, self.line, self.module, registry=shown
+        )
 
 
-def _call(key: str, task: Task, *arguments: Any) -> Any:
-    """Run one task in a worker, for as long as its map's key exists."""
-    cores = Cores(1, is_over=lambda: not _flags()._internal_kv_exists(key))
-    with single_blas_thread(), suppress(CancelledError):
-        return cores.run(task, *arguments)
+def _module_name(filename: str) -> str:
+    """Filters name modules, but a caught warning names only its file."""
+    for name, module in list(sys.modules.items()):
+        if getattr(module, "__dict__", {}).get("__file__") == filename:
+            return name
+    return "__main__"  # Code from the caller's script reaches a worker without its module.
+
+
+def _call(
+    stop_name: str, inherited: Inherited, task: Task, *arguments: Any
+) -> tuple[Any, list[WorkerWarning]]:
+    """Run one task in a worker, and return its result and its warnings."""
+    ray = import_module("ray")
+    cores = Cores(1, is_over=lambda: stop_name in ray.util.list_named_actors())
+    with single_blas_thread(), inherited.applied(), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("default")  # Keep every kind: the caller's filters will decide.
+        try:
+            result = cores.run(task, *arguments)
+        except CancelledError:
+            return None, []
+    return result, [WorkerWarning.of(warning) for warning in caught]
 
 
 @functools.cache
 def _remote_call() -> Any:
-    return connected_ray().remote(**TASK_OPTIONS)(_call)
+    return import_module("ray").remote(**TASK_OPTIONS)(_call)
+
+
+def _fetch(ray: Any, reference: Any) -> Any:
+    """Return a task's result, or raise its error as threads would, without Ray's wrapping."""
+    try:
+        return ray.get(reference)
+    except ray.exceptions.RayTaskError as error:
+        raise error.cause from error
+
+
+def _stop(ray: Any, stop_name: str, running: list) -> None:
+    """Make the running tasks end at their next checkpoint, without waiting for them.
+
+    `ray.cancel` can race with a task's end and abort the driver. So tasks look for an actor of
+    this name instead. Its one call waits for their results, and then Ray removes it.
+    """
+
+    class StopSign:  # Being local, it reaches its process without an import of this package.
+        def outlast(self, *results: Any) -> None:
+            pass
+
+    sign = ray.remote(num_cpus=0)(StopSign).options(name=stop_name).remote()
+    sign.outlast.remote(*running)

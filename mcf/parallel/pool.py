@@ -2,6 +2,7 @@
 
 import functools
 import math
+import sys
 import threading
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -12,6 +13,7 @@ from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
+from mcf.parallel.inherited import Inherited
 from mcf.parallel.turns import Cores
 
 Result = TypeVar("Result")
@@ -62,20 +64,31 @@ class Pool:
                 yield task(item, *shared)
             return
 
+        inherited = Inherited.from_this_thread()
+        libraries = _native_libraries()
+
+        def run(item: Any) -> Any:
+            # OpenMP and MKL count threads for each thread that calls them. This limit is never
+            # lifted here: a task that outlives its map would undo what the caller has set since.
+            libraries.limit(limits=1)
+            with inherited.applied():
+                return task(item, *shared)
+
         over = threading.Event()
         cores = Cores(self.workers, is_over=over.is_set)
         executor = ThreadPoolExecutor(_at_once(len(items), self.workers))
         futures = []
-        try:
-            for item in items:
-                futures.append(executor.submit(cores.run, task, item, *shared))
-            for future in futures:
-                yield future.result()
-        finally:
-            over.set()
-            executor.shutdown(wait=False, cancel_futures=True)
-            running = [future for future in futures if future.running()]
-            wait(running, timeout=PATIENCE_SECONDS)
+        with libraries.limit(limits=1):  # Restores the libraries that count for the whole process.
+            try:
+                for item in items:
+                    futures.append(executor.submit(cores.run, run, item))
+                for future in futures:
+                    yield future.result()
+            finally:
+                over.set()
+                executor.shutdown(wait=False, cancel_futures=True)
+                running = [future for future in futures if future.running()]
+                wait(running, timeout=PATIENCE_SECONDS)
 
 
 def _at_once(tasks: int, workers: int) -> int:
@@ -100,12 +113,21 @@ def most_at_once(workers: int | None) -> int:
 
 
 def single_blas_thread() -> AbstractContextManager:
-    """Keep BLAS to one thread: more would fight the pool, and round differently on each machine."""
-    return _native_libraries().limit(limits=1, user_api="blas")
+    """Keep this thread's calls of BLAS and OpenMP to one thread.
+
+    More would fight the pool, and round differently from one machine to the next.
+    """
+    return _native_libraries().limit(limits=1)
 
 
-@functools.cache  # Finding the libraries takes milliseconds.
 def _native_libraries() -> ThreadpoolController:
+    """Return the loaded BLAS and OpenMP libraries. A learner imported later may bring its own."""
+    return _find_native_libraries(imported_modules=len(sys.modules))
+
+
+@functools.lru_cache(maxsize=1)
+def _find_native_libraries(imported_modules: int) -> ThreadpoolController:
+    """The search takes milliseconds, so it is repeated only after an import."""
     return ThreadpoolController()
 
 
