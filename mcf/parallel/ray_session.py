@@ -163,7 +163,9 @@ def _copying_nothing(ray: Any) -> AbstractContextManager:
 @contextmanager
 def _keeping_signal_handlers(ray: Any) -> Iterator[None]:
     """Ray would take SIGTERM, and the signals of a crash both in Python and in its C++ core."""
-    on_termination = signal.getsignal(signal.SIGTERM)
+    names = ("SIGTERM", "SIGTRAP")  # Older Rays take the second regardless; Windows lacks it.
+    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
+    handlers = {number: signal.getsignal(number) for number in numbers}
     had_faulthandler = faulthandler.is_enabled()
     try:
         with _replaced(ray._private.ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True):
@@ -171,9 +173,10 @@ def _keeping_signal_handlers(ray: Any) -> Iterator[None]:
     finally:
         if not had_faulthandler:
             faulthandler.disable()
-        # Only the main thread can set a handler, and None stands for one that Python did not set.
-        if threading.current_thread() is threading.main_thread() and on_termination is not None:
-            signal.signal(signal.SIGTERM, on_termination)
+        if threading.current_thread() is threading.main_thread():  # No other can set a handler.
+            for number, handler in handlers.items():
+                if handler is not None:  # None stands for one that Python did not set.
+                    signal.signal(number, handler)
 
 
 @contextmanager
