@@ -58,6 +58,7 @@ def test_scripts_reach_their_conclusions(script, expected, tmp_path, monkeypatch
 
 
 def test_the_ray_tutorial(python):
+    pytest.importorskip("ray")
     assert "identical" in python(ROOT / "tutorials" / "on_ray.py")
 
 

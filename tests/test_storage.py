@@ -181,12 +181,10 @@ def test_files_hold_exactly_what_the_manual_says(frame, tmp_path):
     assert {kind for kind in KINDS if "test" not in kind} == {kind for kind, _ in documented}
 
 
-def test_renaming_a_class_breaks_no_file(model, tmp_path, monkeypatch):
+def test_a_file_names_no_class(model, tmp_path):
     model.save(tmp_path / "model")
-    for kind in KINDS.values():
-        monkeypatch.setattr(kind, "__name__", "Renamed")
-    loaded = ModifiedCausalForest.load(tmp_path / "model")
-    assert loaded.predict().iate().equals(model.predict().iate())
+    content = np.load(tmp_path / "model")["content"].tobytes().decode()
+    assert not [part for part in KINDS.values() if part.__name__ in content]
 
 
 def test_pickle_and_clone(model, frame):

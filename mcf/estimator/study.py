@@ -13,12 +13,12 @@ from mcf.data import Array, Partition, Rows
 from mcf.data.arms import Arms
 from mcf.data.columns import require_columns
 from mcf.data.identity import KnownRows
-from mcf.data.propensities import check_propensities
-from mcf.data.schema import Schema, read_weights, require_enough_rows
+from mcf.data.schema import Schema, read_weights
 from mcf.designs import Design, Question, Scores, Target
 from mcf.estimator.effect_model import Effects
 from mcf.estimator.fitted import WITHOUT_ROWS, Fit
 from mcf.estimator.fitting import Recipe, fit
+from mcf.estimator.guards import check_study
 from mcf.learners import Learners, learners_for
 from mcf.learners.own import UnsavedEstimator
 from mcf.parallel import open_pool
@@ -61,8 +61,7 @@ class Study(Saved, kind="study"):
             observed = design.read(present)
             schema = Schema.learn(present, config)
             sample, order = schema.sample(present, observed, design.arms, config)
-            require_enough_rows(sample, design.arms, config)
-            check_propensities(sample, design.arms, config.var_propensity_name)
+            check_study(present.iloc[order], sample, schema, design, config)
             recipe = Recipe(design=design, learners=learners, config=config)
             fitted = fit(sample, recipe, pool)
         position = position[order][fitted.training.estimates]
