@@ -4,7 +4,6 @@ import html
 import os
 import textwrap
 from collections.abc import Hashable, Sequence
-from pathlib import Path
 from typing import Any, Unpack
 
 import pandas as pd
@@ -238,11 +237,7 @@ class Results:
             policy: A policy to solve and evaluate.
             title: The page's heading.
         """
-        file = Path(path).expanduser()
-        if not file.parent.is_dir():  # fail now, rather than after all the work
-            raise FileNotFoundError(f"There is no folder {str(file.parent)!r} for the report.")
-        report = Report(population=self.population, groups=groups, policy=policy)
-        file.write_text(report.html(title), encoding="utf-8")
+        Report(population=self.population, groups=groups, policy=policy).write(path, title)
 
     def _sections(self) -> tuple[list[str], list[Estimates]]:
         rows = self.population

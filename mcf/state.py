@@ -2,6 +2,9 @@
 
 from typing import Any, ClassVar, Self
 
+from mcf.checking import Expected
+from mcf.disclosure import Pooling
+
 State = dict[str, Any]
 KINDS: dict[str, type["Saved"]] = {}  # loading builds nothing but these
 
@@ -23,6 +26,23 @@ class Saved:
     def state(self) -> State:
         """The entries to save: arrays, plain values, other parts, and lists or dicts of those."""
         raise NotImplementedError(f"{type(self).__name__} has no state(), so it cannot be saved.")
+
+    def check(self, expected: Expected) -> None:
+        """Refuse any shape or index that training could not have made, and check the parts within.
+
+        Loading has already compared the fields with their annotations. `mcf.checking` has the rest.
+        """
+        raise NotImplementedError(f"{type(self).__name__} has no check(), so it cannot be loaded.")
+
+    def pooled(self, pooling: Pooling) -> Self:
+        """The part for a file without data: it reads pooled codes, and rests on no few rows.
+
+        A table over a feature's codes goes through `pooling.recodings[feature].table`, and a split
+        through `threshold`. A part that holds neither, nor any sum of a few rows, returns itself.
+        """
+        raise NotImplementedError(
+            f"{type(self).__name__} has no pooled(), so it cannot be saved without data."
+        )
 
     def for_saving(self) -> "Saved":
         """The part that a file holds in its place, if that is not the part itself."""

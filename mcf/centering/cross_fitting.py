@@ -1,15 +1,20 @@
 """Gives each row predictions of the nuisances from models that never saw it."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from mcf.checking import (
+    Expected,
+    expect,
+)
 from mcf.data import Array, Rows
 from mcf.data.partition import NO_FOLD
+from mcf.disclosure import Pooling
 from mcf.learners import Blend, Context, Lesson, Moments, Prognosis, Stack
-from mcf.learners.stack import ESTIMATE, blend_of
+from mcf.learners.stack import ESTIMATE, PARTS, blend_of
 from mcf.state import Saved, State
 
 # Every design has these two nuisances, and may add others.
@@ -55,6 +60,21 @@ class Centering(Saved, kind="centering"):
             return None
         no_gap = np.zeros((len(rows), len(model.constant)))
         return model.read(rows).covariance(no_gap, single_fold=True)[:, 0, 0]
+
+    def check(self, expected: Expected) -> None:
+        expect(len(self.models[PROPENSITY]) == 1, "one model of the propensities")
+        known_terms = {PROPENSITY: expected.arms, OUTCOME: 2 * expected.arms - 1}
+        for name, models in self.models.items():
+            for model in models:
+                terms = known_terms.get(name, len(model.constant))
+                model.check(replace(expected, terms=terms, parts=len(PARTS)))
+
+    def pooled(self, pooling: Pooling) -> Self:
+        models = {
+            name: [model.pooled(pooling) for model in models]
+            for name, models in self.models.items()
+        }
+        return replace(self, models=models)
 
     def state(self) -> State:
         return {"models": self.models}

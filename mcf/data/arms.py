@@ -7,6 +7,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from mcf.checking import (
+    Expected,
+    expect,
+    expect_labels,
+)
 from mcf.data.columns import complete_labels, labels_in_order
 from mcf.data.grid import Array
 from mcf.problems import require_among
@@ -80,6 +85,11 @@ class Arms(Saved, kind="arms"):
         if treatment_arm == control_arm:
             raise ValueError(f"Arm {treatment!r} is the control here. Name another in control=.")
         return [(treatment_arm, control_arm)]
+
+    def check(self, expected: Expected) -> None:
+        expect_labels(self.labels)
+        expect(2 <= len(self.labels) <= MAX_ARMS, "a few arms")
+        expect(sorted(self.shown) == list(range(len(self.labels))), "each arm shown once")
 
     def state(self) -> State:
         return {"name": self.name, "labels": self.labels, "shown": self.shown}

@@ -5,14 +5,21 @@ turns those into the number of their bin. Each level of an unordered feature is 
 """
 
 from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from mcf.checking import (
+    Expected,
+    expect,
+    expect_floats,
+    expect_labels,
+)
 from mcf.data import columns
 from mcf.data.grid import BINS, CODE, MISSING, Array, Grid
+from mcf.disclosure import FEWEST_ROWS, Pooling, Recoding, shareable_cuts
 from mcf.problems import UnseenLevelWarning, listing, warn
 from mcf.state import Saved, State
 
@@ -50,12 +57,14 @@ class Reader(Saved, kind="reader"):
         ordered: Whether its values have an order.
         levels: The labels seen in training, or None if the column is read as numbers.
         time_kind: The `columns.time_kind` of a column that is read as numbers.
+        lacks_rare_levels: Whether some levels were left out, for a file without data.
     """
 
     name: Hashable
     ordered: bool
     levels: list[Any] | None
     time_kind: str = ""
+    lacks_rare_levels: bool = False
 
     @classmethod
     def learn(cls, column: pd.Series, ordered: bool) -> Self:
@@ -96,6 +105,7 @@ class Reader(Saved, kind="reader"):
             "ordered": self.ordered,
             "levels": self.levels,
             "time_kind": self.time_kind,
+            "lacks_rare_levels": self.lacks_rare_levels,
         }
 
 
@@ -148,7 +158,10 @@ def read_values(readers: list[Reader], frame: pd.DataFrame, warns: bool = True) 
         yield values
     if warns and unseen_by_feature:
         levels = "; ".join(unseen_by_feature)
-        warn(f"Levels not seen in training count as missing ({levels}).", UnseenLevelWarning)
+        message = f"Levels not seen in training count as missing ({levels})."
+        if any(reader.lacks_rare_levels for reader in readers):
+            message += f" So do those of under {FEWEST_ROWS} rows, in a file without data."
+        warn(message, UnseenLevelWarning)
 
 
 @dataclass(frozen=True)
@@ -206,8 +219,7 @@ class Features(Saved, kind="features"):
         readers = self.readers[:count]
         codes = np.empty((len(readers), len(frame)), CODE)
         for feature, values in enumerate(read_values(readers, frame)):
-            edges_below = self.edges[feature].searchsorted(values)
-            codes[feature] = np.where(np.isnan(values), MISSING, 1 + edges_below)
+            codes[feature] = _codes(values, self.edges[feature])
         return codes
 
     def as_numbers(self, frame: pd.DataFrame) -> pd.DataFrame:
@@ -222,8 +234,54 @@ class Features(Saved, kind="features"):
                     numbers[f"{reader.name}={level}"] = (values == position).astype(float)
         return pd.DataFrame(numbers)
 
+    def check(self, expected: Expected) -> None:
+        self.grid.check(expected)
+        expect(len(set(self.names)) == len(self.grid), "a reader for each feature")
+        for feature, (reader, edges) in enumerate(zip(self.readers, self.edges, strict=True)):
+            expect_floats(edges, self.grid.size[feature] - 2)
+            expect(edges[1:] >= edges[:-1], "rising edges")
+            expect(reader.ordered == self.grid.ordered[feature], "the grid's kind of feature")
+            expect(reader.ordered or reader.levels is not None, "an unordered feature's levels")
+            expect_labels(reader.levels or [])
+
+    def shareable(self, frame: pd.DataFrame) -> tuple[Self, Pooling]:
+        """Return features with no level or bin of a few training rows, and how the codes change."""
+        readers = []
+        edges = []
+        pooled_codes = np.empty((len(self.readers), len(frame)), CODE)
+        for feature, reader in enumerate(self.readers):
+            column = frame[reader.name]
+            reader, feature_edges = _shareable_bins(reader, self.edges[feature], column)
+            pooled_codes[feature] = _codes(reader.read(column)[0], feature_edges)
+            readers.append(reader)
+            edges.append(feature_edges)
+
+        codes = self.encode(frame)
+        sizes = np.array([len(feature_edges) + 2 for feature_edges in edges], int)
+        recodings = list(map(Recoding.of, codes, pooled_codes, self.grid.size, sizes))
+        # Only training reads the codes' values.
+        grid = replace(self.grid, size=sizes, value=np.zeros_like(self.grid.value))
+        pooling = Pooling(recodings=recodings, codes=codes, pooled_codes=pooled_codes)
+        return type(self)(readers=readers, edges=edges, grid=grid), pooling
+
     def state(self) -> State:
         return {"readers": self.readers, "edges": self.edges, "grid": self.grid}
+
+
+def _codes(values: Array, edges: Array) -> Array:
+    return np.where(np.isnan(values), MISSING, 1 + edges.searchsorted(values))
+
+
+def _shareable_bins(reader: Reader, edges: Array, column: pd.Series) -> tuple[Reader, Array]:
+    """Return a reader without the rare levels and its edges; or, for numbers, shareable edges."""
+    values, _ = reader.read(column)
+    present = values[~np.isnan(values)]
+    if reader.levels is None:
+        return reader, shareable_cuts(np.sort(present), edges)
+    rows = np.bincount(present.astype(int), minlength=len(reader.levels))
+    common = [reader.levels[position] for position in np.flatnonzero(rows >= FEWEST_ROWS)]
+    reader = replace(reader, levels=common, lacks_rare_levels=len(common) < len(rows))
+    return reader, np.arange(1, len(common)) - 0.5
 
 
 def _varies(present: Array, rows: int) -> bool:

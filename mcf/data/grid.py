@@ -5,6 +5,13 @@ from typing import Self
 
 import numpy as np
 
+from mcf.checking import (
+    Expected,
+    expect,
+    expect_array,
+    expect_floats,
+    expect_indices,
+)
 from mcf.state import Saved, State
 
 Array = np.ndarray
@@ -52,6 +59,13 @@ class Grid(Saved, kind="grid"):
             value=np.vstack([self.value, np.tile(code_values, (count, 1))]),
         )
 
+    def check(self, expected: Expected) -> None:
+        features = len(expected.sizes)
+        expect_indices(self.size, features, least=2, below=np.iinfo(CODE).max)
+        expect(self.size == expected.sizes, "each feature's number of codes")
+        expect_array(self.ordered, [np.bool_], (features,))
+        expect_floats(self.value, features, BINS + 1)
+
     def state(self) -> State:
         return {"ordered": self.ordered, "size": self.size, "value": self.value}
 
@@ -82,9 +96,16 @@ class Index(Saved, kind="index"):
     def append(self, codes: Array, predictions: Array) -> Array:
         """Return `codes` (features, rows) with one more feature for each column of predictions."""
         share_of_range = (predictions - self.centre) / (self.scale * INDEX_RANGE)
-        share_of_range = share_of_range.clip(-1, 1)
+        # Unlike `clip`, these leave no NaN, which could turn into any code.
+        share_of_range = np.fmax(np.fmin(share_of_range, 1), -1)
         bins_below = np.rint((share_of_range.T + 1) * (BINS - 1) / 2)
         return np.vstack([codes, (1 + bins_below).astype(CODE)])
+
+    def checked(self, expected: Expected, columns: int) -> Expected:
+        """Check an index of so many columns, and return what the parts that read it may expect."""
+        expect_floats(self.centre, columns)
+        expect_floats(self.scale, columns, infinite=True)
+        return expected.with_sizes([BINS + 1] * columns)
 
     def state(self) -> State:
         return {"centre": self.centre, "scale": self.scale}

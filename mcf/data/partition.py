@@ -6,6 +6,11 @@ from typing import Self
 
 import numpy as np
 
+from mcf.checking import (
+    ANY,
+    Expected,
+    expect_indices,
+)
 from mcf.config import Config
 from mcf.data.grid import Array
 from mcf.data.sample import Sample
@@ -68,6 +73,12 @@ class Partition(Saved, kind="partition"):
         if not centres.any():
             return self
         return replace(self, fold=np.where(centres, NO_FOLD, 0))
+
+    def check(self, expected: Expected) -> None:
+        expect_indices(self.role, ANY, below=len(Role), dtype=np.int8)
+        rows = len(self.role)
+        expect_indices(self.fold, rows, least=NO_FOLD, below=rows)
+        expect_indices(self.sides, ANY, rows, below=2, dtype=np.int8)
 
     def state(self) -> State:
         return {"role": self.role, "fold": self.fold, "sides": self.sides}

@@ -7,9 +7,16 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from mcf.checking import (
+    ANY,
+    Expected,
+    expect,
+    expect_floats,
+    expect_indices,
+)
 from mcf.data.clusters import deal, draw_share, renumber, starts
 from mcf.data.features import Features
-from mcf.data.grid import Array, Grid
+from mcf.data.grid import CODE, Array, Grid
 from mcf.state import Saved, State
 
 
@@ -158,6 +165,24 @@ class Sample(Saved, kind="sample"):
     def draw_share(self, share: float, rng: np.random.Generator) -> Array:
         """Whether each row is in a random share: stratified by arm, with clusters whole."""
         return draw_share(self.arm, self.cluster, share, rng)
+
+    def check(self, expected: Expected) -> None:
+        features = len(expected.sizes)
+        self.grid.check(expected)
+        expect(self.arms == expected.arms and 0 <= self.modifiers <= features, "the study's sizes")
+        expect_indices(self.arm, ANY, below=self.arms)
+        expect(np.bincount(self.arm, minlength=self.arms) > 0, "rows in every arm")
+        rows = len(self)
+        expect_indices(self.codes, features, rows, below=expected.sizes[:, None], dtype=CODE)
+        expect_floats(self.outcome, rows, ANY)
+        expect_floats(self.weight, rows)
+        expect(self.weight > 0, "positive weights")
+        expect_indices(self.cluster, rows, below=rows)
+        expect(self.cluster == renumber(self.cluster), "each cluster's rows side by side")
+        for values in self.columns.values():
+            expect(len(values) == rows and np.isfinite(values).all(), "a number for each row")
+        if self.known_propensity is not None:
+            expect_floats(self.known_propensity, rows, self.arms)
 
     def state(self) -> State:
         return {

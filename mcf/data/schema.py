@@ -7,6 +7,10 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from mcf.checking import (
+    Expected,
+    expect,
+)
 from mcf.config import Config
 from mcf.data.arms import Arms
 from mcf.data.clusters import renumber
@@ -97,6 +101,10 @@ class Schema(Saved, kind="schema"):
         """By cluster, then by what the rows hold: sorting the frame then changes no result."""
         tie_breaks = [reader.read(frame[reader.name])[0] for reader in self.features.readers[:2]]
         return np.lexsort([*tie_breaks, mix([*rows.codes, arm]), cluster])
+
+    def check(self, expected: Expected) -> None:
+        self.features.check(expected)
+        expect(0 <= self.modifiers <= len(expected.sizes), "modifiers among the features")
 
     def state(self) -> State:
         return {"features": self.features, "modifiers": self.modifiers}

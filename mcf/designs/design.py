@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from mcf.centering import Nuisance, Predicted
+from mcf.checking import Expected, expect
 from mcf.config import Config, Names
 from mcf.data import Array, Sample
 from mcf.data.arms import Arms
@@ -151,6 +152,11 @@ class Design(Saved, ABC):
     def individual_variance(self, target: Target, effects: RowEffects) -> Array:
         """(rows,): its variance."""
         return effects.variance(target)
+
+    def check(self, expected: Expected) -> None:
+        self.arms.check(expected)
+        self.treatment.check(expected)
+        expect(len(self.treatment.labels) == expected.arms, "as many treatments as arms")
 
     # Words
 

@@ -6,6 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mcf.checking import (
+    Expected,
+    expect,
+    expect_floats,
+)
 from mcf.data import Array, Sample
 from mcf.learners import Moments
 from mcf.state import Saved, State
@@ -129,6 +134,18 @@ class Scores(Saved, kind="scores"):
             w=self.sample.centred_arms(self.propensity),
             weight=self.sample.weight,
         )
+
+    def check(self, expected: Expected) -> None:
+        """The `terms` that are expected are the responses."""
+        self.sample.check(expected)
+        rows = len(self.sample)
+        expect(len(self.labels) == expected.arms, "a label for each arm")
+        expect_floats(self.response, rows, expected.terms)
+        expect_floats(self.mean, rows, expected.terms)
+        expect_floats(self.effects, rows, expected.terms, expected.arms)
+        expect_floats(self.propensity, rows, expected.arms)
+        expect((self.propensity > 0) & (self.propensity <= 1), "probabilities")
+        expect_floats(self.floors, expected.arms)
 
     def state(self) -> State:
         return {

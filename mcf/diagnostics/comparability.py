@@ -60,8 +60,8 @@ def balance(population: Population, targets: list[Target]) -> Balance:
     study = population.study
     scores = study.scores
     labels = study.arms.labels
-    terms = feature_terms(study)
-    sampling_weight = scores.sample.weight * population.in_scores
+    rows = population.in_scores
+    terms = feature_terms(study, rows)
 
     differences = []
     sizes = []
@@ -69,8 +69,8 @@ def balance(population: Population, targets: list[Target]) -> Balance:
         treatment, control = target.arms
         contrast = {"treatment": labels[treatment], "control": labels[control]}
         inverse_propensity = scores.supported(target) * np.abs(scores.representer(target))
-        before = [sampling_weight * (scores.sample.arm == arm) for arm in target.arms]
-        after = [weight * inverse_propensity for weight in before]
+        before = [(scores.sample.weight * (scores.sample.arm == arm))[rows] for arm in target.arms]
+        after = [weight * inverse_propensity[rows] for weight in before]
 
         for name, values in terms.items():
             # One scale serves both, so that weighting cannot look good by widening the spread.

@@ -4,10 +4,13 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from mcf.config import Names, as_names
 from mcf.data import Array
+from mcf.data.columns import GAP, as_labels
 from mcf.data.expansion import expand
+from mcf.disclosure import FEWEST_ROWS, too_few
 from mcf.estimator import Study
 from mcf.problems import require_among
 
@@ -35,13 +38,32 @@ def feature_sets(study: Study, wanted: FeatureSets, allowed: Names) -> dict[Hash
     return positions
 
 
-def feature_terms(study: Study) -> dict[str, Array]:
-    """Return the scored rows' features as numbers and dummies, each (rows,) with NaN in gaps."""
-    frame = study.frame.iloc[study.position]
+def feature_terms(study: Study, rows: Array | slice = slice(None)) -> dict[str, Array]:
+    """Return these scored rows' features as numbers and dummies, each with NaN in its gaps.
+
+    No term sets only a few rows apart. Rare levels share a dummy, which a common level joins if
+    they are still few.
+    """
+    frame = study.frame.iloc[study.position[rows]]
     terms: dict[str, Array] = {}
     for reader in study.schema.features.readers:
-        terms |= expand(frame[reader.name], unordered=not reader.ordered, most=LEVELS_SHOWN)
-    return terms
+        column = frame[reader.name]
+        most = LEVELS_SHOWN if reader.levels is None else _levels_to_show(column)
+        terms |= expand(column, unordered=not reader.ordered, most=most)
+    return {name: values for name, values in terms.items() if not _sets_few_apart(values)}
+
+
+def _levels_to_show(column: pd.Series) -> int:
+    codes, _ = as_labels(column)
+    rows = np.sort(np.bincount(codes[codes != GAP]))[::-1]
+    shown = min(LEVELS_SHOWN, int(np.count_nonzero(rows >= FEWEST_ROWS)))
+    return shown - 1 if shown and too_few(rows[shown:].sum()) else shown
+
+
+def _sets_few_apart(values: Array) -> bool:
+    """Say whether only a few rows have a value, or one that is not everyone else's."""
+    present = values[~np.isnan(values)]
+    return len(present) < FEWEST_ROWS or bool(too_few(np.sum(present != np.median(present))))
 
 
 def term_mean(values: Array, weight: Array) -> float:

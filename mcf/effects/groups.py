@@ -1,7 +1,7 @@
 """Cutting rows into groups."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias
@@ -11,13 +11,23 @@ import pandas as pd
 
 from mcf.config import Names
 from mcf.data import Array
-from mcf.data.columns import as_labels, as_numbers, holds_text, is_categorical, labels_in_order
+from mcf.data.columns import (
+    as_labels,
+    as_numbers,
+    holds_text,
+    is_categorical,
+    labels_in_order,
+    time_kind,
+)
+from mcf.data.expansion import SECONDS_PER_DAY
+from mcf.disclosure import FEWEST_ROWS, shareable_cuts
 from mcf.effects.endogeneity import refuse_endogenous
 from mcf.effects.population import Population
 from mcf.problems import check_count
 from mcf.tables import number
 
 MISSING_GROUP = "(missing)"
+RARE_GROUP = "(rare values)"
 MAX_DISCRETE = 20  # numbers with more values than this are cut at quantiles
 MAX_GROUPS = 2000  # the covariance grows with the square of their number
 TRIAL_BINS = 5  # a column that is used uncut is checked as if it were cut into so many groups
@@ -58,16 +68,17 @@ def everyone(population: Population) -> Groups:
     return Groups(name="", labels=pd.DataFrame(index=[0]), member=member)
 
 
-def make_groups(population: Population, by: Columns, bins: int) -> Groups:
+def make_groups(population: Population, by: Columns, bins: int, shareable: bool = False) -> Groups:
     """Group the rows by one column, or by each combination of two that occurs.
 
-    A column of many different numbers is cut into `bins` groups of about equal size.
+    A column of many different numbers is cut into `bins` groups of about equal size. If the groups
+    must be `shareable`, the cuts are rounded, the outer groups are open, and rare values are pooled.
     """
     check_count("bins", bins, 2)
     columns = by if isinstance(by, list) else [by]
     if not 1 <= len(columns) <= 2:
         raise ValueError(f"Groups are formed by one column or two, not {len(columns)}.")
-    by_column = [_groups_by_column(population, column, bins) for column in columns]
+    by_column = [_groups_by_column(population, column, bins, shareable) for column in columns]
     groups = reduce(_crossed, by_column)
     if len(groups) > MAX_GROUPS:
         raise ValueError(
@@ -88,12 +99,14 @@ def is_named(by: Column, names: Names) -> bool:
     return not isinstance(by, pd.Series) and by is not None and by in names
 
 
-def _groups_by_column(population: Population, by: Column, bins: int) -> Groups:
+def _groups_by_column(
+    population: Population, by: Column, bins: int, shareable: bool = False
+) -> Groups:
     """Group the rows by one column, unless it follows from the treatment or the outcome."""
     study = population.study
     column = population.column(by)
     unordered = is_named(by, study.config.var_x_name_unord)
-    grouping = _choose_grouping(column[population.counted], unordered, bins)
+    grouping = _choose_grouping(column[population.counted], unordered, bins, shareable)
 
     # Rows that do not count enter no aggregate, so any group will do for them.
     member = np.where(population.counted, grouping.assign(column), 0)
@@ -109,20 +122,51 @@ def _groups_by_column(population: Population, by: Column, bins: int) -> Groups:
         study.require_rows()
         training_member = grouping.assign(study.frame[by])[study.position]
 
-    return Groups(
+    groups = Groups(
         name="group" if column.name is None else str(column.name),
         labels=pd.DataFrame({"group": pd.Series(labels, dtype=object)}),
         member=member,
         training_member=training_member,
     )
+    return _rare_pooled(groups, population.counted) if shareable else groups
 
 
-def _choose_grouping(column: pd.Series, unordered: bool, bins: int) -> Grouping:
+def _rare_pooled(groups: Groups, counted: Array) -> Groups:
+    """Pool the groups of a few rows. If they are still few, they join the smallest other group.
+
+    Leaving them out would not do: all rows less the other groups would give them away.
+    """
+    rows = np.bincount(groups.member[counted], minlength=len(groups))
+    pooled = rows < FEWEST_ROWS
+    if not pooled.any():
+        return groups
+    labels = groups.labels.group.to_numpy()
+    pool_label = RARE_GROUP
+    if rows[pooled].sum() < FEWEST_ROWS:
+        smallest = np.where(pooled, np.inf, rows).argmin()
+        pooled[smallest] = True
+        pool_label = f"{labels[smallest]} and {RARE_GROUP}"
+
+    pool = np.count_nonzero(~pooled)  # it comes last
+    new_number = np.where(pooled, pool, np.cumsum(~pooled) - 1)
+    training_member = groups.training_member
+    if training_member is not None:
+        is_grouped = np.isin(training_member, np.arange(len(groups)))
+        training_member = np.where(is_grouped, new_number.take(training_member, mode="clip"), -1)
+    return replace(
+        groups,
+        labels=pd.DataFrame({"group": pd.Series([*labels[~pooled], pool_label], dtype=object)}),
+        member=new_number[groups.member],
+        training_member=training_member,
+    )
+
+
+def _choose_grouping(column: pd.Series, unordered: bool, bins: int, shareable: bool) -> Grouping:
     """Give labels and few numbers a group each, and cut many numbers at quantiles."""
     labelled = unordered or is_categorical(column) or holds_text(column)
     if labelled or column.nunique() <= MAX_DISCRETE:
         return _by_level(column)
-    return _by_quantile(column, bins)
+    return _by_round_cuts(column, bins) if shareable else _by_quantile(column, bins)
 
 
 def _by_level(column: pd.Series) -> Grouping:
@@ -166,6 +210,43 @@ def _by_quantile(column: pd.Series, bins: int) -> Grouping:
         return np.where(np.isnan(numbers), len(tops), tops[:-1].searchsorted(numbers))
 
     return Grouping(labels=_range_labels(ranges), assign=assign)
+
+
+def _by_round_cuts(column: pd.Series, bins: int) -> Grouping:
+    """Make up to `bins` groups, such as "up to 30", "over 30 to 45" and "over 45"."""
+    unit = SECONDS_PER_DAY if time_kind(column) in ("date", "duration") else 1
+    numbers = as_numbers(column) / unit
+    ranked = np.sort(numbers[~np.isnan(numbers)])
+    distinct = np.unique(ranked)
+    tops = ranked[np.arange(1, bins) * len(ranked) // bins - 1]
+    # A cut lies just above a top, or just below it if that is the largest value.
+    above = np.unique(distinct.searchsorted(tops, side="right").clip(max=len(distinct) - 1))
+    cuts = shareable_cuts(ranked, distinct[above - 1] / 2 + distinct[above] / 2)
+    if (ranked == np.floor(ranked)).all():
+        cuts = np.floor(cuts)
+
+    def assign(values: pd.Series) -> Array:
+        numbers = as_numbers(values) / unit
+        return np.where(np.isnan(numbers), len(cuts) + 1, cuts.searchsorted(numbers))
+
+    texts = [_cut_text(cut * unit, column) for cut in cuts.tolist()]
+    if not texts:
+        return Grouping(labels=["any value"], assign=assign)
+    inner = [f"over {low} to {high}" for low, high in pairwise(texts)]
+    return Grouping(labels=[f"up to {texts[0]}", *inner, f"over {texts[-1]}"], assign=assign)
+
+
+def _cut_text(cut: float, column: pd.Series) -> str:
+    """Write a cut in full, as a value of the column's own kind."""
+    example = column.dropna().iloc[0]
+    match time_kind(column):
+        case "date":
+            return _short(pd.Timestamp(round(cut), unit="s", tz=getattr(example, "tzinfo", None)))
+        case "duration":
+            return _short(pd.Timedelta(seconds=cut))
+        case "period":
+            return str(pd.Period(ordinal=int(cut), freq=example.freq))
+    return str(cut).removesuffix(".0")
 
 
 def _range_labels(ranges: list[list[Any]]) -> list[str]:

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from mcf.data import MISSING, Array, Sample
-from mcf.data.arms import Arms
 from mcf.data.identity import NEW
 from mcf.designs import Scores, Target
+from mcf.disclosure import FEWEST_ROWS
 from mcf.effects.groups import MAX_DISCRETE
 from mcf.effects.population import Population
 from mcf.estimator import SET_ASIDE, Study
@@ -144,13 +144,15 @@ def support_sentences(population: Population) -> Iterator[str]:
             "estimates are for all rows."
         )
     else:
-        yield from _loss_sentences(support_table(population), study.arms, study.floors)
+        yield from _loss_sentences(support_table(population), study)
     if study.has_rows:
         yield from _strata_sentences(study)
 
 
-def _loss_sentences(table: pd.DataFrame, arms: Arms, floors: Array) -> Iterator[str]:
+def _loss_sentences(table: pd.DataFrame, study: Study) -> Iterator[str]:
     """Put into words each contrast of a `support_table` that loses rows."""
+    floors = study.shareable_floors
+    below = "below about" if study.config.cs_type == "min_max" else "below"
     losing = table[table.off_in_treatment + table.off_in_control > 0]
     if losing.empty:
         yield "All rows have common support in every arm, so the estimates are for all of them."
@@ -160,8 +162,8 @@ def _loss_sentences(table: pd.DataFrame, arms: Arms, floors: Array) -> Iterator[
             label = contrast[role]
             lost = contrast[f"off_in_{role}"]
             if lost:
-                floor = number(floors[arms.number(label)])
-                reasons.append(f"{lost:,} lack support in {label} (propensity below {floor})")
+                floor = number(floors[study.arms.number(label)])
+                reasons.append(f"{lost:,} lack support in {label} (propensity {below} {floor})")
         yield (
             f"{contrast['treatment']} vs {contrast['control']} is for the "
             f"{contrast['on_support']:,} rows on common support; {' and '.join(reasons)}."
@@ -174,9 +176,13 @@ def _strata_sentences(study: Study) -> Iterator[str]:
     strata_by_arm = defaultdict(list)
     for feature, code, arm in _empty_strata(sample):
         name = study.schema.features.names[feature]
-        first_row = study.position[(sample.codes[feature] == code).argmax()]
-        value = "missing" if code == MISSING else study.frame[name].iloc[first_row]
-        strata_by_arm[arm].append(f"{name} is {value}")
+        if code == MISSING:
+            strata_by_arm[arm].append(f"{name} is missing")
+            continue
+        # A bin may hold several values, and only one that many rows share may be named.
+        rows = study.frame[name].iloc[study.position[sample.codes[feature] == code]].value_counts()
+        if rows.iloc[0] >= FEWEST_ROWS:
+            strata_by_arm[arm].append(f"{name} is {rows.index[0]}")
 
     for arm, strata in strata_by_arm.items():
         where = " or ".join(strata[:STRATA_SHOWN])
@@ -209,7 +215,7 @@ def plot_propensities(study: Study, label: Any, ax: Axes | None) -> Axes:
         rows = sample.arm == arm
         by_arm[arms.labels[arm]] = (scores.propensity[rows, plotted], sample.weight[rows])
 
-    floors = study.floors
+    floors = study.shareable_floors
     limits = [floors[plotted]]
     if sample.arms == 2:
         # The propensities sum to one, so the other arm's floor is a ceiling for this one.

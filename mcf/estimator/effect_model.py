@@ -1,13 +1,19 @@
 """The individual effects of one equation: a fitted stack, in the outcome's units."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from mcf.checking import (
+    Expected,
+    expect,
+    expect_floats,
+)
 from mcf.data import Array, Index, Rows
+from mcf.disclosure import Pooling
 from mcf.learners import Blend, with_control
-from mcf.learners.stack import ESTIMATE, UNPOOLED, Reading, gap_of
+from mcf.learners.stack import ESTIMATE, PARTS, UNPOOLED, Reading, gap_of
 from mcf.state import Saved, State
 
 
@@ -87,6 +93,18 @@ class EffectModel(Saved, kind="effect_model"):
         """
         variation = self.scale**2 * reading.covariance(gap / (self.scale or 1), single_fold)
         return self.anchor.covariance + with_control(with_control(variation), axis=1)
+
+    def check(self, expected: Expected) -> None:
+        arms = expected.arms
+        expect(0 <= self.scale < np.inf and self.widest > 0, "a scale and a range")
+        expect_floats(self.anchor.shift, arms)
+        expect_floats(self.anchor.covariance, arms, arms)
+        if self.level is not None:
+            expected = self.level.index.checked(expected, columns=1)
+        self.stack.check(replace(expected, terms=arms - 1, parts=len(PARTS)))
+
+    def pooled(self, pooling: Pooling) -> Self:
+        return replace(self, stack=self.stack.pooled(pooling))
 
     def state(self) -> State:
         return {

@@ -5,9 +5,17 @@ from typing import Self
 
 import numpy as np
 
-from mcf.centering import Centering
+from mcf.centering import OUTCOME, Centering
+from mcf.checking import (
+    ANY,
+    Expected,
+    expect,
+    expect_floats,
+    expect_indices,
+)
 from mcf.data import Array, Partition, Role, Rows
 from mcf.designs import Scores, mixed
+from mcf.disclosure import Pooling, too_few
 from mcf.estimator.effect_model import EffectModel, Effects
 from mcf.problems import NotApplicable
 from mcf.state import Saved, State
@@ -31,6 +39,14 @@ class Training(Saved, kind="training"):
     def estimates(self) -> Array:
         """Whether each row of the sample was left for estimating, and so has a score."""
         return self.partition.role == Role.ESTIMATES
+
+    def check(self, expected: Expected) -> None:
+        self.partition.check(expected)
+        self.scores.check(expected)
+        rows = len(self.scores.sample)
+        expect(self.estimates.sum() == rows, "a score for each row that estimates")
+        expect_floats(self.unpooled, rows, expected.terms, expected.arms)
+        expect_floats(self.gap, rows, expected.terms, expected.arms - 1)
 
     def state(self) -> State:
         return {
@@ -100,6 +116,41 @@ class Fit(Saved, kind="fit"):
         assert prognosis is not None  # else the level would not have been made a feature
         return prognosis.level
 
+    def check(self, expected: Expected) -> None:
+        """The `terms` that are expected are the responses."""
+        responses = expected.terms
+        expect(len(self.models) == responses, "an equation for each response")
+        expect(len(self.centering.models[OUTCOME]) == responses, "a prognosis for each response")
+        expect_floats(self.floors, expected.arms)
+        expect_floats(self.limits, responses, 2, infinite=True)
+        expect_floats(self.mixing, responses, responses)
+        expect(self.mixing.any(axis=1), "a response in each equation")
+        expect_indices(self.features, ANY, below=len(expected.sizes))
+        self.centering.check(expected)
+
+        no_rows = Rows(codes=np.zeros((len(expected.sizes), 0)))
+        has_levels = all(model.can_predict(no_rows) for model in self.centering.models[OUTCOME])
+        for model in self.models.values():
+            model.check(replace(expected, sizes=expected.sizes[self.features]))
+            if model.level is not None:
+                expect_floats(model.level.weights, responses)
+                expect(has_levels and model.level.weights.any(), "a level that can be predicted")
+        if self.kept_training is not None:
+            self.kept_training.check(expected)
+
+    def pooled(self, pooling: Pooling) -> Self:
+        scores = self.training.scores
+        limits = np.array(list(map(_shareable_limits, self.limits, scores.response.T)))
+        models = {}
+        for equation, model in self.models.items():
+            codes = self._effect_rows(Rows(codes=pooling.codes), equation).codes
+            indices = codes[len(self.features) :]
+            models[equation] = model.pooled(pooling.take(self.features).with_indices(indices))
+            if (limits[equation] != self.limits[equation]).any():
+                models[equation] = replace(models[equation], widest=np.inf)
+        centering = self.centering.pooled(pooling)
+        return replace(self, centering=centering, limits=limits, models=models, kept_training=None)
+
     def state(self) -> State:
         return {
             "centering": self.centering,
@@ -116,6 +167,13 @@ class Fit(Saved, kind="fit"):
         entries = dict(state)
         models = dict(enumerate(entries.pop("models")))
         return cls(models=models, kept_training=entries.pop("training"), **entries)
+
+
+def _shareable_limits(limits: Array, values: Array) -> Array:
+    """(2,): without any limit, other than 0 or 1, that only a few rows have set."""
+    rows_at_limit = (values[:, None] == limits).sum(axis=0)
+    is_telling = too_few(rows_at_limit) & ~np.isin(limits, [0, 1])
+    return np.where(is_telling, [-np.inf, np.inf], limits)
 
 
 def limits_of(values: Array) -> Array:

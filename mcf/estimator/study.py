@@ -8,6 +8,11 @@ from typing import Any, Self, TypedDict, Unpack
 import numpy as np
 import pandas as pd
 
+from mcf.checking import (
+    Expected,
+    expect,
+    expect_indices,
+)
 from mcf.config import Config
 from mcf.data import Array, Partition, Rows
 from mcf.data.arms import Arms
@@ -15,6 +20,7 @@ from mcf.data.columns import require_columns
 from mcf.data.identity import KnownRows
 from mcf.data.schema import Schema, read_weights
 from mcf.designs import Design, Question, Scores, Target
+from mcf.disclosure import FEWEST_ROWS
 from mcf.estimator.effect_model import Effects
 from mcf.estimator.fitted import WITHOUT_ROWS, Fit
 from mcf.estimator.fitting import Recipe, fit
@@ -72,8 +78,39 @@ class Study(Saved, kind="study"):
         return self.train(frame, config, type(self.design), self.recipe.learners)
 
     def without_rows(self) -> Self:
-        fit = replace(self.fit, kept_training=None)
-        return replace(self, fit=fit, frame=pd.DataFrame(), position=self.position[:0])
+        """The study for a file without data, in which nothing rests on a few rows."""
+        if not self.has_rows:
+            return self
+        self.require_shareable_arms("A file without data")
+        present = self.frame[read_weights(self.frame, self.config.var_w_name) > 0]
+        features, pooling = self.schema.features.shareable(present)
+        return replace(
+            self,
+            schema=replace(self.schema, features=features),
+            fit=replace(self.fit.pooled(pooling), floors=self.shareable_floors),
+            frame=pd.DataFrame(),
+            position=self.position[:0],
+        )
+
+    def require_shareable_arms(self, product: str) -> None:
+        """Refuse to let the results of an arm with a few rows leave."""
+        rows = np.bincount(self.scores.sample.arm)
+        if rows.min() < FEWEST_ROWS:
+            raise NotApplicable(
+                f"{product} holds nothing that rests on fewer than {FEWEST_ROWS} rows, but arm "
+                f"{self.arms.labels[rows.argmin()]!r} has {rows.min()}. Train without that arm, or "
+                "merge it with another."
+            )
+
+    @property
+    def shareable_floors(self) -> Array:
+        """(arms,): the floors. Where one row sets each, the mean of the lowest few stands in."""
+        if self.config.cs_type != "min_max" or not self.has_rows:
+            return self.floors
+        by_arm = zip(self.scores.propensity.T, self.scores.sample.indicators.T, strict=True)
+        lowest = [np.sort(propensity[in_arm])[:FEWEST_ROWS] for propensity, in_arm in by_arm]
+        # The mean of equal numbers may be rounded to just above them.
+        return np.array([min(each.mean(), each.max()) for each in lowest])
 
     # What it is
 
@@ -207,6 +244,30 @@ class Study(Saved, kind="study"):
         return targets[0]
 
     # Saving
+
+    def check_parts(self) -> None:
+        """Check every part of a loaded study, and that they belong together."""
+        design = self.design
+        config = self.config
+        expect(isinstance(design, Design), "a design")
+        expected = Expected(
+            sizes=self.schema.features.grid.size,
+            arms=len(design.arms.labels),
+            terms=len(design.responses),
+        )
+        for part in (design, self.schema, self.fit):
+            part.check(expected)
+
+        named = {*design.responses, design.arms.name, *self.schema.features.names}
+        expect(named.issubset(config.columns), "the columns that the keywords name")
+        expect(self.fit.features < self.schema.modifiers, "effects that vary with modifiers only")
+        if any(model.level is not None for model in self.fit.models.values()):
+            expect(self.schema.modifiers == len(expected.sizes), "a level that all rows have")
+        if self.has_rows:
+            expect(set(self.frame.columns).issuperset(config.columns), "the training columns")
+            expect(self.scores.labels == design.arms.labels, "scores of the design's arms")
+            expect_indices(self.position, len(self.scores.sample), below=len(self.frame))
+            expect(np.bincount(self.position) <= 1, "one score for each row")
 
     def state(self) -> State:
         keywords = self.config.all_keywords()

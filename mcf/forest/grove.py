@@ -8,9 +8,30 @@ from typing import Self
 
 import numpy as np
 
+from mcf.checking import (
+    ANY,
+    Expected,
+    expect,
+    expect_array,
+    expect_floats,
+    expect_indices,
+)
 from mcf.data import Array
+from mcf.disclosure import FEWEST_ROWS, Pooling
 from mcf.forest import kernels
-from mcf.forest.kernels import COUNT, LANES
+from mcf.forest.kernels import (
+    COUNT,
+    DEPTHS,
+    FEATURE,
+    FIELDS,
+    HIGH,
+    LANES,
+    LEFT,
+    LOW,
+    READS,
+    UNORDERED,
+)
+from mcf.forest.pooling import merge_small_nodes, recoded
 from mcf.forest.tuning import TUNING
 from mcf.parallel import checkpoint
 from mcf.state import Saved, State
@@ -20,14 +41,19 @@ NO_LOADS = np.zeros((0, LANES), np.float32)
 NO_CLUSTERS = np.zeros(0, np.int64)
 
 
+def lanes_for(columns: int) -> int:
+    """Return the width of loads that have so many columns beside the count."""
+    return ceil((1 + columns) / LANES) * LANES
+
+
 def pack(*parts: Array) -> Array:
     """Return loads (rows, lanes): the numbers that each row adds to the sums of its nodes.
 
     They are a 1 that counts the row, the columns of the parts (rows, columns) side by side, and
     zeros up to a multiple of `LANES`.
     """
-    columns = 1 + sum(part.shape[1] for part in parts)
-    loads = np.zeros((len(parts[0]), ceil(columns / LANES) * LANES), np.float32)
+    columns = sum(part.shape[1] for part in parts)
+    loads = np.zeros((len(parts[0]), lanes_for(columns)), np.float32)
     loads[:, COUNT] = 1
     start = COUNT + 1
     for part in parts:
@@ -84,6 +110,42 @@ class Grove(Saved, kind="grove"):
     @property
     def _arrays(self) -> tuple[Array, Array, Array]:
         return self.nodes, self.masks, self.starts
+
+    def check(self, expected: Expected) -> None:
+        expect_array(self.nodes, [np.int32], (ANY, FIELDS))
+        expect_array(self.masks, [np.uint8], (ANY,))
+        expect_indices(self.starts, ANY, 2, below=[len(self.nodes) + 1, len(self.masks) + 1])
+        roots = self.starts[:, 0]
+        lengths = np.diff(roots)
+        expect(len(self) > 0 and roots[0] == 0 and roots[-1] == len(self.nodes), "whole trees")
+        expect_indices(self.nodes[:, READS], ANY, below=2**DEPTHS)
+
+        # A tree's k-th split has the children 2k + 1 and 2k + 2, which come after it. So every node
+        # but the root has exactly one parent, and every walk ends.
+        splits = np.flatnonzero(self.nodes[:, LEFT])
+        splits_before = splits.searchsorted(roots)
+        expect(lengths == 2 * np.diff(splits_before) + 1, "two children for each split")
+        tree = np.repeat(np.arange(len(self)), np.diff(splits_before))
+        left = self.nodes[splits, LEFT]
+        expect(left == 2 * (np.arange(len(splits)) - splits_before[tree]) + 1, "children in order")
+        expect(roots[tree] + left > splits, "children after their parents")
+
+        feature, low, high = self.nodes[splits].T[[FEATURE, LOW, HIGH]]
+        expect_indices(feature, ANY, below=len(expected.sizes))
+        expect((low >= UNORDERED) & (high >= 0), "ranges of codes, or masks")
+        last_byte = self.starts[tree, 1] + high + (expected.sizes[feature] - 1) // 8
+        expect(last_byte[low == UNORDERED] < len(self.masks), "a bit for each level")
+
+    def check_sums(self, sums: Array | None, columns: int) -> None:
+        """Refuse sums that `fill` could not have made from loads with so many columns."""
+        expect_floats(sums, len(self.nodes), lanes_for(columns), dtype=np.float32)
+
+    def pooled(self, pooling: Pooling) -> Self:
+        return type(self)(*recoded(*self._arrays, pooling.recodings))
+
+    def shareable_sums(self, sums: Array) -> Array:
+        """Return the sums with every node of a few rows merged into a neighbour."""
+        return merge_small_nodes(self.nodes, self.starts, sums, FEWEST_ROWS)
 
     def state(self) -> State:
         return {"nodes": self.nodes, "masks": self.masks, "starts": self.starts}

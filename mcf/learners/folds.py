@@ -1,14 +1,20 @@
 """Cross-fitting: a learner fits a model without each fold, and that model predicts the fold."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
+from typing import Self
 
 import numpy as np
 
+from mcf.checking import (
+    Expected,
+    expect,
+)
 from mcf.data import Array, Partition, Rows, Sample, Stream, generator, mean_of
 from mcf.data.partition import NO_FOLD
+from mcf.disclosure import Pooling
 from mcf.learners.learner import Context, Learner, Learnt, Lesson, Part, Predictor, Query, ask
 from mcf.learners.moments import Moments
 from mcf.state import Saved, State
@@ -146,6 +152,14 @@ class CrossFitted(Predictor, kind="cross_fitted"):
     def disagreement(self, query: Query) -> Array:
         by_fold = query.prediction[:, :, 0]
         return by_fold - mean_of(by_fold)
+
+    def check(self, expected: Expected) -> None:
+        expect(len(self.models) > 0 and expected.parts == 1, "a model for each fold, as one part")
+        for model in self.models:
+            model.check(expected)
+
+    def pooled(self, pooling: Pooling) -> Self:
+        return replace(self, models=[model.pooled(pooling) for model in self.models])
 
     def state(self) -> State:
         return {"models": self.models}

@@ -3,10 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
+from typing import Self
 
 import numpy as np
 
+from mcf.checking import (
+    ANY,
+    Expected,
+    expect,
+    expect_floats,
+)
 from mcf.data import Array, Rows, mean_of
+from mcf.disclosure import Pooling
 from mcf.learners.blend import Loss
 from mcf.learners.learner import (
     Context,
@@ -143,6 +151,17 @@ class Blend(Predictor, kind="blend"):
     def covariance(self, query: Query, weights: Array) -> Array:
         reading = self.read(query.rows)
         return reading.noise() + reading.disagreement()
+
+    def check(self, expected: Expected) -> None:
+        expect(len(self.members) > 0 and expected.parts == len(PARTS), "a stack with members")
+        expect_floats(self.constant, expected.terms)
+        expect_floats(self.mean_gap, expected.terms, expected.terms)
+        for position, (member, weights) in enumerate(zip(self.members, self.weights, strict=True)):
+            expect_floats(weights, len(PARTS), ANY)
+            member.check(replace(expected, parts=weights.shape[1], has_guess=position > 0))
+
+    def pooled(self, pooling: Pooling) -> Self:
+        return replace(self, members=[member.pooled(pooling) for member in self.members])
 
     def state(self) -> State:
         return {

@@ -10,6 +10,7 @@ import jinja2
 import pandas as pd
 
 from mcf.plots.style import fresh_figures
+from mcf.problems import NotApplicable
 from mcf.tables import as_html
 
 # The figures' resolution, in dots per inch.
@@ -68,7 +69,7 @@ class Section:
         """Return what `compute` gives; or, if it does not apply, say why and return None."""
         try:
             return compute(*arguments, **keywords)
-        except ValueError as refusal:
+        except NotApplicable as refusal:
             self.say(f"Not available: {refusal}")
             return None
 

@@ -1,23 +1,30 @@
 """What the report says, section by section."""
 
+import os
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
+from pathlib import Path
 from platform import python_version
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from mcf.config import Names
+from mcf.data import Array
 from mcf.designs import Question
 from mcf.diagnostics.comparability import balance
 from mcf.diagnostics.confounding import sensitivity
 from mcf.diagnostics.drivers import importance
 from mcf.diagnostics.omitted_bias import Strength
+from mcf.disclosure import FEWEST_ROWS, too_few
 from mcf.effects import Estimates, Population, aggregates, individual, summary
 from mcf.effects.groups import Column, everyone, make_groups
 from mcf.estimator import Study
 from mcf.policy import OptimalPolicy
+from mcf.problems import NotApplicable
+from mcf.replacing import replacing
 from mcf.report import findings
 from mcf.report.page import Section, render
 from mcf.tables import p_text
@@ -33,8 +40,6 @@ MOST_GROUPINGS = 3
 MOST_GROUPS = 20
 # A continuous column is cut into quintiles.
 BINS = 5
-# A smaller group would come close to showing individuals.
-SMALLEST_GROUP = 10
 
 # The findings name this many features as the drivers of an effect, and its table shows this many.
 DRIVERS_NAMED = 3
@@ -56,9 +61,18 @@ class Report:
     groups: Sequence[Column] | None = None  # by default, the features that matter most
     policy: OptimalPolicy | None = None
 
+    def write(self, path: str | os.PathLike[str], title: str | None = None) -> None:
+        """Write the page. If this fails, an earlier file stays whole."""
+        folder = Path(path).expanduser().parent
+        if not folder.is_dir():  # fail now, rather than after all the work
+            raise FileNotFoundError(f"There is no folder {str(folder)!r} for the report.")
+        page = self.html(title).encode()
+        with replacing(path) as file:
+            file.write(page)
+
     def html(self, title: str | None = None) -> str:
         """Compute every section, and return the page."""
-        self._study.require_rows()
+        self._require_enough_rows()
         design = self._study.design
         opening = [self._sample(), self._balance(), self._averages()]
         # The drivers come later on the page, but they pick the groups.
@@ -83,6 +97,23 @@ class Report:
     @property
     def _outcomes(self) -> Names:
         return self._study.design.outcomes[:DETAILED_OUTCOMES]
+
+    def _require_enough_rows(self) -> None:
+        """Refuse a report whose headline, an average effect, would rest on a few rows."""
+        population = self.population
+        self._study.require_rows()
+        self._study.require_shareable_arms("A report")
+        on_support = summary.support_table(population).on_support.to_numpy()
+        fewest = min([population.counted.sum(), *on_support[on_support > 0]])
+        if population.is_training:
+            by_arm = np.bincount(population.arm[population.counted])
+            fewest = min(fewest, by_arm[by_arm > 0].min())
+        if fewest < FEWEST_ROWS:
+            raise NotApplicable(
+                f"A report holds nothing that rests on fewer than {FEWEST_ROWS} rows, but an "
+                f"average effect here, or one of its arms, has {fewest:.0f}. Report on more rows, "
+                "or print the results."
+            )
 
     def _sample(self) -> Section:
         """Say which rows there are, and which of them have common support."""
@@ -129,7 +160,9 @@ class Report:
         ):
             estimates = section.attempt(compute) if self._study.design.answers(question) else None
             if estimates is not None:
-                section.table(estimates.to_frame(), estimates.title)
+                shown = _large_enough(section, estimates, ~too_few(estimates.n))
+                if len(shown):
+                    section.table(shown.to_frame(), shown.title)
         return section
 
     def _mean_outcomes(self) -> Estimates:
@@ -148,7 +181,7 @@ class Report:
                 "gaps may be somewhat overstated."
             )
         for column in self._grouping_columns(drivers):
-            groups = make_groups(self.population, column, BINS)
+            groups = make_groups(self.population, column, BINS, shareable=True)
             for outcome in self._outcomes:
                 targets = self._study.targets(outcome=outcome)
                 _show_groups(section, aggregates.group_effects(self.population, groups, targets))
@@ -236,8 +269,10 @@ class Report:
         """Show the policy's rule, and what learning it is worth."""
         section = Section(heading="Who should get which programme?")
         # A policy reads its rows from anything that has a `population`.
-        rule = policy.solve(self)
-        gains = policy.evaluate(self)
+        rule = section.attempt(policy.solve, self)
+        gains = None if rule is None else section.attempt(policy.evaluate, self)
+        if rule is None or gains is None:
+            return section
         section.findings.append(findings.policy_value(gains))
         section.say(
             "Each fifth of the rows but the first was given a rule learnt on the earlier ones. The "
@@ -266,15 +301,36 @@ class Report:
 
 def _show_groups(section: Section, effects: Estimates) -> None:
     """Add the effects of the groups that are large enough to show, and test that they are equal."""
-    large = effects.n >= SMALLEST_GROUP
-    if large.any():
-        section.show(effects.select(large))
-    comparable_groups = effects.labels.group[large & (effects.se > 0)].nunique()
-    if comparable_groups > 1:
-        test = effects.select(large).differences(by="group").joint_test()
+    shown = _large_enough(section, effects, _shareable_groups(effects))
+    if len(shown):
+        section.show(shown)
+    if shown.labels.group[shown.se > 0].nunique() > 1:
+        test = shown.differences(by="group").joint_test()
         section.say(f"Test of equal effects in all groups: p {p_text(test.p_value)}.")
-    if not large.all():
-        section.say(f"{effects.title}: groups of under {SMALLEST_GROUP} rows are not shown.")
+
+
+def _shareable_groups(effects: Estimates) -> Array:
+    """Say of each effect whether it may be shown. Common support can leave a group few rows.
+
+    If those left out of a contrast are few in all, the next smallest group goes with them.
+    Otherwise the average effect, less the groups that are shown, would give them away.
+    """
+    shareable = effects.n >= FEWEST_ROWS
+    for rows in effects.labels.groupby("treatment", sort=False).indices.values():
+        shown = rows[shareable[rows]]
+        if len(shown) and too_few(effects.n[rows].sum() - effects.n[shown].sum()):
+            shareable[shown[effects.n[shown].argmin()]] = False
+    return shareable
+
+
+def _large_enough(section: Section, estimates: Estimates, shareable: Array) -> Estimates:
+    """Return the shareable estimates, and say so if there are others."""
+    if not shareable.all():
+        section.say(
+            f"{estimates.title}: estimates that rest on under {FEWEST_ROWS} rows, or would give "
+            "such an estimate away, are not shown."
+        )
+    return estimates.select(shareable)
 
 
 def _call_lines(name: str, keywords: dict[str, Any]) -> list[str]:

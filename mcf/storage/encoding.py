@@ -1,6 +1,5 @@
 """A model's parts as JSON, with their arrays beside it."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,10 @@ import pandas as pd
 
 from mcf.data import Array
 from mcf.data.frames import StoredFrame
+from mcf.data.scalars import PARSERS, parsed, written
 from mcf.state import KINDS, Saved, State
+from mcf.storage.annotations import check_fields
+from mcf.storage.archive import Archive
 
 
 class Encoder:
@@ -20,8 +22,8 @@ class Encoder:
 
     def encode(self, value: Any) -> Any:
         match value:
-            case np.generic():
-                return value.item()
+            case np.number() | np.bool_() | np.str_() if value.dtype.kind != "m":
+                return self.encode(written(value))
             case None | str() | int() | float():
                 return value
             case np.ndarray():
@@ -38,6 +40,8 @@ class Encoder:
                 return self.encode(StoredFrame.of(value))
             case Saved():
                 return self._part(value.for_saving())
+        if type(value).__name__ in PARSERS:
+            return {"scalar": written(value)}
         raise ValueError(
             f"A saved model cannot hold {value!r}, which has no state(). Use text or numbers as "
             "labels."
@@ -52,7 +56,7 @@ class Encoder:
         return {name: self.encode(value) for name, value in entries.items()}
 
 
-def decode(value: Any, arrays: Mapping[str, Array]) -> Any:
+def decode(value: Any, arrays: Archive) -> Any:
     """The value that was encoded."""
     match value:
         case list():
@@ -61,6 +65,8 @@ def decode(value: Any, arrays: Mapping[str, Array]) -> Any:
             return arrays[name]
         case {"tuple": items}:
             return tuple(decode(items, arrays))
+        case {"scalar": scalar}:
+            return parsed(scalar)
         case {"map": entries}:
             return {name: decode(entry, arrays) for name, entry in entries.items()}
         case {"kind": kind, "state": entries}:
@@ -73,4 +79,5 @@ def decode(value: Any, arrays: Mapping[str, Array]) -> Any:
 def build(kind: str, state: State) -> Any:
     """The part of this kind that has this state."""
     part = KINDS[kind].from_state(state)
+    check_fields(part)
     return part.restored() if isinstance(part, StoredFrame) else part

@@ -4,18 +4,21 @@ Their JSON mirrors that release's classes, field by field. Here each becomes a p
 which the parts of the present format are built.
 """
 
-from collections.abc import Mapping
 from types import SimpleNamespace as Old
 from typing import Any
 
 import numpy as np
 
+from mcf.checking import ANY, Expected, expect, expect_floats
 from mcf.config import Config
 from mcf.data import Array, Role
+from mcf.data.arms import MAX_ARMS
 from mcf.data.partition import deal_partition
 from mcf.estimator import Study
+from mcf.forest import DEPTHS
 from mcf.learners.additive import effect_loadings
 from mcf.learners.additive.learners import prognosis_function
+from mcf.storage.archive import Archive
 from mcf.storage.encoding import build
 
 # Classes whose fields are still the entries of a kind
@@ -35,7 +38,7 @@ UNCHANGED = {
 MIDDLE_DEPTH = 1  # among the blend's weights, which run over the trees' depths and then the guide
 
 
-def migrate(content: Any, arrays: Mapping[str, Array]) -> Study:
+def migrate(content: Any, arrays: Archive) -> Study:
     """The study in a file of format 1."""
     study = _decode(content, arrays)
     keywords = vars(study.config)
@@ -56,7 +59,7 @@ def migrate(content: Any, arrays: Mapping[str, Array]) -> Study:
     )
 
 
-def _decode(value: Any, arrays: Mapping[str, Array]) -> Any:
+def _decode(value: Any, arrays: Archive) -> Any:
     match value:
         case list():
             return [_decode(item, arrays) for item in value]
@@ -79,6 +82,7 @@ def _part(kind: str, /, **state: Any) -> Any:
 
 
 def _fit(fit: Old, labels: list[Any], config: Config) -> Any:
+    _check_sizes(fit, len(labels), len(config.var_y_name))
     # With an instrument, the effects of Y - pass_through × D were learnt; D is the last outcome.
     mixing = np.eye(len(fit.models))
     mixing[:, -1] -= fit.pass_through
@@ -93,6 +97,21 @@ def _fit(fit: Old, labels: list[Any], config: Config) -> Any:
         models=[_effect_model(fit, j) for j in range(len(fit.models))],
         training=_training(fit, labels, config) if has_rows else None,
     )
+
+
+def _check_sizes(fit: Old, arms: int, outcomes: int) -> None:
+    """Check the lengths by which the conversion makes room. All else is checked once it is done."""
+    expect(arms <= MAX_ARMS, "a few arms")
+    expect(len(fit.models) <= outcomes + 1, "a model for each response")
+    expect_floats(fit.centering.shares, arms)
+    for model in fit.models:
+        expect(len(model.weights) <= 2 * DEPTHS + 1, "a weight for each depth and the guide")
+        if model.guide is not None:
+            expect_floats(model.guide.means, ANY, arms - 1)
+    for folds in fit.centering.outcome_models:
+        for model in filter(None, folds):
+            expect_floats(model.lift, arms - 1)
+            expect(model.additive.roles <= arms + 1, "a function for the level and each arm")
 
 
 def _centering(centering: Old) -> Any:
@@ -207,6 +226,8 @@ def _training(fit: Old, labels: list[Any], config: Config) -> Any:
         propensity=training.scores.propensity,
         floors=fit.floors,
     )
+    sample.check(Expected(sizes=sample.grid.size, arms=len(labels)))
+    expect(config.lc_cs_cv_k <= len(sample), "no more folds than rows")
     # Format 1 holds only the rows that estimate, and leaves their folds and halves to the seed.
     partition = deal_partition(sample, np.full(len(sample), Role.ESTIMATES, np.int8), config)
     return _part(

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mcf.checking import ANY, expect, expect_floats
 from mcf.learners import FoldLearner, FoldModel, Part, Prior
 
 
@@ -20,6 +21,19 @@ class Lines(FoldModel, kind="test_lines"):
 
     def predict(self, rows, guess):
         return lines(self.values, rows.codes) @ self.slopes
+
+    def check(self, expected):
+        features = len(expected.sizes)
+        expect_floats(self.values, features, ANY)
+        expect(expected.sizes <= self.values.shape[1], "a value for each code")
+        expect_floats(self.slopes, 1 + features, expected.terms)
+
+    def pooled(self, pooling):
+        values = self.values.copy()
+        for feature, recoding in enumerate(pooling.recodings):
+            values[feature] = 0
+            values[feature, : recoding.pooled_size] = recoding.table(self.values[feature])
+        return Lines(values, self.slopes)
 
     def state(self):
         return {"values": self.values, "slopes": self.slopes}

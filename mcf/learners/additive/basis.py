@@ -5,6 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mcf.checking import (
+    ANY,
+    Expected,
+    expect,
+    expect_floats,
+    expect_indices,
+)
 from mcf.compiled import helper, kernel
 from mcf.data import Array
 from mcf.parallel import checkpoint
@@ -53,6 +60,15 @@ class Basis(Saved, kind="basis"):
     @property
     def _arrays(self) -> tuple[Array, Array, Array, Array]:
         return self.tables, self.feature, self.factors, self.role
+
+    def check(self, expected: Expected) -> None:
+        expect_indices(self.feature, ANY, below=len(expected.sizes))
+        shapes = len(self.feature)
+        expect_floats(self.tables, shapes, ANY, dtype=np.float32)
+        expect(expected.sizes[self.feature] <= self.tables.shape[1], "a value for each code")
+        expect_indices(self.factors, ANY, MAX_FACTORS, least=NO_FACTOR, below=shapes)
+        expect_indices(self.role, len(self.factors), below=expected.terms)
+        expect(expected.terms - 1 in self.role, "columns for the last function")
 
     def state(self) -> State:
         return {

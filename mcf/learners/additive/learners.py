@@ -6,7 +6,13 @@ from typing import Self
 import numpy as np
 from scipy.special import expit
 
+from mcf.checking import (
+    Expected,
+    expect,
+    expect_floats,
+)
 from mcf.data import Array, Rows, Sample, standardise
+from mcf.disclosure import Pooling
 from mcf.learners.additive.fitting import fit_additive
 from mcf.learners.additive.model import AdditiveModel
 from mcf.learners.additive.problem import LOGISTIC, Problem, effect_loadings
@@ -35,6 +41,14 @@ class AdditiveFunction(FoldModel, kind="additive_function"):
     def uses(self, features: Array) -> bool:
         return bool(np.isin(features, self.model.features).any())
 
+    def check(self, expected: Expected) -> None:
+        self.model.check(expected)
+        expect_floats(self.offset, expected.terms)
+        expect_floats(self.loadings, expected.terms, self.model.roles)
+
+    def pooled(self, pooling: Pooling) -> Self:
+        return replace(self, model=self.model.pooled(pooling))
+
     def state(self) -> State:
         return {"model": self.model, "offset": self.offset, "loadings": self.loadings}
 
@@ -58,6 +72,18 @@ class AdditiveProbabilities(FoldModel, kind="additive_probabilities"):
         if len(self.shares) == 2:
             logits = np.hstack([-logits, logits])
         return proper(expit(logits), self.shares)
+
+    def check(self, expected: Expected) -> None:
+        expect_floats(self.shares, expected.terms)
+        models = 1 if expected.terms == 2 else expected.terms
+        expect(
+            [model.roles for model in self.against_rest] == [1] * models, "a model of each class"
+        )
+        for model in self.against_rest:
+            model.check(expected)
+
+    def pooled(self, pooling: Pooling) -> Self:
+        return replace(self, against_rest=[model.pooled(pooling) for model in self.against_rest])
 
     def state(self) -> State:
         return {"against_rest": self.against_rest, "shares": self.shares}

@@ -1,11 +1,19 @@
 """A fitted additive model: sums of products of one-feature lookup tables."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
+from mcf.checking import (
+    Expected,
+    expect,
+    expect_floats,
+)
 from mcf.data import Array, Index
+from mcf.disclosure import Pooling
 from mcf.learners.additive.basis import Basis
+from mcf.learners.additive.pooling import pooled_basis, pooled_bounds
 from mcf.state import Saved, State
 
 
@@ -58,6 +66,31 @@ class AdditiveModel(Saved, kind="additive_model"):
         if self.first_pass is None or self.index is None:
             return codes
         return self.index.append(codes, self.first_pass.predict(codes))
+
+    def check(self, expected: Expected) -> None:
+        expect(0 < self.roles <= expected.arms + 1, "a function for the level and each arm at most")
+        expect((self.first_pass is None) == (self.index is None), "a first pass with its index")
+        if self.first_pass is not None and self.index is not None:
+            self.first_pass.check(expected)
+            expected = self.index.checked(expected, self.first_pass.roles)
+        self.basis.check(replace(expected, terms=self.roles))
+        columns = len(self.basis.role)
+        expect_floats(self.coefficients, columns)
+        expect_floats(self.covariance, columns, columns)
+        expect_floats(self.bounds, 2, self.roles, infinite=True)
+
+    def pooled(self, pooling: Pooling) -> Self:
+        basis, change = pooled_basis(self.basis, self._with_indices(pooling.codes), pooling)
+        model = replace(
+            self,
+            basis=basis,
+            coefficients=change @ self.coefficients,
+            covariance=change @ self.covariance @ change.T,
+            first_pass=None if self.first_pass is None else self.first_pass.pooled(pooling),
+        )
+        return replace(
+            model, bounds=pooled_bounds(model.predict(pooling.pooled_codes), self.bounds)
+        )
 
     def state(self) -> State:
         return {

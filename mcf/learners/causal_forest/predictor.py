@@ -1,13 +1,20 @@
 """A fitted Modified Causal Forest."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
+from typing import Self
 
 import numpy as np
 
+from mcf.checking import (
+    Expected,
+    expect,
+    expect_floats,
+)
 from mcf.data import Array, Index, mean_of
-from mcf.forest import TUNING, Grove
+from mcf.disclosure import Pooling
+from mcf.forest import DEPTHS, TUNING, Grove
 from mcf.learners.causal_forest.loads import solve
 from mcf.learners.learner import Predictor, Query
 from mcf.learners.stack import outer_squares, weighted_sum
@@ -27,6 +34,21 @@ class Filled(Saved, kind="filled_trees"):
     @property
     def noise_grove(self) -> Grove:
         return self.grove.share(TUNING.trees_a_noise_tree)
+
+    def check(self, expected: Expected) -> None:
+        terms = expected.terms
+        gram_columns = terms * (terms + 1) // 2
+        self.grove.check(expected)
+        self.grove.check_sums(self.sums, gram_columns + terms)
+        self.noise_grove.check_sums(self.noise_sums, gram_columns + terms * TUNING.sign_flips)
+
+    def pooled(self, pooling: Pooling) -> Self:
+        assert self.noise_sums is not None
+        return type(self)(
+            grove=self.grove.pooled(pooling),
+            sums=self.grove.shareable_sums(self.sums),
+            noise_sums=self.noise_grove.shareable_sums(self.noise_sums),
+        )
 
     def state(self) -> State:
         return {"grove": self.grove, "sums": self.sums, "noise_sums": self.noise_sums}
@@ -78,6 +100,21 @@ class Forests(Predictor, kind="causal_forest"):
         """(rows, parts, terms, columns)"""
         by_kind = [sum(map(read, kind)) for kind in zip(*self.halves, strict=True)]
         return solve(np.concatenate(by_kind, axis=1), self.gram, columns)
+
+    def check(self, expected: Expected) -> None:
+        by_kind = [expected]
+        if self.guide_index is not None:
+            expect(expected.has_guess, "a guide before guided trees")
+            by_kind.append(self.guide_index.checked(expected, expected.terms))
+        expect(len(self.halves) > 0 and expected.parts == DEPTHS * len(by_kind), "trees to weigh")
+        expect_floats(self.gram, expected.terms, expected.terms)
+        for half in self.halves:
+            for filled, of_kind in zip(half, by_kind, strict=True):
+                filled.check(of_kind)
+
+    def pooled(self, pooling: Pooling) -> Self:
+        halves = [[filled.pooled(pooling) for filled in half] for half in self.halves]
+        return replace(self, halves=halves)
 
     def state(self) -> State:
         return {"halves": self.halves, "gram": self.gram, "guide_index": self.guide_index}

@@ -1,7 +1,7 @@
 """The caller's scikit-learn estimators as learners. A saved model leaves them out."""
 
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,11 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
 from sklearn.utils.validation import has_fit_parameter
 
+from mcf.checking import (
+    Expected,
+)
 from mcf.data import Array, Rows
+from mcf.disclosure import Pooling
 from mcf.learners.folds import Fold, FoldLearner, FoldModel
 from mcf.learners.moments import as_level, proper
 from mcf.parallel import scikit_learn
@@ -60,6 +64,10 @@ class OwnModel(FoldModel):
             "iate() do not."
         )
 
+    def pooled(self, pooling: Pooling) -> Self:
+        """No file holds it."""
+        return self
+
     def for_saving(self) -> Saved:
         return LeftOut()
 
@@ -98,6 +106,12 @@ class LeftOut(FoldModel, kind="left_out"):
 
     def can_predict(self, rows: Rows) -> bool:
         return False
+
+    def check(self, expected: Expected) -> None:
+        """It holds nothing."""
+
+    def pooled(self, pooling: Pooling) -> Self:
+        return self
 
     def state(self) -> State:
         return {}

@@ -1,8 +1,15 @@
 """Propensities that are known by design, so that nothing is learnt."""
 
 from dataclasses import dataclass
+from typing import Self
 
+from mcf.checking import (
+    Expected,
+    expect,
+    expect_floats,
+)
 from mcf.data import Array, Rows
+from mcf.disclosure import Pooling
 from mcf.learners.folds import CrossFitted, FoldModel
 from mcf.learners.learner import Context, Learner, Learnt, Lesson, Part
 from mcf.learners.moments import proper
@@ -21,6 +28,13 @@ class GivenPropensities(FoldModel, kind="given_propensities"):
 
     def can_predict(self, rows: Rows) -> bool:
         return rows.known_propensity is not None
+
+    def check(self, expected: Expected) -> None:
+        expect(expected.terms == expected.arms, "given propensities for the arms only")
+        expect_floats(self.shares, expected.arms)
+
+    def pooled(self, pooling: Pooling) -> Self:
+        return self
 
     def state(self) -> State:
         return {"shares": self.shares}

@@ -1,10 +1,16 @@
 """A random forest on what the member before it leaves of an outcome."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
+from mcf.checking import (
+    Expected,
+    expect,
+)
 from mcf.data import Array, Index, Rows, standardise
+from mcf.disclosure import Pooling
 from mcf.learners.folds import Fold, FoldLearner, FoldModel
 from mcf.learners.moments import Prognosis, as_level
 from mcf.learners.random_forest.trees import RandomForest
@@ -26,6 +32,13 @@ class LevelCorrection(FoldModel, kind="level_correction"):
             return np.zeros_like(guess)
         codes = self.index.append(rows.codes, guess[:, :1])
         return as_level(self.slope * self.forest.predict(codes), guess.shape[1])
+
+    def check(self, expected: Expected) -> None:
+        expect(expected.has_guess and np.isfinite(self.slope), "a level to correct")
+        self.forest.check(self.index.checked(expected, columns=1))
+
+    def pooled(self, pooling: Pooling) -> Self:
+        return replace(self, forest=self.forest.pooled(pooling))
 
     def state(self) -> State:
         return {"forest": self.forest, "index": self.index, "slope": self.slope}
