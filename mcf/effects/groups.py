@@ -72,7 +72,7 @@ def make_groups(population: Population, by: Columns, bins: int, shareable: bool 
     """Group the rows by one column, or by each combination of two that occurs.
 
     A column of many different numbers is cut into `bins` groups of about equal size. If the groups
-    must be `shareable`, the cuts are rounded, the outer groups are open, and rare values are pooled.
+    must be `shareable`, the cuts are rounded, the outer groups open, and rare values pooled.
     """
     check_count("bins", bins, 2)
     columns = by if isinstance(by, list) else [by]
