@@ -107,6 +107,7 @@ class Config(Keywords):
 
     # General
     gen_control: Hashable = None
+    gen_keep_outliers: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()

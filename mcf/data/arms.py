@@ -7,9 +7,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from mcf.data.columns import complete_labels, labels_in_order
+from mcf.data.columns import as_labels, complete_labels, has_order, is_categorical, labels_in_order
 from mcf.data.grid import Array
-from mcf.problems import require_among
+from mcf.data.meanings import untreated_labels
+from mcf.problems import listing, require_among
 from mcf.state import Saved, State
 
 MAX_ARMS = 20  # A column with more values is taken for a continuous one.
@@ -37,15 +38,20 @@ class Arms(Saved, kind="arms"):
     def learn(cls, column: pd.Series, control: Hashable, role: str, most: int = MAX_ARMS) -> Self:
         """Return the arms that occur in a column.
 
-        Without a `control`, the first arm shown is the control. Errors call the column by its
-        `role`, such as "treatment".
+        Without a `control`, the column must have an `evident_control`. Errors call the column by
+        its `role`, such as "treatment".
         """
         codes, sorted_labels = complete_labels(column, role)
         _check_arm_count(codes, sorted_labels, f"The {role} {column.name!r}", most)
 
         shown_labels = labels_in_order(column, codes, sorted_labels)
         if control is None:
-            control = shown_labels[0]
+            control = evident_control(column)
+        if control is None:
+            raise ValueError(
+                f"The {role} {column.name!r} has the arms {listing(shown_labels)}, and their names "
+                "do not say which is the control. Name it in gen_control."
+            )
         require_among(control, sorted_labels, f"an arm of {column.name!r}", "gen_control=")
 
         labels = sorted_labels.copy()
@@ -83,6 +89,31 @@ class Arms(Saved, kind="arms"):
 
     def state(self) -> State:
         return {"name": self.name, "labels": self.labels, "shown": self.shown}
+
+
+def evident_control(column: pd.Series) -> Any:
+    """Return the label of the control if the column says which it is, and else None.
+
+    It is the first of numbers, or of categories in an order that someone chose. The alphabet says
+    nothing, so among other text it is the one label that plainly means no treatment.
+    """
+    codes, sorted_labels = as_labels(column)
+    labels = labels_in_order(column, codes, sorted_labels)
+    if has_order(column) or not any(isinstance(label, str) for label in labels):
+        return labels[0] if labels else None
+
+    untreated = untreated_labels(labels)
+    plain_control = untreated[0] if len(untreated) == 1 else None
+    if not is_categorical(column):
+        return plain_control
+    categories = [str(category) for category in column.cat.categories]
+    if categories in (sorted(categories), sorted(categories, key=str.casefold)):
+        return plain_control
+    # Arrow and polars list categories as they first appear, which nobody chose either.
+    as_they_appear = pd.Index(column.cat.codes.unique()).is_monotonic_increasing
+    if as_they_appear and plain_control is not None:
+        return plain_control
+    return labels[0]
 
 
 def _check_arm_count(codes: Array, labels: list[Any], subject: str, most: int) -> None:

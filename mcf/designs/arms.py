@@ -20,7 +20,7 @@ from mcf.centering import (
 from mcf.config import Config
 from mcf.data import Array, Sample, standardise
 from mcf.data.arms import Arms
-from mcf.data.columns import number_columns
+from mcf.data.outcomes import learn_outcomes, read_outcomes
 from mcf.data.schema import Observed
 from mcf.designs.design import Design, Equation, Equations, Question, mixed
 from mcf.designs.scores import Scores
@@ -36,12 +36,13 @@ class ArmsDesign(Design, kind="arms_design"):
     @classmethod
     def learn(cls, frame: pd.DataFrame, config: Config) -> Self:
         arms = Arms.learn(frame[config.var_d_name], config.gen_control, "treatment")
-        return cls(arms=arms, outcomes=config.var_y_name)
+        outcomes, classes = learn_outcomes(frame, config.var_y_name)
+        return cls(arms=arms, outcomes=outcomes, classes=classes)
 
     def read(self, frame: pd.DataFrame) -> Observed:
         return Observed(
             arm=self.arms.read(frame[self.arms.name]),
-            outcome=number_columns(frame, self.outcomes, "outcome"),
+            outcome=read_outcomes(frame, self.outcomes, self.classes),
         )
 
     def response(self, sample: Sample, predicted: Predicted) -> Array:
@@ -127,7 +128,7 @@ class ArmsDesign(Design, kind="arms_design"):
         )
 
     def state(self) -> State:
-        return {"arms": self.arms, "outcomes": self.outcomes}
+        return {"arms": self.arms, "outcomes": self.outcomes, "classes": self.classes}
 
 
 def mean_responses(predicted: Predicted) -> Array:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, NamedTuple, Protocol, Self
 
@@ -13,6 +13,7 @@ from mcf.centering import Nuisance, Predicted
 from mcf.config import Config, Names
 from mcf.data import Array, Sample
 from mcf.data.arms import Arms
+from mcf.data.outcomes import Classes
 from mcf.data.schema import Observed
 from mcf.designs.scores import Scores, Target
 from mcf.learners import Learners, Moments
@@ -81,7 +82,8 @@ class Design(Saved, ABC):
     """
 
     arms: Arms  # what was assigned
-    outcomes: Names
+    outcomes: Names  # a column of classes gives one for each class
+    classes: Classes = field(default_factory=list)
 
     # From a frame to scores
 
@@ -93,6 +95,10 @@ class Design(Saved, ABC):
     @abstractmethod
     def read(self, frame: pd.DataFrame) -> Observed:
         """What happened to the rows of a frame."""
+
+    def choices(self, sample: Sample) -> list[tuple[Arms, Array]]:
+        """The columns of arms that must vary among like rows, each with its numbers (rows,)."""
+        return [(self.arms, sample.arm)]
 
     @abstractmethod
     def nuisances(self, sample: Sample, learners: Learners) -> list[Nuisance]:

@@ -14,7 +14,9 @@ import pandas as pd
 from mcf.centering import PROPENSITY, Predicted
 from mcf.config import Config
 from mcf.data import Array, Sample
-from mcf.data.arms import Arms
+from mcf.data.arms import Arms, evident_control
+from mcf.data.columns import complete_labels
+from mcf.data.outcomes import learn_outcomes
 from mcf.data.schema import Observed
 from mcf.designs.arms import ArmsDesign, mean_responses
 from mcf.designs.design import Question, RowEffects, Stage
@@ -33,15 +35,21 @@ class InstrumentDesign(ArmsDesign, kind="instrument_design"):
 
     @classmethod
     def learn(cls, frame: pd.DataFrame, config: Config) -> Self:
-        return cls(
-            arms=Arms.learn(frame[config.var_iv_name], None, "instrument", most=2),
-            taken=Arms.learn(frame[config.var_d_name], config.gen_control, "treatment", most=2),
-            outcomes=config.var_y_name,
-        )
+        taken = Arms.learn(frame[config.var_d_name], config.gen_control, "treatment", most=2)
+        instrument = frame[config.var_iv_name]
+        control = evident_control(instrument)
+        if control is None:
+            control = _least_encouraging(instrument, taken.read(frame[taken.name]))
+        arms = Arms.learn(instrument, control, "instrument", most=2)
+        outcomes, classes = learn_outcomes(frame, config.var_y_name)
+        return cls(arms=arms, taken=taken, outcomes=outcomes, classes=classes)
 
     def read(self, frame: pd.DataFrame) -> Observed:
         taken = self.taken.read(frame[self.taken.name])
         return replace(super().read(frame), columns={TAKEN: taken})
+
+    def choices(self, sample: Sample) -> list[tuple[Arms, Array]]:
+        return [*super().choices(sample), (self.taken, sample.columns[TAKEN])]
 
     @property
     def responses(self) -> list[Hashable]:
@@ -143,3 +151,13 @@ class InstrumentDesign(ArmsDesign, kind="instrument_design"):
 
     def state(self) -> State:
         return super().state() | {"taken": self.taken}
+
+
+def _least_encouraging(instrument: pd.Series, taken: Array) -> Any:
+    """The instrument's label under which the fewest take the treatment.
+
+    Which label is its control sets the signs of the two stages, and leaves their ratio as it is.
+    """
+    codes, labels = complete_labels(instrument, "instrument")
+    take_up = np.bincount(codes, taken) / np.bincount(codes)
+    return labels[take_up.argmin()]

@@ -21,7 +21,7 @@ def point_effects(population: Population, target: Target) -> Array:
 
 
 def _possible(population: Population, target: Target, effects: Array) -> Array:
-    """No effect is larger than the range of a binary outcome."""
+    """No effect is larger than the range of a bounded outcome."""
     widest = np.ptp(population.study.limits(target.outcome))
     return effects.clip(-widest, widest)
 
@@ -44,6 +44,9 @@ def individual_effects(population: Population, target: Target, level: float = 0.
     }
     table = pd.DataFrame(columns, index=population.frame.index)
     table.attrs["estimand"] = f"individual effects {design.whom}".strip()
+    contrast = as_treatments(design, target_labels(design, [target])).to_dict("records")[0]
+    table.attrs.update(contrast)
+    table.columns.name = "{outcome}: {treatment} vs {control}".format_map(contrast)
     return table
 
 

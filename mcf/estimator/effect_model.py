@@ -54,7 +54,7 @@ class EffectModel(Saved, kind="effect_model"):
     scale: float  # the root mean square of the centred outcome
     level: LevelFeature | None
     anchor: Anchor
-    widest: float  # no two arms of a binary outcome are further apart than its values
+    widest: float  # no two arms of a bounded outcome are further apart than its limits
 
     @property
     def average(self) -> Array:

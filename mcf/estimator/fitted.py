@@ -12,6 +12,7 @@ from mcf.estimator.effect_model import EffectModel, Effects
 from mcf.problems import NotApplicable
 from mcf.state import Saved, State
 
+PILE_ROWS = 10  # An extreme value that so many rows share is a bound, and is no one's own.
 WITHOUT_ROWS = (
     "This needs the training rows, but the model was saved with include_data=False. It still "
     "gives predict(new_rows).iate() and potential_outcomes(); for more, load a full file."
@@ -47,7 +48,7 @@ class Fit(Saved, kind="fit"):
 
     centering: Centering
     floors: Array  # (arms,) of common support
-    limits: Array  # (responses, 2) a binary response's values, else infinite
+    limits: Array  # (responses, 2) the bounds that a response keeps to, else infinite
     mixing: Array  # (equations, responses)
     features: Array  # those that effects may vary with
     models: dict[int, EffectModel]  # by equation
@@ -119,9 +120,15 @@ class Fit(Saved, kind="fit"):
 
 
 def limits_of(values: Array) -> Array:
-    """(2,): the two values of a binary column; of any other, minus and plus infinity."""
-    low = values.min()
-    high = values.max()
-    if low < high and ((values == low) | (values == high)).all():
-        return np.array([low, high])
-    return np.array([-np.inf, np.inf])
+    """(2,): the bounds that values pile up against; minus or plus infinity where there is none.
+
+    An event is bounded by 0 and 1 however rare it is.
+    """
+    extremes = np.array([values.min(), values.max()])
+    unbounded = np.array([-np.inf, np.inf])
+    if extremes[0] == extremes[1]:
+        return unbounded
+    if np.isin(values, (0, 1)).all():
+        return extremes.astype(float)
+    rows_at_extreme = (values[:, None] == extremes).sum(axis=0)
+    return np.where(rows_at_extreme >= PILE_ROWS, extremes, unbounded)

@@ -8,6 +8,7 @@ import numpy as np
 from mcf.centering import cross_fit
 from mcf.config import Config
 from mcf.data import Array, Partition, Role, Sample, draw_partition
+from mcf.data.outliers import tamed
 from mcf.designs import Design, Scores, Target, mixed
 from mcf.estimator.effect_model import Anchor, EffectModel
 from mcf.estimator.fitted import Fit, Training, limits_of
@@ -34,6 +35,8 @@ def fit(sample: Sample, recipe: Recipe, pool: Pool, intervals: bool = True) -> F
     design = recipe.design
     config = recipe.config
     partition = draw_partition(sample, config)
+    as_given = sample
+    sample = _for_learning(as_given, config)
 
     def context_of(rows: Array) -> Context:
         part = partition.take(rows)
@@ -54,7 +57,8 @@ def fit(sample: Sample, recipe: Recipe, pool: Pool, intervals: bool = True) -> F
 
     unmixing = np.linalg.inv(equations.mixing)
     effects = [mixed(weights, lambda e: solved[e].effects) for weights in unmixing]
-    scores = design.scores(context.sample, predicted, with_control(np.stack(effects, 1)), config)
+    by_arm = with_control(np.stack(effects, 1))
+    scores = design.scores(context.sample, predicted, by_arm, config)
 
     models = {}
     for e, weights in enumerate(equations.mixing):
@@ -65,6 +69,11 @@ def fit(sample: Sample, recipe: Recipe, pool: Pool, intervals: bool = True) -> F
             anchor=_anchor(scores, mixed(weights, scores.residual)),
             widest=float(np.ptp(limits_of(mixed(weights, lambda j: scores.response[:, j])))),
         )
+    limits = np.array([limits_of(response) for response in scores.response.T])
+
+    if sample is not as_given:  # Averages count every outcome in full.
+        estimating = as_given.take(partition.role == Role.ESTIMATES)
+        scores = design.scores(estimating, predicted, by_arm, config)
     training = Training(
         partition=partition,
         scores=scores,
@@ -74,7 +83,7 @@ def fit(sample: Sample, recipe: Recipe, pool: Pool, intervals: bool = True) -> F
     return Fit(
         centering=centering,
         floors=scores.floors,
-        limits=np.array([limits_of(response) for response in scores.response.T]),
+        limits=limits,
         mixing=equations.mixing,
         features=features,
         models=models,
@@ -84,9 +93,15 @@ def fit(sample: Sample, recipe: Recipe, pool: Pool, intervals: bool = True) -> F
 
 def fit_scores(sample: Sample, partition: Partition, recipe: Recipe, pool: Pool) -> Scores:
     """Scores from the nuisances alone. They are enough for averages, and need no trees."""
-    context = Context(sample=sample, partition=partition, config=recipe.config, pool=pool)
-    _, predicted = cross_fit(recipe.design.nuisances(sample, recipe.learners), context)
+    learning = _for_learning(sample, recipe.config)
+    context = Context(sample=learning, partition=partition, config=recipe.config, pool=pool)
+    _, predicted = cross_fit(recipe.design.nuisances(learning, recipe.learners), context)
     return recipe.design.scores(sample, predicted, None, recipe.config)
+
+
+def _for_learning(sample: Sample, config: Config) -> Sample:
+    """The sample that models learn from: a wild outcome must not move other rows' predictions."""
+    return tamed(sample) if config.gen_keep_outliers else sample
 
 
 def _select_features(sample: Sample, partition: Partition, recipe: Recipe, pool: Pool) -> Array:

@@ -4,8 +4,10 @@ import pandas as pd
 
 from mcf.data import Array
 from mcf.plots import Axes, style
+from mcf.plots.fonts import with_fallback_fonts
 
 
+@with_fallback_fonts
 def plot_toc(curves: dict[str, pd.DataFrame], title: str, value: str, ax: Axes | None) -> Axes:
     """Draw targeting operator characteristics, with the columns q, estimate, lower and upper."""
     ax = style.axes(
@@ -23,6 +25,7 @@ def plot_toc(curves: dict[str, pd.DataFrame], title: str, value: str, ax: Axes |
     return ax
 
 
+@with_fallback_fonts
 def plot_bounds(shares: Array, curves: dict[str, Array], value: str, ax: Axes | None) -> Axes:
     """Draw the bounds on effects against the strength of an omitted confounder.
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from mcf.plots import Axes, style
+from mcf.plots.fonts import with_fallback_fonts
 from mcf.tables import number
 
 NOTABLE_IMBALANCE = 0.1  # the conventional limit for a standardised difference
@@ -17,6 +18,7 @@ DARKEST_SHADE = 2
 WHITE_TEXT_SHADE = 1.2  # black text is hard to read on a darker cell
 
 
+@with_fallback_fonts
 def plot_balance(differences: pd.DataFrame, ax: Axes | None) -> Axes:
     """Draw each feature's largest imbalance, from the columns feature, before and after."""
     largest = differences[["before", "after"]].abs().groupby(differences.feature).max()
@@ -35,6 +37,7 @@ def plot_balance(differences: pd.DataFrame, ax: Axes | None) -> Axes:
     return ax
 
 
+@with_fallback_fonts
 def plot_profiles(
     means: pd.DataFrame, z: pd.DataFrame, effects: pd.DataFrame, title: str, ax: Axes | None
 ) -> Axes:

@@ -6,6 +6,7 @@ import numpy as np
 
 from mcf.data import Array
 from mcf.plots import Axes, style
+from mcf.plots.fonts import with_fallback_fonts
 
 WeightedValues: TypeAlias = tuple[Array, Array]  # values, and their weights
 
@@ -17,6 +18,7 @@ MARGIN = 0.05  # the empty space beside the values, as a share of their span
 LEAST_SPAN = 0.2  # as a share of the effects' size, so that a constant effect looks constant
 
 
+@with_fallback_fonts
 def plot_effects(
     effects: dict[str, Array], weight: Array, title: str, outcome: Any, ax: Axes | None
 ) -> Axes:
@@ -32,6 +34,7 @@ def plot_effects(
     return ax
 
 
+@with_fallback_fonts
 def plot_overlap(
     by_arm: dict[Any, WeightedValues], arm: Any, floors: list[float], ax: Axes | None
 ) -> Axes:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from mcf.plots import Axes, style
+from mcf.plots.fonts import with_fallback_fonts
 
 CONTRAST_LABELS = ("treatment", "control")
 # Labels that say which effect is meant. Any other label, such as `group`, breaks an effect down.
@@ -45,6 +46,7 @@ def describe(table: pd.DataFrame, columns: list[str]) -> pd.Series:
     return pd.Series(phrases, index=table.index, dtype=object)
 
 
+@with_fallback_fonts
 def plot_estimates(
     table: pd.DataFrame, title: str, layout: Layout, level: float, ax: Axes | None
 ) -> Axes:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from mcf.plots import Axes, style
+from mcf.plots.fonts import with_fallback_fonts
 
 # Widths in characters.
 CONDITIONS_WIDTH = 72  # of the conditions on all levels together
@@ -50,6 +51,7 @@ class Outline(NamedTuple):
         return 1 + max(branch.depth for branch in self.branches)
 
 
+@with_fallback_fonts
 def plot_tree(root: Outline, ax: Axes | None) -> Axes:
     """Draw a policy tree, with each condition above its branch and each arm in a box."""
     drawing = TreeDrawing(depth=max(root.depth, 1))
@@ -64,6 +66,7 @@ def plot_tree(root: Outline, ax: Axes | None) -> Axes:
     return ax
 
 
+@with_fallback_fonts
 def plot_shares(shares: pd.Series, ax: Axes | None) -> Axes:
     """Draw a bar for each arm's share of the rows, the control first."""
     ax = style.axes(ax, "Allocation by best score", x_label="Rows (%)", height=style.LEAST_HEIGHT)

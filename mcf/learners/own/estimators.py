@@ -7,18 +7,20 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone, is_classifier
 from sklearn.compose import ColumnTransformer
-from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
-from sklearn.utils.validation import has_fit_parameter
 
 from mcf.data import Array, Rows
 from mcf.learners.folds import Fold, FoldLearner, FoldModel
 from mcf.learners.moments import as_level, proper
+from mcf.learners.own.nesting import fit_with_weights, seed, takes_weights
 from mcf.parallel import scikit_learn
 from mcf.problems import NotApplicable
 from mcf.state import Saved, State
 
 ENCODERS = (ColumnTransformer, OneHotEncoder, OrdinalEncoder, TargetEncoder)
+
+# A learner that takes no weights must be left with this share of the rows, and of each class.
+LEAST_KEPT_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -128,36 +130,39 @@ def _fit_clone(template: Any, fold: Fold, target: Array) -> Any:
     """A seeded clone, fitted to the fold's training rows with their weights."""
     rng = fold.generator()
     estimator = clone(template)
-    unseeded = [
-        name
-        for name, value in estimator.get_params().items()
-        if name.endswith("random_state") and value is None
-    ]
-    estimator.set_params(**dict.fromkeys(unseeded, int(rng.integers(2**31))))
+    seed(estimator, int(rng.integers(2**31)))
 
     inputs = _inputs(estimator, fold.sample.rows)
     weight = fold.moments.weight
-    keywords = {}
-    if np.ptp(weight):
-        prefix, last = _last_step(estimator)
-        if has_fit_parameter(last, "sample_weight"):
-            keywords[f"{prefix}sample_weight"] = weight / weight.mean()
-        else:
-            drawn = rng.choice(len(weight), len(weight), p=weight / weight.sum())
-            inputs = inputs.iloc[drawn]
-            target = target[drawn]
     with scikit_learn():
-        estimator.fit(inputs, target, **keywords)
+        if not np.ptp(weight):
+            estimator.fit(inputs, target)
+        elif takes_weights(estimator):
+            fit_with_weights(estimator, inputs, target, weight / weight.mean())
+        else:
+            kept = _thinned_by_weight(template, target, weight, rng)
+            estimator.fit(inputs.iloc[kept], target[kept])
     return estimator
 
 
-def _last_step(estimator: Any) -> tuple[str, Any]:
-    """The prefix by which a pipeline routes arguments to its last step, and that step."""
-    prefix = ""
-    while isinstance(estimator, Pipeline):
-        name, estimator = estimator.steps[-1]
-        prefix += f"{name}__"
-    return prefix, estimator
+def _thinned_by_weight(
+    estimator: Any, target: Array, weight: Array, rng: np.random.Generator
+) -> Array:
+    """The positions of rows that stand for the weighted population without any weights.
+
+    This is rejection sampling: a row is kept with a chance in proportion to its weight. No row is
+    copied, since copies would straddle the folds of a learner that tunes itself.
+    """
+    chance = weight / weight.max()
+    classes = target if is_classifier(estimator) else np.zeros(len(target))
+    kept_share = min(chance[classes == each].mean() for each in np.unique(classes))
+    if kept_share < LEAST_KEPT_SHARE:
+        raise NotApplicable(
+            f"Your learner {estimator!r} takes no sample_weight, and the weights are too unequal "
+            "to be met by leaving out rows. Choose a learner whose fit takes sample_weight, or "
+            "the default one."
+        )
+    return np.flatnonzero(rng.random(len(chance)) < chance)
 
 
 def _inputs(estimator: Any, rows: Rows) -> pd.DataFrame:
