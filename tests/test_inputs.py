@@ -20,7 +20,7 @@ def clean(frame):
 @pytest.mark.parametrize(
     ("recode", "labels"),
     [
-        (lambda d: d.map({0: "a", 1: "b"}), ["b", "a"]),
+        (lambda d: d.map({0: "no", 1: "b"}), ["b", "no"]),
         (lambda d: d.astype(bool), [True, False]),
         (lambda d: d * 5.0 + 2, [7, 2]),
         (lambda d: d.astype("Int64"), [1, 0]),

@@ -75,6 +75,12 @@ def test_a_chosen_order_of_categories_names_the_control():
         assert arms.labels[0] == dtype.categories[0]
 
 
+def test_categories_as_they_appear_cannot_overrule_a_plain_label():
+    labels = ["treated", "control"]
+    with pytest.raises(ValueError, match="gen_control"):
+        Arms.learn(pd.Series(pd.Categorical(labels, categories=labels)), None, "treatment")
+
+
 def test_iate_names_its_contrast_and_placebo_arms_keep_the_control(frame, model):
     results = trained(frame.assign(d=frame.d.map({0: "untreated", 1: "treated"}))).predict()
     table = results.iate()
@@ -145,7 +151,7 @@ def test_strong_predictors_and_strata_without_an_arm_pass(frame, change, keyword
         trained(change(frame), **keywords)
 
 
-@pytest.mark.parametrize("values", [[99999], [-999] * 30, [1234.5, -4321]])
+@pytest.mark.parametrize("values", [[99999], [-999] * 30, [88888] * 30, [1234.5, -4321]])
 def test_wild_outcomes_are_refused_by_value(frame, values, guards_only):
     wild = frame.assign(y=[*values, *frame.y[len(values) :]])
     with pytest.raises(ValueError, match=f"{values[0]}.*gen_keep_outliers"):

@@ -54,7 +54,9 @@ def awkward_frame():
 
 @pytest.fixture(scope="module")
 def awkward_model(awkward_frame):
-    return trained(awkward_frame, var_y_name=OUTCOME, var_x_name_ord=["x1", FEATURE])
+    return trained(
+        awkward_frame, var_y_name=OUTCOME, var_x_name_ord=["x1", FEATURE], gen_control=ARMS[0]
+    )
 
 
 def shown(ax):
@@ -89,7 +91,7 @@ def test_feature_plots_and_rate(awkward_model):
 def test_ten_arms_with_long_labels_stay_legible():
     arms = [f"programme {k % 10} with a very long name" for k in range(1000)]
     frame = simple(1000).assign(d=arms)
-    results = trained(frame, lc_cs_cv_k=2).predict(frame)
+    results = trained(frame, lc_cs_cv_k=2, gen_control=arms[0]).predict(frame)
     for ax in (results.plot_iate(), results.ate().plot(), results.gate("g").plot()):
         ax.figure.canvas.draw()
         legend = ax.get_legend()
@@ -139,6 +141,7 @@ def test_the_report_is_self_contained_escaped_and_holds_no_row(awkward_frame, tm
         var_y_name=[OUTCOME, "other"],
         var_x_name_ord=["x1", FEATURE],
         var_cluster_name="school",
+        gen_control=ARMS[0],
     )
     with_a_lone_row = awkward_frame.g.mask(awkward_frame.index == "person0", "only me")
     page = reported(

@@ -49,8 +49,8 @@ class Arms(Saved, kind="arms"):
             control = evident_control(column)
         if control is None:
             raise ValueError(
-                f"The {role} {column.name!r} has the arms {listing(shown_labels)}, and their names "
-                "do not say which is the control. Name it in gen_control."
+                f"The {role} {column.name!r} has the arms {listing(shown_labels)}, and it is not "
+                "plain which is the control. Name it in gen_control."
             )
         require_among(control, sorted_labels, f"an arm of {column.name!r}", "gen_control=")
 
@@ -109,10 +109,11 @@ def evident_control(column: pd.Series) -> Any:
     categories = [str(category) for category in column.cat.categories]
     if categories in (sorted(categories), sorted(categories, key=str.casefold)):
         return plain_control
-    # Arrow and polars list categories as they first appear, which nobody chose either.
+    # Arrow and polars list categories as they first appear. If that may be so here, and the
+    # order contradicts the labels' meaning, neither can be trusted.
     as_they_appear = pd.Index(column.cat.codes.unique()).is_monotonic_increasing
-    if as_they_appear and plain_control is not None:
-        return plain_control
+    if as_they_appear and plain_control not in (None, labels[0]):
+        return None
     return labels[0]
 
 

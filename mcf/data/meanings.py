@@ -13,7 +13,7 @@ NO_TREATMENT = frozenset(
     | {"waitlistcontrol", "placebocontrol", "usualcare", "standardcare", "standardofcare"}
     | {"careasusual", "treatmentasusual", "businessasusual", "statusquo"}
     | {"untreated", "nontreated", "nottreated", "unexposed", "unvaccinated", "uninsured"}
-    | {"untrained", "unassigned", "ineligible"}
+    | {"untrained", "unassigned", "ineligible", "declined", "refused"}
 )
 FILLERS = frozenset({"group", "arm", "condition"})  # "Control group" says what "control" does.
 NEGATIONS = ("no", "not", "non", "never", "without", "didnot")

@@ -19,7 +19,8 @@ MOST_WILD_VALUES = 5  # The gap is sought after each of so many of the largest d
 TAIL_ROWS = 30  # Hill's estimator uses so many distances.
 IMPLAUSIBLE_GAP = 8  # In Hill's means. An exact Pareto tail has such a gap once in 1,000 samples.
 LEAST_RATIO = 10  # A narrower gap is accepted even after the lightest tail.
-SHARED_ROWS = 10  # So many far rows are a part of the distribution, unless they hold a code.
+SHARED_ROWS = 10  # So many far rows are a part of the distribution, unless they hold one value.
+LEAST_SHARED_RATIO = 100  # That value may be a prize or a price, so it needs a wider gap.
 
 # Surveys write a missing value as 9, -99, 9998, 999997 and the like. Such a value needs less of a
 # gap, whatever the tail; but more if many rows share it, as they might share a price.
@@ -45,9 +46,11 @@ def _widest_honest_ratio(far_values: Array, other_distances: Array) -> float:
     """Return the ratio of distances from which the far values count as wild."""
     are_shared = len(far_values) >= SHARED_ROWS
     honest = np.inf
-    if not are_shared and len(other_distances) > TAIL_ROWS:
+    is_one_value = np.ptp(far_values) == 0
+    if (is_one_value or not are_shared) and len(other_distances) > TAIL_ROWS:
         hill = np.log(other_distances[:TAIL_ROWS] / other_distances[TAIL_ROWS]).mean()
-        honest = max(LEAST_RATIO, np.exp(IMPLAUSIBLE_GAP * hill))
+        least = LEAST_SHARED_RATIO if are_shared else LEAST_RATIO
+        honest = max(least, np.exp(IMPLAUSIBLE_GAP * hill))
     if all(MISSING_CODE.fullmatch(f"{value:.15g}") for value in np.unique(far_values)):
         return min(honest, SHARED_CODE_RATIO if are_shared else CODE_RATIO)
     return honest

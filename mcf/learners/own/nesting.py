@@ -69,12 +69,13 @@ def fit_with_weights(estimator: Any, inputs: Any, target: Array, weight: Array) 
     """Fit a clone that `takes_weights`, by metadata routing if that is on or is the only way."""
     keyword = _weight_keyword(estimator)
     prefers_routing = get_config()["enable_metadata_routing"] and _can_route(estimator)
-    routes = keyword is None or prefers_routing
-    with config_context(enable_metadata_routing=routes):
-        if routes:
+    if keyword is None or prefers_routing:
+        with config_context(enable_metadata_routing=True):
             _request_weights(estimator)
-            keyword = WEIGHT
-        estimator.fit(inputs, target, **{keyword: weight})
+            estimator.fit(inputs, target, sample_weight=weight)
+    else:
+        with config_context(enable_metadata_routing=False):
+            estimator.fit(inputs, target, **{keyword: weight})
 
 
 def _weight_keyword(estimator: Any) -> str | None:
