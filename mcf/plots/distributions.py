@@ -7,6 +7,7 @@ import numpy as np
 from mcf.data import Array
 from mcf.disclosure import FEWEST_ROWS, too_few
 from mcf.plots import Axes, style
+from mcf.plots.fonts import with_fallback_fonts
 
 WeightedValues: TypeAlias = tuple[Array, Array]  # values, and their weights
 
@@ -19,6 +20,7 @@ FINEST_ROUNDING = 10  # the ends are rounded to a power of ten that fits this of
 LEAST_SPAN = 0.2  # as a share of the effects' size, so that a constant effect looks constant
 
 
+@with_fallback_fonts
 def plot_effects(
     effects: dict[str, Array], weight: Array, title: str, outcome: Any, ax: Axes | None
 ) -> Axes:
@@ -35,6 +37,7 @@ def plot_effects(
     return ax
 
 
+@with_fallback_fonts
 def plot_overlap(
     by_arm: dict[Any, WeightedValues], arm: Any, floors: list[float], ax: Axes | None
 ) -> Axes:
