@@ -8,10 +8,11 @@ import pandas as pd
 
 from mcf import storage
 from mcf.config import Config
+from mcf.data.foreign import as_pandas
 from mcf.designs import design_for
 from mcf.effects import Population
 from mcf.effects.summary import centering_table
-from mcf.estimator import Study, check_size
+from mcf.estimator import HeldOutStudy, Study, check_size
 from mcf.keywords import Configurable
 from mcf.learners import learners_for
 from mcf.results import Results
@@ -38,7 +39,7 @@ class ModifiedCausalForest(Configurable):
 
     All arguments are keywords; the manual's page "Keywords" explains each. Required are
     `var_y_name` (outcomes), `var_d_name` (the treatment), and features in `var_x_name_ord`
-    (ordered) or `var_x_name_unord` (unordered).
+    (ordered) or `var_x_name_unord` (unordered). Frames may come from pandas, polars or Arrow.
     """
 
     _settings_class = Config
@@ -46,22 +47,32 @@ class ModifiedCausalForest(Configurable):
     _learners_for = staticmethod(learners_for)
     _study: Study | None = None
 
-    def train(self, data: pd.DataFrame) -> Self:
+    def train(self, data: Any) -> Self:
         """Train on a frame, which is never changed. If this fails, an earlier fit is kept."""
         config = self._settings
+        data = as_pandas(data)
         check_size(data, config)
         self._study = Study.train(
             data, config, self._design_for(config), self._learners_for(config)
         )
         return self
 
-    def predict(self, data: pd.DataFrame | None = None) -> Results:
+    def predict(self, data: Any = None) -> Results:
         """Results for the training rows, out of bag, or for any frame that has the features.
 
-        Training rows are recognised in a frame by their index label and features. Pass the
-        training frame itself to group by columns that have no role in the model.
+        Training rows are recognised in a frame by what they hold. Pass the training frame itself
+        to group by columns that have no role in the model. The outcomes of new rows are not used.
         """
         return Results(Population(self.study, data))
+
+    def evaluate(self, data: Any) -> Results:
+        """Results for held-out rows, from their own arms and outcomes.
+
+        Individual effects are the model's. All else is estimated on these rows, and so can judge
+        the model: group effects by predicted effect, `validator`, `compare`, and a rule's value.
+        Rows that trained the model are refused.
+        """
+        return Results(Population(HeldOutStudy.of(self.study, as_pandas(data)), None))
 
     @property
     def centering(self) -> pd.DataFrame:

@@ -10,6 +10,7 @@ from typing import Any, Unpack
 import pandas as pd
 
 from mcf.config import as_names
+from mcf.data.foreign import as_pandas
 from mcf.diagnostics.balanced import balanced_effects
 from mcf.diagnostics.comparability import Balance, balance
 from mcf.diagnostics.confounding import Sensitivity, sensitivity
@@ -23,16 +24,21 @@ from mcf.effects.curves import curve
 from mcf.effects.groups import Column, Columns, Groups, everyone, make_groups
 from mcf.effects.projections import projection
 from mcf.effects.quantiles import effect_quantiles
+from mcf.effects.row_scores import score_series
 from mcf.estimator import Which
 from mcf.keywords import spells_out
 from mcf.plots import Axes
 from mcf.policy import OptimalPolicy
+from mcf.problems import NotApplicable
 from mcf.report.sections import Report
+from mcf.validation import HeterogeneityValidator
+from mcf.validation.comparison import compare
+from mcf.validation.ranking import Weighting
 
 
 @spells_out(Which)
 class Results:
-    """Effects for the rows given to `ModifiedCausalForest.predict`, computed when asked for.
+    """Effects for the rows given to a model's `predict` or `evaluate`, computed when asked for.
 
     Wherever they appear, `treatment` picks one arm (by default all), `control` the arm to compare
     with (by default the model's), and `outcome` one outcome (by default all). A method that works
@@ -44,7 +50,15 @@ class Results:
         self._study = population.study
 
     def _groups(self, z: Columns, bins: int) -> Groups:
-        return everyone(self.population) if z is None else make_groups(self.population, z, bins)
+        if z is None:
+            return everyone(self.population)
+        return make_groups(self.population, self._own(z), bins)
+
+    def _own(self, columns: Any) -> Any:
+        """Columns of other libraries become Series on these rows' index, also within a list."""
+        if isinstance(columns, list):
+            return [self._own(column) for column in columns]
+        return as_pandas(columns, self.population.frame.index)
 
     # What did the programme do?
 
@@ -69,7 +83,7 @@ class Results:
         return aggregates.mean_outcomes(self.population, self._groups(z, bins), outcome)
 
     def lift(self, z: Columns = None, *, bins: int = 5, **which: Unpack[Which]) -> Estimates:
-        """Effects in percent of the control's mean outcome, overall or by the groups of `z`."""
+        """Effects in percent of the size of the control's mean, overall or by the groups of `z`."""
         targets = self._study.targets(**which)
         return aggregates.lifts(self.population, self._groups(z, bins), targets)
 
@@ -104,6 +118,7 @@ class Results:
             minus_ate: Each group's effect less the average of all.
         """
         targets = self._study.targets(treated, **which)
+        z = self._own(z)
         if smooth:
             if treated or minus_ate or isinstance(z, list):
                 raise ValueError("smooth=True takes one column, and neither treated nor minus_ate.")
@@ -116,7 +131,7 @@ class Results:
     ) -> Estimates:
         """Group effects if each group had the whole sample's distribution of `balance` columns."""
         targets = self._study.targets(**which)
-        return balanced_effects(self.population, z, as_names(balance), bins, targets)
+        return balanced_effects(self.population, self._own(z), as_names(balance), bins, targets)
 
     def cbgate(self, z: Column, *, bins: int = 5, **which: Unpack[Which]) -> Estimates:
         """`bgate` with all other features held equal."""
@@ -126,7 +141,7 @@ class Results:
 
     def projection(self, columns: Sequence[Column], **which: Unpack[Which]) -> Estimates:
         """The best linear projection of the effects on some columns, with robust errors."""
-        return projection(self.population, columns, self._study.targets(**which))
+        return projection(self.population, self._own(columns), self._study.targets(**which))
 
     def iate(
         self,
@@ -140,7 +155,21 @@ class Results:
         With an instrument, it is the effect among compliers with that row's features.
         """
         target = self._study.target(treatment=treatment, control=control, outcome=outcome)
-        return individual.individual_effects(self.population, target, level)
+        table = individual.individual_effects(self.population, target, level)
+        # Held-out rows may have counterparts among each other where the model knows nothing.
+        table["on_support"] &= ~self.population.far_outside
+        return table
+
+    def scores(
+        self, treatment: Any = None, control: Any = None, outcome: Hashable = None
+    ) -> pd.Series:
+        """Each row's doubly robust score, on your index. Their weighted mean is `ate()`.
+
+        Rows that lack common support, or were set aside, have NaN. With an instrument, the scores
+        are those of the linearised ratio.
+        """
+        target = self._study.target(treatment=treatment, control=control, outcome=outcome)
+        return score_series(self.population, target)
 
     def potential_outcomes(self, outcome: Hashable = None, se: bool = False) -> pd.DataFrame:
         """Each row's expected outcome in each arm (columns); with `se`, its standard error."""
@@ -175,6 +204,27 @@ class Results:
         return individual.plot_individual(self.population, targets, ax)
 
     # Can it be trusted?
+
+    @property
+    def validator(self) -> HeterogeneityValidator:
+        """Tests and calibration; for held-out rows, of the trained model's own predictions."""
+        self.population.require_training("The validator")
+        if not self.population.in_scores.all():
+            raise NotApplicable("The validator tests all training rows. Use model.validator.")
+        return HeterogeneityValidator(self.population)
+
+    def compare(
+        self, predictions: Any, *, target: Weighting = "autoc", **which: Unpack[Which]
+    ) -> Estimates:
+        """Other predictions' loss and RATE less the model's, on held-out rows, with paired errors.
+
+        Args:
+            predictions: Predicted effects as a Series, or a dict or frame of several. Arrays are
+                matched by position, and a number stands for a constant effect. They must not
+                have been learnt from these rows.
+            target: The RATE's weighting, `"autoc"` or `"qini"`.
+        """
+        return compare(self.population, predictions, self._study.target(**which), target)
 
     def support(self) -> pd.DataFrame:
         """For each contrast, the rows on common support, and those that lack it in either arm."""
@@ -241,7 +291,7 @@ class Results:
         file = Path(path).expanduser()
         if not file.parent.is_dir():  # fail now, rather than after all the work
             raise FileNotFoundError(f"There is no folder {str(file.parent)!r} for the report.")
-        report = Report(population=self.population, groups=groups, policy=policy)
+        report = Report(population=self.population, groups=self._own(groups), policy=policy)
         file.write_text(report.html(title), encoding="utf-8")
 
     def _sections(self) -> tuple[list[str], list[Estimates]]:

@@ -144,7 +144,7 @@ def test_training_rows_are_recognised_in_any_subset_or_order(frame, model):
         model.predict().ate().estimate
     )
     renamed = model.predict(frame.set_axis(frame.index + 1000))
-    assert "400 new" in str(renamed)
+    assert "400 training rows" in str(renamed)
     assert not np.allclose(renamed.iate().estimate, whole.estimate)
 
 

@@ -1,15 +1,12 @@
-"""Recognises training rows in a frame to predict, by their index label and features.
-
-A training row must be predicted by models that did not see it, wherever it turns up. So each row
-gets a key, a 64-bit hash, and two rows with the same key count as the same row.
-"""
+"""Hashes of rows: of what they hold, and of their index labels. Each is a 64-bit key."""
 
 from collections.abc import Hashable, Iterable, Sequence
+from zlib import crc32
 
 import numpy as np
 import pandas as pd
 
-from mcf.data.columns import as_labels, as_numbers, has_number_dtype
+from mcf.data.columns import as_labels, as_numbers, has_number_dtype, has_time_dtype
 from mcf.data.features import Reader
 from mcf.data.grid import Array
 
@@ -21,7 +18,8 @@ MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 SHIFT = np.uint64(29)
 KEY_RANGE = 2.0**64
 
-SAME_NUMBER_TOLERANCE = 1e-6  # It is relative, and allows for a trip through single precision.
+TELLING_COLUMNS = 2  # More of a row's rare values might all say the same, such as its school.
+TELLING_ODDS = 1000  # A row is telling if the odds against any coincidence like it are these.
 
 
 def mix(columns: Iterable[Array]) -> Array:
@@ -35,93 +33,81 @@ def mix(columns: Iterable[Array]) -> Array:
 
 
 def row_keys(frame: pd.DataFrame, readers: Sequence[Reader]) -> Array:
-    """Return a hash (rows,) of each row's index label and features."""
-    feature_keys = mix(_feature_bits(frame, reader) for reader in readers)
-    return mix([_label_keys(frame.index), feature_keys])
+    """Return a hash (rows,) of each row's index label and features, as rules of format 1 hold."""
+    features = content_keys([reader.read(frame[reader.name])[0] for reader in readers], np.float32)
+    return mix([label_keys(frame.index), features])
 
 
-def _label_keys(index: pd.Index) -> Array:
+def label_keys(index: pd.Index) -> Array:
     return pd.util.hash_pandas_object(index).to_numpy()
 
 
-def _feature_bits(frame: pd.DataFrame, reader: Reader) -> Array:
-    """Return the bits of a feature's values, as whole numbers.
-
-    They are those of single precision, so that a trip through a text file leaves them as they were.
-    """
-    values, _ = reader.read(frame[reader.name])
+def value_bits(values: Array, precision: type = np.float64) -> Array:
+    """Return the bits of floats, as whole numbers."""
     # Equal values need equal bits: there are many NaNs, and adding 0.0 turns -0.0 into 0.0.
     canonical = np.where(np.isnan(values), np.nan, values + 0.0)
     with np.errstate(over="ignore"):
-        return canonical.astype(np.float32).view(np.uint32)
+        floats: Array = canonical.astype(precision)
+    return floats.view(f"u{floats.itemsize}")
 
 
-class KnownRows:
-    """The rows of a training frame, ready to be looked up.
+def content_keys(columns: Iterable[Array], precision: type = np.float64) -> Array:
+    """Return a hash (rows,) of each row's values."""
+    return mix(value_bits(column, precision) for column in columns)
 
-    Args:
-        frame: The training frame.
-        readers: The features that, with the index label, identify a row.
-        further: Other columns. They tell apart twins, which are rows that share a key.
+
+def surprises(columns: Sequence[Array], people: Array) -> Array:
+    """Return -log P of each distinct row's rarest values. `people` says how many have each row."""
+    total = people.sum()
+    largest = np.zeros((TELLING_COLUMNS, len(people)))
+    for column in columns:
+        value, _ = pd.factorize(value_bits(column))
+        counts = np.bincount(value, people)
+        # By Good and Turing, a value seen once is due 2 N_2 / N_1 times, if N_k are seen k times.
+        due = (2 * np.count_nonzero(counts == 2) + 1) / (np.count_nonzero(counts == 1) + 1)
+        surprise = -np.log(np.where(counts == 1, min(due, 1), counts) / total)[value]
+        for kept in largest:
+            smaller = np.minimum(kept, surprise)
+            np.maximum(kept, surprise, out=kept)
+            surprise = smaller
+    return largest.sum(axis=0)
+
+
+def telling(surprise: Array, people: Array, others: int) -> Array:
+    """Return whether each distinct row is too rare for any of so many `others` to equal by chance.
+
+    Its surprise must be large, and also well above that of all rows which have in fact coincided.
     """
-
-    def __init__(
-        self, frame: pd.DataFrame, readers: Sequence[Reader], further: Sequence[Hashable]
-    ) -> None:
-        self.frame = frame
-        self.readers = readers
-        self.further = further
-        self.keys = pd.Index(row_keys(frame, readers))
-
-    def find(self, frame: pd.DataFrame) -> Array:
-        """Return each row's position in the training frame, or `NEW`."""
-        keys = row_keys(frame, self.readers)
-        if self.keys.is_unique:
-            return self.keys.get_indexer(pd.Index(keys))
-
-        names = [name for name in self.further if name in frame.columns]
-        training_keys = _twins_apart(self.keys.to_numpy(), self.frame[names])
-        keys = _twins_apart(keys, frame[names])
-        return pd.Index(training_keys).get_indexer(pd.Index(keys))
-
-    def differs(self, frame: pd.DataFrame, position: Array, names: Iterable[Hashable]) -> Array:
-        """Return whether each row has changed since training in any of these columns.
-
-        `position` is what `find` returned. New rows, and columns that `frame` lacks, are unchanged.
-        """
-        is_known = position != NEW
-        changed = np.zeros(len(frame), bool)
-        for name in names:
-            if name in frame.columns:
-                now = frame[name][is_known]
-                in_training = self.frame[name].iloc[position[is_known]]
-                changed[is_known] |= ~_same_values(now, in_training)
-        return changed
+    coincident = surprise[people > 1].max(initial=np.log(people.sum() * others))
+    return surprise > coincident + np.log(TELLING_ODDS)
 
 
-def _same_values(first: pd.Series, second: pd.Series) -> Array:
-    """Return whether two columns agree in each row, whatever their dtypes. Two gaps agree."""
-    if has_number_dtype(first) and has_number_dtype(second):
-        return np.isclose(
-            as_numbers(first),
-            as_numbers(second),
-            rtol=SAME_NUMBER_TOLERANCE,
-            atol=0,
-            equal_nan=True,
-        )
-    codes, _ = as_labels(pd.concat([first.astype(object), second.astype(object)]))
-    first_codes, second_codes = np.split(codes, 2)
-    return first_codes == second_codes
+def fingerprints(frame: pd.DataFrame, names: Iterable[Hashable]) -> Array:
+    """Return hashes of which two frames share one only if they share rows, in these columns.
+
+    The first is of all rows together. The others are of the rows that are too rare to coincide, in
+    rising order. None depends on the index, or on the order of the rows or the names. Numbers count
+    in single precision, so that a trip through a text file leaves them as they were.
+    """
+    columns = [_comparable(frame[name]) for name in sorted(names, key=str)]
+    keys = content_keys(columns, np.float32)
+    distinct, first = np.unique(keys, return_index=True)
+    singles = [value_bits(column[first], np.float32).astype(float) for column in columns]
+    once = np.ones(len(distinct))
+    is_telling = telling(surprises(singles, once), once, len(distinct))
+    return np.append(keys.sum(keepdims=True), distinct[is_telling])
 
 
-def _twins_apart(keys: Array, further: pd.DataFrame) -> Array:
-    """Return keys that are made unique by further columns and, failing that, by their order."""
-    if len(further.columns):
-        keys = mix([keys, pd.util.hash_pandas_object(further, index=False).to_numpy()])
-    return _repeats_apart(keys)
+def _comparable(column: pd.Series) -> Array:
+    """Return numbers that do not depend on which other rows the column has."""
+    if has_number_dtype(column) or has_time_dtype(column):
+        return as_numbers(column)
+    codes, labels = as_labels(column)
+    numbers = [crc32(label.encode()) if isinstance(label, str) else label for label in labels]
+    return np.append(numbers, np.nan)[codes]
 
 
-def _repeats_apart(keys: Array) -> Array:
+def repeats_apart(keys: Array) -> Array:
     """Return unique keys, by mixing each with the number of times that it has occurred before."""
     earlier_repeats = pd.Series(keys).groupby(keys).cumcount().to_numpy()
     return mix([keys, earlier_repeats])
@@ -132,6 +118,6 @@ def lottery(index: pd.Index, columns: int) -> Array:
 
     A row thus draws the same lots whichever other rows come with it.
     """
-    keys = _repeats_apart(_label_keys(index))
+    keys = repeats_apart(label_keys(index))
     lots = [mix([keys, np.array([column]), keys]) for column in range(columns)]
     return np.column_stack(lots) / KEY_RANGE

@@ -11,6 +11,7 @@ from mcf.config import Config
 from mcf.data.arms import Arms
 from mcf.data.clusters import renumber
 from mcf.data.columns import cluster_codes, has_order, number_columns
+from mcf.data.copies import find_copies, join_clusters
 from mcf.data.features import Features, Reader
 from mcf.data.grid import Array
 from mcf.data.identity import mix
@@ -69,13 +70,21 @@ class Schema(Saved, kind="schema"):
         if config.var_propensity_name:
             number_columns(frame, config.var_propensity_name, "propensity")  # refuses gaps
         rows = self.rows(frame, arms, config)
-        if config.var_cluster_name is None:
-            order = self._order(frame, rows, observed.arm, np.zeros(len(frame), int))
+        values = [reader.read(frame[reader.name])[0] for reader in self.features.readers]
+        # Copies of a row are not independent, so they stay together as a cluster's rows do.
+        together = find_copies(values, [observed.arm, *observed.outcome.T])
+        if config.var_cluster_name is not None:
+            given = cluster_codes(frame[config.var_cluster_name])
+            together = given if together is None else join_clusters(given, together)
+
+        # By cluster, then by what the rows hold: sorting the frame then changes no result.
+        sort_keys = [*values[:2], mix([*rows.codes, observed.arm])]
+        if together is None:
+            order = np.lexsort(sort_keys)
             cluster = np.arange(len(frame))
         else:
-            given_cluster = cluster_codes(frame[config.var_cluster_name])
-            order = self._order(frame, rows, observed.arm, given_cluster)
-            cluster = renumber(given_cluster[order])
+            order = np.lexsort([*sort_keys, together])
+            cluster = renumber(together[order])
 
         rows = rows.take(order)
         sample = Sample(
@@ -92,11 +101,6 @@ class Schema(Saved, kind="schema"):
             frames=rows.frames,
         )
         return sample, order
-
-    def _order(self, frame: pd.DataFrame, rows: Rows, arm: Array, cluster: Array) -> Array:
-        """By cluster, then by what the rows hold: sorting the frame then changes no result."""
-        tie_breaks = [reader.read(frame[reader.name])[0] for reader in self.features.readers[:2]]
-        return np.lexsort([*tie_breaks, mix([*rows.codes, arm]), cluster])
 
     def state(self) -> State:
         return {"features": self.features, "modifiers": self.modifiers}

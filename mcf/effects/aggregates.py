@@ -12,6 +12,7 @@ from mcf.effects.groups import Groups, everyone
 from mcf.effects.inference import Influence, gather
 from mcf.effects.labels import as_treatments, target_labels
 from mcf.effects.means import score_means
+from mcf.effects.mixed_means import mixed_means
 from mcf.effects.new_means import new_means
 from mcf.effects.population import Population
 from mcf.effects.ratios import ratios
@@ -26,11 +27,25 @@ Estimator = Callable[[list[Target]], Estimates]  # gives equally many rows for e
 def population_means(
     population: Population, groups: Groups, targets: list[Target]
 ) -> list[Influence]:
-    """For each target, its groups' means: of their own scores, if they have some."""
-    if not population.is_training:
-        return new_means(population, groups, targets)
-    member = population.on_scores(groups.member, -1)
-    return [score_means(population.study.scores, target, member, len(groups)) for target in targets]
+    """For each target, its groups' means: of their own scores, as far as they have some."""
+    population.require_unselected()
+    if population.is_training:
+        scores = population.study.scores
+        member = population.on_scores(groups.member, -1)
+        return [score_means(scores, target, member, len(groups)) for target in targets]
+    if population.keeps_score.any():
+        return mixed_means(population, groups, targets)
+    return new_means(population, groups, targets)
+
+
+def _marked(title: str, population: Population) -> str:
+    """A title that cannot be taken for that of an estimate from the rows' own outcomes."""
+    predicted = population.counted & ~population.keeps_score
+    if not predicted.any():
+        return title
+    if population.keeps_score.any():
+        return f"{title} (a prediction for {predicted.sum():,} of the rows)"
+    return f"{title} (a prediction)"
 
 
 def means(population: Population, groups: Groups, targets: list[Target], title: str) -> Estimates:
@@ -41,6 +56,7 @@ def means(population: Population, groups: Groups, targets: list[Target], title: 
     labels = target_labels(population.study.design, targets, groups.labels)
     if groups.name:
         title = f"{title} by {groups.name}"
+    title = _marked(title, population)
     return gather(population_means(population, groups, targets), title, labels, Layout(groups.name))
 
 
@@ -80,7 +96,7 @@ def stage_effects(population: Population, groups: Groups, name: str) -> Estimate
 def headline(population: Population) -> list[Estimates]:
     """What a summary shows: the average effects, and any stages that they are made of."""
     study = population.study
-    if not study.has_rows:
+    if not study.has_rows or population.selected_by is not None:
         return []
     groups = everyone(population)
     estimator = partial(means, population, groups, title="Average effects")
@@ -98,7 +114,7 @@ def less_average(population: Population, groups: Groups, targets: list[Target]) 
         overall = population_means(population, everyone(population), targets)
         parts = [part for pair in zip(by_group, overall, strict=True) for part in pair]
         labels = target_labels(design, targets, groups.labels.reindex(range(len(groups) + 1)))
-        title = f"Effects by {groups.name}, minus the average"
+        title = _marked(f"Effects by {groups.name}, minus the average", population)
         return gather(parts, title, labels, Layout(groups.name))
 
     both = as_effects(design, targets, with_average)
@@ -128,7 +144,7 @@ def mean_outcomes(population: Population, groups: Groups, outcome: Hashable) -> 
 
 
 def lifts(population: Population, groups: Groups, targets: list[Target]) -> Estimates:
-    """Each effect as a percentage of the control's mean outcome, on the same rows."""
+    """Each effect as a percentage of the size of the control's mean outcome, on the same rows."""
     population.study.design.require(Question.LEVELS, "lift")
     bases = [
         Target(outcome=t.outcome, arm=t.control or 0, control=None, also_supported=(t.arm,))
@@ -136,7 +152,9 @@ def lifts(population: Population, groups: Groups, targets: list[Target]) -> Esti
     ]
     both = means(population, groups, targets + bases, "Effects in percent of the control's mean")
     effects, base_rows = np.arange(len(both)).reshape(2, -1)
-    scale = np.repeat([100, 1], len(effects))
+    # A gain is a positive lift also where the base is negative, as a smaller loss is.
+    base_sign = np.where(both.estimate[base_rows] < 0, -1, 1)
+    scale = np.append(np.full(len(effects), 100), base_sign)
     in_percent = replace(
         both,
         estimate=both.estimate * scale,

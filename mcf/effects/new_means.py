@@ -59,7 +59,7 @@ def _target_means(
     """θ = the members' mean prediction + Σ share × (score - prediction) over the donors."""
     scores = population.study.scores
     sample = scores.sample
-    weight = _weight(population, target)
+    weight = target_weight(population, target)
     se = np.sqrt(population.predictions.variance(target))
     predicted = _predicted(population, target)
     error = scores.of(target) - own.on_scores(_predicted(own, target), 0)
@@ -103,7 +103,7 @@ def _target_means(
     )
 
 
-def _weight(population: Population, target: Target) -> Array:
+def target_weight(population: Population, target: Target) -> Array:
     """(rows,): zero for the rows that the target is not for."""
     weight = population.weight
     supported = population.supported(target)

@@ -1,63 +1,88 @@
 """The rows of a frame to predict, and which of them trained the model."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from copy import copy
 from functools import cached_property
-from typing import Any
+from itertools import combinations
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from mcf.data import Array, Rows
 from mcf.data.columns import aligned, require_columns
-from mcf.data.identity import NEW
+from mcf.data.features import Reader
+from mcf.data.foreign import as_pandas
+from mcf.data.identity import NEW, fingerprints
+from mcf.data.reach import far_outside
 from mcf.data.schema import read_weights
 from mcf.designs import Question, Target
+from mcf.effects.cuts import follows_exactly, is_cut_from, is_trimmed
 from mcf.effects.predictions import Predictions
 from mcf.estimator import Study
 from mcf.problems import NotApplicable
+
+# What groups must not be cut from
+TREATMENT = "treatment"
+OUTCOME = "outcome"
+EFFECTS = "individual effects"
+
+UNSURE_SHARE = 0.01  # so few rows may be mistaken for their twins without harm
+WEIGHT_TOLERANCE = 1e-3  # weights that differ by this share were only rounded
 
 
 class Population:
     """A frame's rows beside a study's. Without a frame, they are the study's own."""
 
     def __init__(self, study: Study, frame: pd.DataFrame | None) -> None:
-        self.study = study
-        self.obstacle = ""  # why the rows' own scores cannot stand for them
+        self.study = study if frame is None else study.trained
+        self.obstacle = ""  # why the rows are not simply scored rows
+        self.is_unsure = False  # whether it cannot be told which training rows they are, if any
         if frame is None:
             self.frame = study.frame
             self.score_row = study.score_row
+            self.keeps_score = self.scored  # whether a row's score speaks for it
             return
+        frame = as_pandas(frame)
         require_columns(frame, [])
         self.frame = frame.copy()
         self.score_row = np.full(len(frame), NEW)
-        self.rows = study.read_rows(self.frame)
-        if study.has_rows:
+        self.keeps_score = np.zeros(len(frame), bool)
+        self.rows = self.study.read_rows(self.frame)
+        if self.study.has_rows:
             self._recognise()
         else:
             self.obstacle = "the model has none"
 
     def _recognise(self) -> None:
-        known = self.study.known_rows
         config = self.study.config
-        position = known.find(self.frame)
-        if (position != NEW).any():
-            further = (*config.var_x_name_adjust, *config.var_propensity_name)
-            position[known.differs(self.frame, position, further)] = NEW
+        position, altered, unsure = self.study.known_rows.find(self.frame)
         self.score_row = np.where(position == NEW, NEW, self.study.score_row[position])
-        if new := np.count_nonzero(position == NEW):
+        self.keeps_score = self.scored & ~altered
+        self.is_unsure = unsure.mean() > UNSURE_SHARE
+        if (unsure & (position == NEW)).any():
+            self.obstacle = "it cannot be told whether these rows trained the model"
+        elif new := np.count_nonzero(position == NEW):
             self.obstacle = f"{new:,} of these rows are new"
         elif not self.scored.any():
             self.obstacle = "all of these rows were set aside"
         elif np.bincount(position).max() > 1:
             self.obstacle = "some of these rows are repeated"
-        elif known.differs(self.frame, position, [self.study.arms.name]).any():
-            self.obstacle = "these rows' arms have changed"
+        elif altered.any():
+            self.obstacle = "these rows' arms or outcomes have changed"
         elif config.var_w_name is not None:
             then = read_weights(self.study.frame, config.var_w_name)[position]
             if config.var_w_name not in self.frame.columns:
                 self.weight = then / then.max()
-            elif not np.allclose(self.weight, then / then.max(), 1e-6, 0):
+            elif not np.allclose(self.weight, then / then.max(), WEIGHT_TOLERANCE, 0):
                 self.obstacle = "these rows' weights have changed"
+
+    def only(self, rows: Array) -> Self:
+        """The same population, in which only the rows where `rows` is true have weight."""
+        part = copy(self)
+        part.predictions = self.predictions  # They are computed once for both.
+        part.weight = self.weight * rows
+        return part
 
     @cached_property
     def rows(self) -> Rows:
@@ -68,7 +93,9 @@ class Population:
     @cached_property
     def predictions(self) -> Predictions:
         """Each row's effects, propensities and outcomes."""
-        return Predictions(self.study.fit, self.study.config, self.score_row, lambda: self.rows)
+        study = self.study
+        out_of_bag = np.full(len(self.frame), NEW) if study.is_held_out else self.score_row
+        return Predictions(study.fit, study.config, out_of_bag, lambda: self.rows)
 
     @cached_property
     def scored(self) -> Array:
@@ -87,8 +114,24 @@ class Population:
 
     @property
     def is_training(self) -> bool:
-        """Whether aggregates are means of the rows' own scores."""
+        """Whether aggregates are means of the rows' own scores alone, as of held-out rows too."""
         return not self.obstacle
+
+    @property
+    def is_test_set(self) -> bool:
+        """Whether most rows bring arms and outcomes that no aggregate would use."""
+        names = self.study.observed_columns
+        if self.is_training or not set(names) <= set(self.frame.columns):
+            return False
+        unused = self.frame[names].notna().all(axis=1).to_numpy() & ~self.keeps_score
+        return bool(unused.mean() > 0.5)
+
+    @cached_property
+    def fingerprints(self) -> Array:
+        """Hashes, of which the scored rows of two populations share one only if they share rows."""
+        study = self.study
+        rows = study.frame.iloc[study.position[self.in_scores]]
+        return fingerprints(rows, [*study.observed_columns, *study.config.features])
 
     @cached_property
     def weight(self) -> Array:
@@ -108,13 +151,86 @@ class Population:
             )
         return self.study.arms.read(self.column(name))
 
+    @cached_property
+    def far_outside(self) -> Array:
+        """Whether each row lies far beyond the training rows in some feature."""
+        unseen = (self.score_row == NEW) | self.study.is_held_out
+        if self.study.config.cs_type == "off" or not unseen.any():
+            return np.zeros(len(self.frame), bool)
+        return unseen & far_outside(self.study.schema.features, self.frame)
+
     def supported(self, target: Target) -> Array | None:
-        """Whether each row has common support; None if the rows' propensities cannot be had."""
+        """Whether each row has common support; None if nothing is known of that."""
+        if self.study.is_held_out:  # These rows are compared with each other.
+            return self.scored & self.study.scores.supported(target)[self.score_row.clip(0)]
         propensity = self.predictions.propensity
         if propensity is None:
-            return None
+            return ~self.far_outside if self.far_outside.any() else None
         arms = target.needs_support
-        return np.asarray((propensity[:, arms] >= self.study.floors[arms]).all(axis=1))
+        return (propensity[:, arms] >= self.study.floors[arms]).all(axis=1) & ~self.far_outside
+
+    # What the rows were chosen by
+
+    def feature_values(self, rows: Array) -> tuple[Array, Array]:
+        """The features (features, rows) where `rows` is true, and whether each is ordered."""
+        readers = self.study.schema.features.readers[: len(self.rows.codes)]
+        return _read_features(readers, self.frame[rows])
+
+    def source_of(self, member: Array) -> str | None:
+        """Name the results of these same rows that groups were cut from, if that shows.
+
+        `member` is each row's group. A plain rule in the features is legitimate, however well it
+        separates something else.
+        """
+        if not self.keeps_score.any():
+            return None
+        rows = self.score_row[self.keeps_score]
+        member = member[self.keeps_score]
+        for source, values in self._suspects():
+            if is_cut_from(values[rows], member):
+                legitimate = follows_exactly(*self.feature_values(self.keeps_score), member)
+                return None if legitimate else source
+        return None
+
+    @cached_property
+    def selected_by(self) -> str | None:
+        """Name the results by which these rows were picked among the scored ones, if that shows."""
+        if not self.keeps_score.any() or self.in_scores.all():
+            return None
+        study = self.study
+        kept = self.in_scores
+        strata = [np.ones(len(kept), bool), *study.scores.sample.indicators.T]
+        for source, values in self._suspects():
+            if source == TREATMENT:  # Those of one arm have effects on the treated.
+                continue
+            trimmed = source == OUTCOME and any(is_trimmed(values[s], kept[s]) for s in strata)
+            if trimmed or any(is_cut_from(values[s], kept[s].astype(int)) for s in strata):
+                everyone = study.frame.iloc[study.position]
+                features, ordered = _read_features(study.schema.features.readers, everyone)
+                return None if follows_exactly(features, ordered, kept.astype(int)) else source
+        return None
+
+    def _suspects(self) -> Iterator[tuple[str, Array]]:
+        """Yield each variable of the scored rows that must not choose them, after its kind."""
+        study = self.study
+        scores = study.scores
+        yield TREATMENT, scores.sample.arm
+        for in_arm in scores.sample.indicators.T:
+            yield TREATMENT, in_arm
+        for response in scores.response.T:
+            yield OUTCOME, response
+        if study.is_held_out:  # The predicted effects owe nothing to these rows.
+            return
+        for equation in range(len(study.design.responses)):
+            for one, other in combinations(study.out_of_bag(equation).estimate.T, 2):
+                yield EFFECTS, one - other
+        own = Population(study, None)
+        for target in study.targets():
+            if study.design.divisor(target) is not None:
+                ratio = study.design.individual_estimate(target, own.predictions)
+                yield EFFECTS, ratio[study.position]
+
+    # Refusals
 
     def require_training(self, method: str, question: Question | None = None) -> None:
         """Refuse a method that works on the rows' own scores, unless they have some."""
@@ -123,18 +239,38 @@ class Population:
             self.study.design.require(question, method)
         if not self.is_training:
             raise NotApplicable(
-                f"{method} works on the scores of training rows, but {self.obstacle}. "
-                "Use model.predict()."
+                f"{method} works on the rows' own scores, but {self.obstacle}. Use "
+                "model.predict() for the training rows, or model.evaluate(df) for held-out ones."
+            )
+        self.require_unselected()
+
+    def require_unselected(self) -> None:
+        """Refuse to aggregate rows that were picked by their own results."""
+        if self.selected_by is not None:
+            raise NotApplicable(
+                f"These training rows were picked by their own {self.selected_by}, which biases "
+                "their average effects. Use all rows, or pick them by what was fixed before "
+                "treatment. To tame extreme outcomes, cap them and train again."
+            )
+
+    def require_sure(self, method: str) -> None:
+        """Refuse a method that needs to know which training row each row is."""
+        if self.is_unsure:
+            raise NotApplicable(
+                f"{method} depends on which training rows these are, if any. That cannot be told, "
+                "as their columns have few values. Keep the training frame's index; or, for new "
+                "rows, use index labels that no training row has."
             )
 
     def column(self, column: Hashable | pd.Series) -> pd.Series:
         """A column of the frame, or a Series aligned with it by index."""
+        column = as_pandas(column, self.frame.index)
         if isinstance(column, pd.Series):
             return aligned(column, self.frame.index)
         if not isinstance(column, Hashable):
             raise ValueError(f"Pass a column name or a Series, not a {type(column).__name__}.")
         hint = ""
-        if self.frame is self.study.frame:
+        if self.frame is self.study.trained.frame:
             hint = " The model keeps only columns with a role; for others, use model.predict(df)."
         require_columns(self.frame, [column], hint)
         return self.frame[column]
@@ -145,3 +281,9 @@ class Population:
         arranged = np.full(shape, absent, values.dtype)
         arranged[self.score_row[self.scored]] = values[self.scored]
         return arranged
+
+
+def _read_features(readers: list[Reader], frame: pd.DataFrame) -> tuple[Array, Array]:
+    values = [reader.read(frame[reader.name])[0] for reader in readers]
+    ordered = np.array([reader.ordered for reader in readers], bool)
+    return np.reshape(values, (len(readers), len(frame))), ordered

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from mcf.data import MISSING, Array, Sample
-from mcf.data.arms import Arms
 from mcf.data.identity import NEW
 from mcf.designs import Scores, Target
 from mcf.effects.groups import MAX_DISCRETE
@@ -68,8 +67,18 @@ def sample_sentences(population: Population) -> Iterator[str]:
     if not study.has_rows:
         yield "The model was saved without its training rows: it gives individual effects only."
         return
-    if not population.is_training:
+    if study.is_held_out:
+        yield from _held_out_sentences(study)
+    elif not population.is_training:
         yield f"They are aggregated as a new population, taken as fixed: {population.obstacle}."
+        if population.keeps_score.any():
+            yield "The training rows among them count by their own scores."
+    elif population.is_unsure:
+        yield "Some have equal features, and it cannot be told which of those is which."
+    if population.is_test_set:
+        yield "This is a prediction, which ignores their outcomes; model.evaluate(df) uses them."
+    if population.selected_by is not None:
+        yield f"They were picked by their own {population.selected_by}, and so have no averages."
     yield from _design_sentences(population)
 
     if study.config.fs_yes:
@@ -83,13 +92,23 @@ def sample_sentences(population: Population) -> Iterator[str]:
     yield f"Out-of-fold R² of the centering: {shown}."
 
 
+def _held_out_sentences(study: Study) -> Iterator[str]:
+    yield "Average and group effects come from these rows' own outcomes."
+    if not study.trained.has_rows:
+        yield "The model was saved without its rows, so it cannot check that none is among these."
+    if study.lacks_learners:
+        yield "The saved model lacks your learners, so the default ones centred these rows."
+
+
 def _kinds_of_rows(population: Population) -> str:
     """Count the rows that trained the model, those that were set aside, and the new ones."""
     set_aside = population.score_row == SET_ASIDE
+    scored = "held out" if population.study.is_held_out else "training rows, predicted out of bag"
+    new = "that may be new" if population.is_unsure else "new"
     kinds = {
-        "training rows, predicted out of bag": population.scored,
+        scored: population.scored,
         "set aside (no weight, or used only for centering or feature selection)": set_aside,
-        "new": population.score_row == NEW,
+        new: population.score_row == NEW,
     }
     counts = "; ".join(f"{rows.sum():,} {kind}" for kind, rows in kinds.items() if rows.any())
     return f"Rows: {counts}."
@@ -104,14 +123,15 @@ def _design_sentences(population: Population) -> Iterator[str]:
 
     counts = np.bincount(sample.arm)
     sizes = ", ".join(f"{arms.labels[arm]} {counts[arm]:,}" for arm in arms.shown)
-    yield f"{study.design.assignment} in training: {sizes}."
+    where = "among them" if study.is_held_out else "in training"
+    yield f"{study.design.assignment} {where}: {sizes}."
 
     if sample.clusters < len(sample):
-        clusters = f"{sample.clusters:,} clusters of {config.var_cluster_name!r}"
-        yield f"Standard errors allow for {clusters}."
+        yield _cluster_sentence(study)
 
     if config.var_w_name is not None:
-        weighted = f"Training rows are weighted by {config.var_w_name!r}"
+        rows = "They" if study.is_held_out else "Training rows"
+        weighted = f"{rows} are weighted by {config.var_w_name!r}"
         if population.is_training or config.var_w_name in population.frame.columns:
             yield f"{weighted}."
         else:
@@ -121,6 +141,20 @@ def _design_sentences(population: Population) -> Iterator[str]:
     known_arms = arms.shown if len(config.var_propensity_name) > 1 else [1]
     for name, arm in zip(config.var_propensity_name, known_arms, strict=False):
         yield f"{name!r} is taken as the known propensity of arm {arms.labels[arm]}."
+
+
+def _cluster_sentence(study: Study) -> str:
+    """Say what the clusters are: the caller's, or sets of rows that are copies of each other."""
+    name = study.config.var_cluster_name
+    allow = f"Standard errors allow for {study.scores.sample.clusters:,} clusters"
+    if name is None:
+        return (
+            f"{allow}: some rows are copies of each other, more than chance explains, and stay "
+            "together. If they are repeated people, name their id in var_cluster_name."
+        )
+    if study.frame[name].iloc[study.position].nunique() > study.scores.sample.clusters:
+        return f"{allow} of {name!r}, in which those that hold copies of one row are joined."
+    return f"{allow} of {name!r}."
 
 
 def _r_squared(scores: Scores) -> Array:
@@ -136,21 +170,30 @@ def _r_squared(scores: Scores) -> Array:
 def support_sentences(population: Population) -> Iterator[str]:
     """Say which rows lack common support, and where an arm has no training rows at all."""
     study = population.study
+    outside = np.count_nonzero(population.far_outside & population.counted)
     if study.config.cs_type == "off":
         yield "Common support is not checked (cs_type='off'): estimates are for all rows."
-    elif population.predictions.propensity is None:
+    elif not study.is_held_out and population.predictions.propensity is None:
+        which = "within the training range" if outside else "rows"
         yield (
             "Common support is unknown without these rows' propensities: "
-            "estimates are for all rows."
+            f"estimates are for all {which}."
         )
     else:
-        yield from _loss_sentences(support_table(population), study.arms, study.floors)
+        table = support_table(population)
+        yield from _loss_sentences(table, study, bool(outside) and not study.is_held_out)
+    if outside:
+        yield (
+            f"{outside:,} rows lie far beyond the training range of some feature, so their "
+            "individual effects are off support."
+        )
     if study.has_rows:
         yield from _strata_sentences(study)
 
 
-def _loss_sentences(table: pd.DataFrame, arms: Arms, floors: Array) -> Iterator[str]:
+def _loss_sentences(table: pd.DataFrame, study: Study, any_outside: bool) -> Iterator[str]:
     """Put into words each contrast of a `support_table` that loses rows."""
+    or_outside = ", or out of range" if any_outside else ""
     losing = table[table.off_in_treatment + table.off_in_control > 0]
     if losing.empty:
         yield "All rows have common support in every arm, so the estimates are for all of them."
@@ -160,8 +203,9 @@ def _loss_sentences(table: pd.DataFrame, arms: Arms, floors: Array) -> Iterator[
             label = contrast[role]
             lost = contrast[f"off_in_{role}"]
             if lost:
-                floor = number(floors[arms.number(label)])
-                reasons.append(f"{lost:,} lack support in {label} (propensity below {floor})")
+                floor = number(study.floors[study.arms.number(label)])
+                cause = f"propensity below {floor}{or_outside}"
+                reasons.append(f"{lost:,} lack support in {label} ({cause})")
         yield (
             f"{contrast['treatment']} vs {contrast['control']} is for the "
             f"{contrast['on_support']:,} rows on common support; {' and '.join(reasons)}."

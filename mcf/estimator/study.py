@@ -12,7 +12,7 @@ from mcf.config import Config
 from mcf.data import Array, Partition, Rows
 from mcf.data.arms import Arms
 from mcf.data.columns import require_columns
-from mcf.data.identity import KnownRows
+from mcf.data.recognition import KnownRows
 from mcf.data.schema import Schema, read_weights
 from mcf.designs import Design, Question, Scores, Target
 from mcf.estimator.effect_model import Effects
@@ -67,9 +67,9 @@ class Study(Saved, kind="study"):
         position = position[order][fitted.training.estimates]
         return cls(recipe=recipe, schema=schema, fit=fitted, frame=kept, position=position)
 
-    def retrain(self, frame: pd.DataFrame, config: Config) -> Self:
+    def retrain(self, frame: pd.DataFrame, config: Config) -> "Study":
         """Another study of the same design, with the same learners."""
-        return self.train(frame, config, type(self.design), self.recipe.learners)
+        return Study.train(frame, config, type(self.design), self.recipe.learners)
 
     def without_rows(self) -> Self:
         fit = replace(self.fit, kept_training=None)
@@ -112,7 +112,16 @@ class Study(Saved, kind="study"):
         """Costly results that several methods share, such as the validator's refits."""
         return {}
 
-    # Its training rows
+    # Its scored rows
+
+    @property
+    def trained(self) -> "Study":
+        """The study whose rows trained the model. It is another if these rows were held out."""
+        return self
+
+    @property
+    def is_held_out(self) -> bool:
+        return self.trained is not self
 
     @property
     def has_rows(self) -> bool:
@@ -122,8 +131,14 @@ class Study(Saved, kind="study"):
         if not self.has_rows:
             raise NotApplicable(WITHOUT_ROWS)
 
+    @property
+    def lacks_learners(self) -> bool:
+        """Whether it was trained with a caller's learners, and loaded without them."""
+        learners = (getattr(self.config, name) for name in ESTIMATOR_KEYWORDS)
+        return any(isinstance(learner, UnsavedEstimator) for learner in learners)
+
     def require_learners(self, method: str) -> None:
-        if any(isinstance(getattr(self.config, x), UnsavedEstimator) for x in ESTIMATOR_KEYWORDS):
+        if self.lacks_learners:
             raise NotApplicable(
                 f"{method} retrains with your own learners, and a saved file does not hold "
                 "them. Train the model again with lc_estimator and lc_propensity_estimator."
@@ -140,7 +155,9 @@ class Study(Saved, kind="study"):
         return training.partition.take(training.estimates)
 
     def out_of_bag(self, equation: int) -> Effects:
-        """The scored rows' effects."""
+        """The scored rows' effects, from models that did not see them."""
+        if self.is_held_out:
+            return self.fit.predict(self.scores.sample.rows, equation)
         return self.fit.out_of_bag(equation)
 
     def leaves(self, rows: Rows, equation: int, trees: int) -> Array:
@@ -157,9 +174,22 @@ class Study(Saved, kind="study"):
         rows[self.position] = np.arange(len(self.scores.sample))
         return rows
 
+    @property
+    def observed_columns(self) -> list[Hashable]:
+        """Those that say what happened to a row, such as its arm and its outcomes."""
+        config = self.config
+        baseline = (*config.confounders, *config.var_propensity_name)
+        sampling = (config.var_w_name, config.var_cluster_name)
+        return [name for name in config.columns if name not in (*baseline, *sampling)]
+
     @cached_property
     def known_rows(self) -> KnownRows:
-        return KnownRows(self.frame, self.schema.modifier_readers, self.config.columns)
+        return KnownRows(
+            frame=self.frame,
+            readers=self.schema.modifier_readers,
+            baseline=(*self.config.var_x_name_adjust, *self.config.var_propensity_name),
+            observed=self.observed_columns,
+        )
 
     # From the caller's labels to targets
 

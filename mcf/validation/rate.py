@@ -11,6 +11,7 @@ from scipy.special import stdtrit
 
 from mcf.data import Array
 from mcf.data.columns import aligned, cluster_codes, number_columns
+from mcf.data.foreign import as_pandas
 from mcf.data.schema import read_weights
 from mcf.effects import p_values, t_ratio
 from mcf.plots import Axes
@@ -204,14 +205,22 @@ def rate(
     )
 
 
+def _by_position(values: Any) -> Any:
+    """Turn another library's column into an array, as it has no index to be aligned by."""
+    converted = as_pandas(values)
+    return values if converted is values else converted.to_numpy()
+
+
 def _as_frame(**inputs: Any) -> pd.DataFrame:
     """Make a column of each input that was given, on the index of the first Series among them."""
-    columns = {name: values for name, values in inputs.items() if values is not None}
+    columns = {name: _by_position(values) for name, values in inputs.items() if values is not None}
+    series = {name: values for name, values in columns.items() if isinstance(values, pd.Series)}
     shapes = {name: np.shape(values) for name, values in columns.items()}
-    if len(set(shapes.values())) > 1 or len(shapes["scores"]) != 1:
+    # Series may have further rows, such as those whose scores were dropped for lack of support.
+    all_labelled = len(series) == len(columns)
+    if (len(set(shapes.values())) > 1 and not all_labelled) or len(shapes["scores"]) != 1:
         raise ValueError(f"Pass one value a row in each input; their shapes are {shapes}.")
 
-    series = {name: values for name, values in columns.items() if isinstance(values, pd.Series)}
     if not series:
         return pd.DataFrame(columns)
     index = next(iter(series.values())).index

@@ -24,6 +24,7 @@ class Folds:
     fold: Array  # (rows,)
     first: int
     sequential: bool  # whether a fold's model sees the earlier folds only, or all others
+    trained_elsewhere: int = 0  # how many rows trained the model, where these were held out
 
     @property
     def tested(self) -> range:
@@ -73,9 +74,30 @@ def folded_refits(
     """Refits on so many folds. The study remembers them for the next method that asks."""
     key = ("refits", folds, outcome, sequential, intervals)
     if key not in study.memo:
-        split = split_into_folds(study, folds, sequential)
-        study.memo[key] = refit(study, split, outcome, intervals)
+        if study.is_held_out:
+            study.memo[key] = _held_out(study, outcome, intervals)
+        else:
+            split = split_into_folds(study, folds, sequential)
+            study.memo[key] = refit(study, split, outcome, intervals)
     return study.memo[key]
+
+
+def _held_out(study: Study, outcome: int, intervals: bool) -> Refits:
+    """Held-out rows need no refit. They are one fold, which the trained model itself ranks."""
+    sample = study.scores.sample
+    effects = study.fit.predict(sample.rows, outcome, intervals)
+    split = Folds(
+        fold=np.ones(len(sample), int),
+        first=1,
+        sequential=True,
+        trained_elsewhere=len(study.trained.position),
+    )
+    return Refits(
+        split=split,
+        effects=effects.estimate,
+        priorities=effects.estimate,
+        se=None if effects.covariance is None else standard_errors(effects.covariance),
+    )
 
 
 def out_of_bag(study: Study, outcome: int) -> Refits:

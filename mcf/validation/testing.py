@@ -93,7 +93,7 @@ def _fold_table(rates: dict[int, Rate], refits: Refits, alternative: Alternative
     rows = [
         {
             "fold": fold + 1,
-            "n_train": refits.split.trains(fold).sum(),
+            "n_train": refits.split.trains(fold).sum() + refits.split.trained_elsewhere,
             "n": len(rate.scores),
             "estimate": rate.estimate,
             "se": rate.se,

@@ -28,7 +28,8 @@ class HeterogeneityValidator:
     """Ranks rows by predicted effect, and checks with their scores whether the top ranks gain more.
 
     Scores come once, from the trained model. Rankings come from refits that never saw the rows
-    that they rank; refits are kept, so further tests on the same folds are free.
+    that they rank; refits are kept, so further tests on the same folds are free. The validator of
+    `model.evaluate(test)` needs none: the trained model ranks all rows, and every test is the same.
 
     Every test takes `target` (`"autoc"` stresses the very top ranks, `"qini"` all ranks more
     evenly), `treatment` and `control` (by default each arm against the model's control), and
@@ -54,6 +55,8 @@ class HeterogeneityValidator:
         normal. With `weighted`, a fold counts by the square root of its model's sample size.
         """
         test = self._rank_test(target, alternative, which)
+        if self._study.is_held_out:
+            return self._on_held_out_rows(test)
         refits = folded_refits(self._study, folds, test.outcome, sequential=True)
         pooling = partial(scaled_sum, alternative=alternative, weighted=weighted)
         return test.run(f"Sequential test, {folds} folds", refits, pooling)
@@ -63,6 +66,8 @@ class HeterogeneityValidator:
     ) -> HeterogeneityTest:
         """Take the median of ordinary K-fold tests' two-sided p-values. This is conservative."""
         test = self._rank_test(target, "two-sided", which)
+        if self._study.is_held_out:
+            return self._on_held_out_rows(test)
         refits = folded_refits(self._study, folds, test.outcome, sequential=False)
         return test.run(f"Median test, {folds} folds", refits, medians)
 
@@ -75,6 +80,8 @@ class HeterogeneityValidator:
     ) -> HeterogeneityTest:
         """Rank the training rows by out-of-bag effects: a one-sided heuristic with no refit."""
         test = self._rank_test(target, alternative, which)
+        if self._study.is_held_out:
+            return self._on_held_out_rows(test)
         if alternative != "greater":
             raise ValueError(
                 "oob() is one-sided only. Leaving a row out pushes its prediction away from its "
@@ -95,6 +102,8 @@ class HeterogeneityValidator:
         """Test on a random `share` of the rows, ranked by a model of the rest, as a baseline."""
         check_share("share", share)
         test = self._rank_test(target, alternative, which)
+        if self._study.is_held_out:
+            return self._on_held_out_rows(test)
         refits = refit(self._study, split_once(self._study, share), test.outcome)
         return test.run("Holdout test", refits, medians)
 
@@ -118,6 +127,8 @@ class HeterogeneityValidator:
         self, folds: int = 5, *, target: Weighting = "autoc", **which: Unpack[Which]
     ) -> HeterogeneitySummary:
         """Put the three tests in one table, and say what may be concluded."""
+        if self._study.is_held_out:
+            return HeterogeneitySummary(tests={"held out": self.holdout(target=target, **which)})
         tests = {
             "sequential": self.sequential(folds, target=target, **which),
             "median": self.median(folds, target=target, **which),
@@ -131,6 +142,10 @@ class HeterogeneityValidator:
         study = self._model.study
         study.design.require(Question.ROW_SCORES, "The heterogeneity validator")
         return study
+
+    def _on_held_out_rows(self, test: RankTest) -> HeterogeneityTest:
+        ranking = folded_refits(self._study, 1, test.outcome, sequential=True)
+        return test.run("Test of the model's ranking on held-out rows", ranking, medians)
 
     def _rank_test(self, weighting: Weighting, alternative: Alternative, which: Which) -> RankTest:
         return RankTest(

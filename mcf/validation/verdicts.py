@@ -116,8 +116,8 @@ class HeterogeneitySummary(Table):
 
     @property
     def conclusion(self) -> str:
-        """What the sequential test allows one to conclude."""
-        return self.tests["sequential"].conclusion
+        """What the first test allows one to conclude."""
+        return self._first.conclusion
 
     def to_frame(self) -> pd.DataFrame:
         """Return a row for each test and contrast."""
@@ -126,5 +126,9 @@ class HeterogeneitySummary(Table):
         return stacked.reset_index("test").reset_index(drop=True)
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw the sequential test's TOC curves."""
-        return self.tests["sequential"].plot(ax)
+        """Draw the first test's TOC curves."""
+        return self._first.plot(ax)
+
+    @property
+    def _first(self) -> HeterogeneityTest:
+        return next(iter(self.tests.values()))

@@ -1,0 +1,48 @@
+"""How far beyond the training rows a feature's value may lie, and still be an ordinary one.
+
+The range follows from the bins alone, which rest on no single row and which every saved model has.
+"""
+
+import numpy as np
+import pandas as pd
+
+from mcf.data.features import EVEN_BINS, Features
+from mcf.data.grid import BINS, Array
+
+# All are conventions, in standard deviations from the mean. With z the outermost bin's distance:
+NORMAL_REACH = 4.5  # A normal feature exceeds this in 3 of a million rows.
+BOUNDED_REACH = 2  # A feature with short tails reaches this multiple of z.
+HEAVY_TAIL = 2.4  # One with long tails reaches z² over this.
+# A continuous feature with fewer bins had so few rows that its outer bins are not in the tails.
+AMPLE_BINS = 0.8 * BINS
+
+
+def far_outside(features: Features, frame: pd.DataFrame) -> Array:
+    """Return whether each row has a number far beyond the range that training saw."""
+    outside = np.zeros(len(frame), bool)
+    for feature, reader in enumerate(features.readers):
+        edges = features.edges[feature]
+        if reader.levels is None and len(edges) > 1 and reader.name in frame.columns:
+            low, high = _reach(edges, features.grid.value[feature, 1 : len(edges) + 2])
+            values, _ = reader.read(frame[reader.name])
+            outside |= np.isfinite(values) & ((values < low) | (values > high))
+    return outside
+
+
+def _reach(edges: Array, centres: Array) -> tuple[float, float]:
+    """Return the least and the greatest ordinary value, given the bins' standardised centres."""
+    standardised_edges = (centres[:-1] + centres[1:]) / 2
+    below = -centres[0]
+    above = centres[-1]
+    if min(below, above, np.ptp(standardised_edges)) <= 0:
+        return -np.inf, np.inf
+    deviation = np.ptp(edges) / np.ptp(standardised_edges)
+    mean = edges[0] - deviation * standardised_edges[0]
+    tails_are_seen = not EVEN_BINS - 1 <= len(edges) < AMPLE_BINS
+
+    def distance(z: float, opposite: float) -> float:
+        reach = min(NORMAL_REACH, BOUNDED_REACH * z) if tails_are_seen else NORMAL_REACH
+        skew = max(z / opposite, 1)
+        return deviation * max(reach * skew, z**2 / HEAVY_TAIL)
+
+    return mean - distance(below, above), mean + distance(above, below)
