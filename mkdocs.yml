@@ -6,6 +6,7 @@ nav:
       - effects.md
       - study-data.md
       - heterogeneity.md
+      - test-set.md
       - toolbox.md
       - policy.md
       - saving.md

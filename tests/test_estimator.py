@@ -145,7 +145,7 @@ def test_training_rows_are_recognised_in_any_subset_or_order(frame, model):
     )
     renamed = model.predict(frame.set_axis(frame.index + 1000))
     assert "400 training rows" in str(renamed)
-    assert not np.allclose(renamed.iate().estimate, whole.estimate)
+    assert np.allclose(renamed.iate().estimate, whole.estimate)
 
 
 def test_an_effect_does_not_depend_on_the_other_rows_predicted(model):

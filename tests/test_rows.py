@@ -116,9 +116,11 @@ def test_what_depends_on_rows_that_cannot_be_told_is_refused(coarse_model):
     for unclear in (unlabelled, swapped):
         results = coarse_model.predict(unclear)
         assert "cannot be told" in " ".join(str(results).split())
-        assert len(results.gate("x1")) == 2
         with pytest.raises(NotApplicable, match="cannot be told"):
             results.gate("g")
+    assert len(coarse_model.predict(swapped).gate("x1")) == 2
+    with pytest.raises(NotApplicable, match="cannot be told"):
+        coarse_model.predict(unlabelled).ate()
     with pytest.raises(NotApplicable, match="cannot be told"):
         coarse_model.evaluate(unlabelled)
     assert coarse_model.evaluate(coarse(150, 1).set_axis(range(600, 750))).ate().n == 150
@@ -138,7 +140,7 @@ def test_subsets_picked_by_their_results_have_no_averages(fitted, rows):
     ):
         results = fitted.predict(rows[picked])
         assert len(results.iate()) == picked.sum()
-        assert "have no averages" in str(results)
+        assert "have no averages" in " ".join(str(results).split())
         with pytest.raises(NotApplicable, match="picked by their own (outcome|individual)"):
             results.ate()
     for picked in (rows.x1 > 1, rows.x2 > 0, rows.x1 + rows.x2 > 0, rows.index % 3 == 0):
@@ -262,7 +264,7 @@ def test_held_out_rows_may_be_assigned_in_another_way(fitted):
     assert_near(fitted.evaluate(test).ate(), -1, 0.1)
 
 
-def test_all_that_reads_scores_works_on_held_out_rows(fitted, held_out, tmp_path):
+def test_all_that_reads_scores_works_on_held_out_rows(fitted, held_out):
     ranked = rate(held_out.scores().dropna(), held_out.iate().estimate)
     assert held_out.validator.holdout().by_fold.estimate[0] == pytest.approx(ranked.estimate)
     assert "varies" in held_out.validator.summary().conclusion

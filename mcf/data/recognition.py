@@ -119,6 +119,8 @@ class KnownRows:
         accepted = accepted & ~labelled
         position = np.where(accepted, matches.dealt, position)
         unsure = accepted & matches.may_be_swapped(self._observed_keys)
+        # If only some of a set of twins are here, any choice among their scores would be a guess.
+        position[unsure & (matches.taken < matches.size)[matches.set]] = NEW
 
         counts_from_zero = index.equals(pd.RangeIndex(len(index)))
         has_own_labels = not counts_from_zero and not np.isin(labels, training_labels).any()

@@ -28,7 +28,7 @@ def population_means(
     population: Population, groups: Groups, targets: list[Target]
 ) -> list[Influence]:
     """For each target, its groups' means: of their own scores, as far as they have some."""
-    population.require_unselected()
+    population.require_averages()
     if population.is_training:
         scores = population.study.scores
         member = population.on_scores(groups.member, -1)
@@ -96,7 +96,7 @@ def stage_effects(population: Population, groups: Groups, name: str) -> Estimate
 def headline(population: Population) -> list[Estimates]:
     """What a summary shows: the average effects, and any stages that they are made of."""
     study = population.study
-    if not study.has_rows or population.selected_by is not None:
+    if not study.has_rows or population.why_no_averages:
         return []
     groups = everyone(population)
     estimator = partial(means, population, groups, title="Average effects")

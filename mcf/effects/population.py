@@ -27,6 +27,11 @@ TREATMENT = "treatment"
 OUTCOME = "outcome"
 EFFECTS = "individual effects"
 
+UNSURE = (
+    "depends on which training rows these are, if any. That cannot be told, as their columns have "
+    "few values. Keep the training frame's index; or, for new rows, use index labels that no "
+    "training row has."
+)
 UNSURE_SHARE = 0.01  # so few rows may be mistaken for their twins without harm
 WEIGHT_TOLERANCE = 1e-3  # weights that differ by this share were only rounded
 
@@ -60,8 +65,10 @@ class Population:
         self.score_row = np.where(position == NEW, NEW, self.study.score_row[position])
         self.keeps_score = self.scored & ~altered
         self.is_unsure = unsure.mean() > UNSURE_SHARE
-        if (unsure & (position == NEW)).any():
-            self.obstacle = "it cannot be told whether these rows trained the model"
+        if doubtful := np.count_nonzero(unsure & (position == NEW)):
+            self.obstacle = (
+                f"it cannot be told which training rows {doubtful:,} of these are, if any"
+            )
         elif new := np.count_nonzero(position == NEW):
             self.obstacle = f"{new:,} of these rows are new"
         elif not self.scored.any():
@@ -242,25 +249,29 @@ class Population:
                 f"{method} works on the rows' own scores, but {self.obstacle}. Use "
                 "model.predict() for the training rows, or model.evaluate(df) for held-out ones."
             )
-        self.require_unselected()
+        self.require_averages()
 
-    def require_unselected(self) -> None:
-        """Refuse to aggregate rows that were picked by their own results."""
+    @property
+    def why_no_averages(self) -> str:
+        """Why any aggregate of these rows would mislead; or an empty string."""
         if self.selected_by is not None:
-            raise NotApplicable(
-                f"These training rows were picked by their own {self.selected_by}, which biases "
-                "their average effects. Use all rows, or pick them by what was fixed before "
-                "treatment. To tame extreme outcomes, cap them and train again."
+            return (
+                f"These training rows were picked by their own {self.selected_by}, and so have no "
+                "averages. Use all rows, or pick them by what was fixed before treatment. To tame "
+                "extreme outcomes, cap them and train again."
             )
+        if self.is_unsure and not self.is_training and (self.scored.any() or self.is_test_set):
+            return f"An average {UNSURE}"
+        return ""
+
+    def require_averages(self) -> None:
+        if reason := self.why_no_averages:
+            raise NotApplicable(reason)
 
     def require_sure(self, method: str) -> None:
         """Refuse a method that needs to know which training row each row is."""
         if self.is_unsure:
-            raise NotApplicable(
-                f"{method} depends on which training rows these are, if any. That cannot be told, "
-                "as their columns have few values. Keep the training frame's index; or, for new "
-                "rows, use index labels that no training row has."
-            )
+            raise NotApplicable(f"{method} {UNSURE}")
 
     def column(self, column: Hashable | pd.Series) -> pd.Series:
         """A column of the frame, or a Series aligned with it by index."""

@@ -75,10 +75,10 @@ def sample_sentences(population: Population) -> Iterator[str]:
             yield "The training rows among them count by their own scores."
     elif population.is_unsure:
         yield "Some have equal features, and it cannot be told which of those is which."
-    if population.is_test_set:
+    if population.is_test_set and not population.why_no_averages:
         yield "This is a prediction, which ignores their outcomes; model.evaluate(df) uses them."
-    if population.selected_by is not None:
-        yield f"They were picked by their own {population.selected_by}, and so have no averages."
+    if population.why_no_averages:
+        yield population.why_no_averages
     yield from _design_sentences(population)
 
     if study.config.fs_yes:
