@@ -1,5 +1,7 @@
 """Tells from their values alone what groups of rows were cut from."""
 
+import math
+
 import numpy as np
 from scipy.stats import hypergeom
 from sklearn.tree import DecisionTreeClassifier
@@ -23,10 +25,13 @@ def is_cut_from(values: Array, member: Array) -> bool:
     sizes = np.bincount(member)
     if np.count_nonzero(sizes >= SMALL_GROUP) < 2:
         return False
-    order = values.argsort()
-    changes = np.diff(member[order]) != 0
-    if np.count_nonzero(changes) > max(len(np.flatnonzero(sizes)) - 1, 2):
-        return False
+    most_changes = max(len(np.flatnonzero(sizes)) - 1, 2)
+    # A selection of the rows never has more changes, and mostly settles the matter at once.
+    for rows in (_evenly(np.arange(len(member))), np.arange(len(member))):
+        order = rows[values[rows].argsort()]
+        changes = np.diff(member[order]) != 0
+        if np.count_nonzero(changes) > most_changes:
+            return False
     return bool((np.diff(values[order].astype(float))[changes] > 0).all())
 
 
@@ -51,8 +56,13 @@ def follows_exactly(features: Array, ordered: Array, member: Array) -> bool:
     """Say whether a plain rule in the features (features, rows) gives every row's group."""
     if not len(features):
         return False
-    inputs, member = _tree_inputs(features, ordered, member)
-    leaves = len(np.unique(member)) + SPARE_LEAVES
+    rows = _evenly(np.arange(len(member)))
+    # The smallest group is thinned on its own, as it might be missed altogether.
+    groups, sizes = np.unique(member, return_counts=True)
+    rows = np.union1d(rows, _evenly(np.flatnonzero(member == groups[sizes.argmin()])))
+    member = member[rows]
+    inputs = _tree_inputs(features[:, rows], ordered, member)
+    leaves = len(groups) + SPARE_LEAVES
     least_rows = min(SMALL_GROUP, np.unique(member, return_counts=True)[1].min())
     tree = DecisionTreeClassifier(
         max_leaf_nodes=leaves, min_samples_leaf=least_rows, random_state=0
@@ -64,13 +74,15 @@ def follows_roughly(features: Array, ordered: Array, member: Array) -> bool:
     """Say whether any rule that is learnt on half of the rows gives the others' groups."""
     if not len(features) or len(member) < 2 * SMALL_GROUP:
         return False
-    inputs, member = _tree_inputs(features, ordered, member)
+    rows = _evenly(np.arange(len(member)))
+    features = features[:, rows]
+    member = member[rows]
     learns = np.arange(len(member)) % 2 == 0
     # A tree is poor at sums of features, so it also gets the sum that fits best.
-    numbers = np.nan_to_num(features[ordered][:, :: _step(features.shape[1])].T, posinf=0, neginf=0)
+    numbers = np.nan_to_num(features[ordered].T, posinf=0, neginf=0)
     terms = np.column_stack([np.ones(len(member)), numbers - numbers.mean(axis=0)])
     index = terms @ np.linalg.lstsq(terms[learns], member[learns])[0]
-    inputs = np.column_stack([inputs, index])
+    inputs = np.column_stack([_tree_inputs(features, ordered, member), index])
 
     leaves = len(np.unique(member)) + ROUGH_LEAVES
     tree = DecisionTreeClassifier(max_leaf_nodes=leaves, random_state=0)
@@ -79,20 +91,19 @@ def follows_roughly(features: Array, ordered: Array, member: Array) -> bool:
     return bool((guess != member[~learns]).mean() <= ROUGH_ERROR * blind_error)
 
 
-def _step(rows: int) -> int:
-    return -(-rows // MOST_ROWS)
+def _evenly(rows: Array) -> Array:
+    """Return an even selection of at most `MOST_ROWS`."""
+    return rows[:: math.ceil(len(rows) / MOST_ROWS)]
 
 
-def _tree_inputs(features: Array, ordered: Array, member: Array) -> tuple[Array, Array]:
-    """Return the ranks (rows, features) of an even selection of rows, and those rows' groups.
+def _tree_inputs(features: Array, ordered: Array, member: Array) -> Array:
+    """Return the features' ranks (rows, features).
 
     A level stands for its rows' mean group, so that one split can pick any set of levels.
     """
-    step = _step(len(member))
-    member = member[::step]
     inputs = np.empty((len(member), len(features)))
-    for j, values in enumerate(features[:, ::step]):
+    for j, values in enumerate(features):
         _, rank, counts = np.unique(values, return_inverse=True, return_counts=True)
         as_levels = not ordered[j] and np.median(counts) >= SMALL_GROUP
         inputs[:, j] = (np.bincount(rank, member) / counts)[rank] if as_levels else rank
-    return inputs, member
+    return inputs
