@@ -66,7 +66,9 @@ def movement(frame: pd.DataFrame, keywords: dict[str, Any]) -> dict[str, float]:
         pooled = ModifiedCausalForest.load(Path(folder, "model"))
 
     treatment = full.study.arms.labels[1]
-    before, after = (each.predict(frame[is_new]).iate(treatment=treatment) for each in (full, pooled))
+    before, after = (
+        each.predict(frame[is_new]).iate(treatment=treatment) for each in (full, pooled)
+    )
     moved = (after.estimate - before.estimate).abs() / before.se
     return {
         "rows": np.count_nonzero(~is_new),

@@ -34,7 +34,9 @@ EXACT = {
     "named zone": DAYS.tz_localize("America/New_York").as_unit("s"),
     "fixed offset": DAYS.tz_localize(datetime.timezone(-datetime.timedelta(hours=3, minutes=30))),
     "intervals": pd.interval_range(0, ROWS, closed="left"),
-    "intervals of zoned days": pd.interval_range(pd.Timestamp("2020-03-01", tz="CET"), periods=ROWS),
+    "intervals of zoned days": pd.interval_range(
+        pd.Timestamp("2020-03-01", tz="CET"), periods=ROWS
+    ),
     "fiscal quarters": pd.period_range("2020Q1", periods=ROWS, freq="Q-MAR"),
     "categories of periods": pd.CategoricalIndex(MONTHS, ordered=True),
     "categories of intervals": pd.CategoricalIndex(pd.cut(NUMBERS, 3)),
@@ -56,7 +58,9 @@ EXACT = {
 # These keep what training reads from them.
 EQUIVALENT = {
     "enums": objects(lambda k: Colour(1 + k % 2)),
-    "Arrow's zoned times": DAYS.tz_localize("Europe/Paris").astype("timestamp[us, tz=CET][pyarrow]"),
+    "Arrow's zoned times": DAYS.tz_localize("Europe/Paris").astype(
+        "timestamp[us, tz=CET][pyarrow]"
+    ),
     "Arrow's dates": pd.Index(DAYS.date, dtype="date32[pyarrow]"),
     "dateutil's UTC": DAYS.tz_localize(tz.tzutc()),
     "a zone without a name": DAYS.tz_localize(tz.tzlocal()),
