@@ -49,9 +49,9 @@ def studies() -> Iterator[Study]:
     if "MCF_DATA" not in os.environ:
         return
     folder = Path(os.environ["MCF_DATA"])
-    features = "age inc educ fsize marr twoearn db pira hown".split()
+    features = ["age", "inc", "educ", "fsize", "marr", "twoearn", "db", "pira", "hown"]
     yield "401(k)", pd.read_csv(folder / "sipp1991_401k.csv"), roles("net_tfa", "e401", features)
-    mindsets = roles("Y", "Z", "S3 C2 C3 X1 X2 X3 X4 X5".split(), ["C1", "XC"])
+    mindsets = roles("Y", "Z", ["S3", "C2", "C3", "X1", "X2", "X3", "X4", "X5"], ["C1", "XC"])
     mindsets["var_cluster_name"] = "schoolid"
     yield "Mindsets, with clusters", pd.read_csv(folder / "nslm.csv.gz"), mindsets
 

@@ -12,12 +12,30 @@ import numpy as np
 from scipy import sparse
 
 FEWEST_ROWS = 10  # a convention of statistical offices
+LEAST_STEPS = 10  # a range is rounded to the largest power of ten that fits into it so often
 DOUBLE_DIGITS = 17  # so many significant digits tell any two floats apart
 
 
 def too_few(rows: np.ndarray | int) -> np.ndarray:
     """Say of each count whether it is too small to show. No rows at all give nobody away."""
     return np.logical_and(rows > 0, rows < FEWEST_ROWS)
+
+
+def tails_drawn_in(values: np.ndarray) -> np.ndarray:
+    """Move the few most extreme values to the next one, so that enough rows share each end."""
+    if len(values) < FEWEST_ROWS:  # nothing that leaves has so few
+        return values
+    ranked = np.sort(values)
+    tail = min(FEWEST_ROWS, len(values) // 2)
+    return values.clip(ranked[tail - 1], ranked[-tail])
+
+
+def rounded_outwards(low: float, high: float) -> tuple[float, float]:
+    """Widen a range to round ends: 0.137 to 0.712 becomes 0.13 to 0.72."""
+    if not 0 < high - low < math.inf:
+        return low, high
+    step = 10.0 ** math.floor(math.log10((high - low) / LEAST_STEPS))
+    return step * math.floor(low / step), step * math.ceil(high / step)
 
 
 def shareable_cuts(ranked: np.ndarray, cuts: np.ndarray) -> np.ndarray:

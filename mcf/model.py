@@ -87,8 +87,8 @@ class ModifiedCausalForest(Configurable):
     def save(self, path: str | os.PathLike[str], include_data: bool = True) -> None:
         """Write one file, without pickle. If this fails, an earlier file stays whole.
 
-        With `include_data=False` the file holds no row's outcome, features or index. It still
-        predicts individual effects, but not aggregates.
+        With `include_data=False` the file holds no row, and nothing that rests on fewer than 10.
+        It still predicts individual effects, but not aggregates.
         """
         storage.save(self.study if include_data else self.study.without_rows(), path)
 

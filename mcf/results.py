@@ -279,7 +279,7 @@ class Results:
         policy: OptimalPolicy | None = None,
         title: str | None = None,
     ) -> None:
-        """Write the study as one self-contained HTML page, which holds no individual's row.
+        """Write the study as one self-contained HTML page, in which nothing rests on under 10 rows.
 
         Args:
             path: The file to write.
@@ -287,9 +287,8 @@ class Results:
             policy: A policy to solve and evaluate.
             title: The page's heading.
         """
-        Report(population=self.population, groups=self._own(groups), policy=policy).write(
-            path, title
-        )
+        report = Report(population=self.population, groups=self._own(groups), policy=policy)
+        report.write(path, title)
 
     def _sections(self) -> tuple[list[str], list[Estimates]]:
         rows = self.population

@@ -182,10 +182,25 @@ def test_saving_a_loaded_model_gives_the_same_file(people, full, shared, tmp_pat
 
 def test_an_arm_of_a_few_rows_cannot_leave(frame, tmp_path):
     model = trained(frame.assign(d=frame.d.mask(frame.index < 7, 2)), cf_boot=4)
-    with pytest.raises(NotApplicable, match="arm 2 has 7"):
+    with pytest.raises(NotApplicable, match="'d' is 2 in 7"):
         model.save(tmp_path / "model", include_data=False)
-    with pytest.raises(NotApplicable, match="arm 2 has 7"):
+    with pytest.raises(NotApplicable, match="'d' is 2 in 7"):
         model.predict().report(tmp_path / "page")
+
+
+def test_a_class_of_a_few_rows_cannot_leave(frame, tmp_path):
+    status = np.where(frame.index < 2, "deported", "stayed")
+    model = trained(frame.assign(y=status), cf_boot=4, lc_cs_cv_k=2)
+    with pytest.raises(NotApplicable, match="'deported' in 2"):
+        model.save(tmp_path / "model", include_data=False)
+
+
+@pytest.mark.filterwarnings("ignore::mcf.UnseenLevelWarning")
+def test_a_file_knows_the_range_but_not_from_its_extremes(people, shared):
+    ordinary = people[10:40].assign(x1=0.0)
+    assert shared.predict(ordinary).iate().on_support.mean() > 0.8
+    for far in ({"income": 100_000}, {"children": 40}):
+        assert not shared.predict(ordinary.assign(**far)).iate().on_support.any()
 
 
 @given(st.lists(st.integers(-30, 30) | st.floats(-1e9, 1e9), min_size=2, max_size=200))

@@ -102,7 +102,7 @@ def test_a_column_and_an_index_come_back(kind, small, small_model, tmp_path):
 def test_a_loaded_model_knows_its_odd_rows(kind, small, tmp_path):
     month = pd.Timestamp("2021-05-01")
     frame = small.rename(columns={"y": month}).assign(
-        x1=small.x1.astype("Sparse[float64, 0]"),
+        x1=small.x1.astype(pd.SparseDtype(float, 0)),
         x2=MONTHS.astype("category"),
         g=[Fraction(k % 3, 2) for k in range(ROWS)],
     )

@@ -9,7 +9,9 @@ import tomllib
 import warnings
 from importlib.metadata import version
 from importlib.util import find_spec
+from operator import attrgetter
 from pathlib import Path
+from types import SimpleNamespace
 from unittest.mock import MagicMock
 
 import numpy as np
@@ -21,6 +23,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from mcf import OptimalPolicy
 from mcf.config import Keywords
+from mcf.learners.learner import Query
 from mcf.parallel import Pool, checkpoint, open_pool, pool, ray_session, scikit_learn, turns
 from tests.helpers import quick, simple, trained
 
@@ -435,3 +438,11 @@ def test_threads_leave_the_callers_warning_filters_alone(frame, model):
     finally:
         sys.setswitchinterval(interval)
     assert warnings.filters == before
+
+
+def test_tasks_do_not_wait_for_each_others_predictions():
+    """With a lock that all queries shared, a task that gave up its core could never end."""
+    both_predict = threading.Barrier(2, timeout=10)
+    predictor = SimpleNamespace(predict=lambda query: both_predict.wait())
+    queries = [Query(predictor=predictor, rows=None) for _ in range(2)]
+    assert sorted(Pool(2).map(attrgetter("prediction"), queries, label="")) == [0, 1]

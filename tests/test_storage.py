@@ -92,7 +92,8 @@ def test_without_data_no_row_is_stored_and_effects_still_come(frame, tmp_path):
         assert 400 not in array.shape
         assert not np.isin(array, frame[["y", "x1", "x2"]]).any()
     loaded = ModifiedCausalForest.load(tmp_path / "model")
-    assert loaded.predict(new).iate().equals(model.predict(new).iate())
+    pooled, whole = loaded.predict(new).iate(), model.predict(new).iate()
+    assert (abs(pooled.estimate - whole.estimate) < whole.se).all()
     assert "individual effects only" in str(loaded.predict(new))
     for use in (
         loaded.predict,

@@ -175,11 +175,14 @@ class Features(Saved, kind="features"):
         readers: The reader of each feature.
         edges: For each feature, the points (bins - 1,) midway between its bins' centres.
         grid: What the codes stand for.
+        reach: (features, 2) The least and the greatest ordinary value, where the bins are pooled
+            and no longer tell.
     """
 
     readers: list[Reader]
     edges: list[Array]
     grid: Grid
+    reach: Array | None = None
 
     @classmethod
     def learn(cls, frame: pd.DataFrame, ordered: dict[Hashable, bool]) -> Self:
@@ -236,6 +239,8 @@ class Features(Saved, kind="features"):
 
     def check(self, expected: Expected) -> None:
         self.grid.check(expected)
+        if self.reach is not None:
+            expect_floats(self.reach, len(self.grid), 2, infinite=True)
         expect(len(set(self.names)) == len(self.grid), "a reader for each feature")
         for feature, (reader, edges) in enumerate(zip(self.readers, self.edges, strict=True)):
             expect_floats(edges, self.grid.size[feature] - 2)
@@ -259,13 +264,18 @@ class Features(Saved, kind="features"):
         codes = self.encode(frame)
         sizes = np.array([len(feature_edges) + 2 for feature_edges in edges], int)
         recodings = list(map(Recoding.of, codes, pooled_codes, self.grid.size, sizes))
-        # Only training reads the codes' values.
+        # The codes' values would show the rare ones.
         grid = replace(self.grid, size=sizes, value=np.zeros_like(self.grid.value))
         pooling = Pooling(recodings=recodings, codes=codes, pooled_codes=pooled_codes)
         return type(self)(readers=readers, edges=edges, grid=grid), pooling
 
     def state(self) -> State:
-        return {"readers": self.readers, "edges": self.edges, "grid": self.grid}
+        return {
+            "readers": self.readers,
+            "edges": self.edges,
+            "grid": self.grid,
+            "reach": self.reach,
+        }
 
 
 def _codes(values: Array, edges: Array) -> Array:

@@ -22,18 +22,21 @@ def learn_outcomes(frame: pd.DataFrame, names: Names) -> tuple[Names, Classes]:
 
     A column "status" with the classes "ill" and "well" gives "status=ill" and "status=well".
     """
-    outcomes: list[Hashable] = []
-    classes: Classes = []
-    for name in names:
-        labels = _class_labels(frame[name])
-        if labels:
-            classes.append((name, labels))
-            outcomes.extend(_class_outcome(name, label) for label in labels)
-        else:
-            outcomes.append(name)
+    labelled = ((name, _class_labels(frame[name])) for name in names)
+    classes = [(name, labels) for name, labels in labelled if labels]
+    outcomes = outcome_names(names, classes)
     if len(set(outcomes)) < len(outcomes):
         raise ValueError(f"Two of the outcomes {listing(outcomes)} share a name. Rename a column.")
-    return tuple(outcomes), classes
+    return outcomes, classes
+
+
+def outcome_names(names: Names, classes: Classes) -> Names:
+    """Return the outcomes in these columns: one for each class, or else the column itself."""
+    labels_of = dict(classes)
+    outcomes: list[Hashable] = []
+    for name in names:
+        outcomes += [_class_outcome(name, label) for label in labels_of.get(name, [])] or [name]
+    return tuple(outcomes)
 
 
 def read_outcomes(frame: pd.DataFrame, outcomes: Names, classes: Classes) -> Array:

@@ -1,6 +1,7 @@
 """How far beyond the training rows a feature's value may lie, and still be an ordinary one.
 
-The range follows from the bins alone, which rest on no single row and which every saved model has.
+The range follows from the bins alone, which every saved model has. A file without data has pooled
+bins, and holds the range itself.
 """
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 
 from mcf.data.features import EVEN_BINS, Features
 from mcf.data.grid import BINS, Array
+from mcf.disclosure import FEWEST_ROWS, rounded_outwards, tails_drawn_in
 
 # All are conventions, in standard deviations from the mean. With z the outermost bin's distance:
 NORMAL_REACH = 4.5  # A normal feature exceeds this in 3 of a million rows.
@@ -21,12 +23,33 @@ def far_outside(features: Features, frame: pd.DataFrame) -> Array:
     """Return whether each row has a number far beyond the range that training saw."""
     outside = np.zeros(len(frame), bool)
     for feature, reader in enumerate(features.readers):
-        edges = features.edges[feature]
-        if reader.levels is None and len(edges) > 1 and reader.name in frame.columns:
-            low, high = _reach(edges, features.grid.value[feature, 1 : len(edges) + 2])
+        low, high = _reach_of(features, feature)
+        if np.isfinite(high - low) and reader.name in frame.columns:
             values, _ = reader.read(frame[reader.name])
             outside |= np.isfinite(values) & ((values < low) | (values > high))
     return outside
+
+
+def shareable_reach(features: Features, frame: pd.DataFrame) -> Array:
+    """Return each feature's rounded reach (features, 2), without its most extreme training rows."""
+    reach = np.tile([-np.inf, np.inf], (len(features.readers), 1))
+    for feature, reader in enumerate(features.readers):
+        values, _ = reader.read(frame[reader.name])
+        present = values[~np.isnan(values)]
+        if reader.levels is None and len(present) >= 2 * FEWEST_ROWS:
+            tamed = Features.learn(pd.DataFrame({0: tails_drawn_in(present)}), {0: True})
+            if tamed.readers:
+                reach[feature] = rounded_outwards(*_reach_of(tamed, 0))
+    return reach
+
+
+def _reach_of(features: Features, feature: int) -> tuple[float, float]:
+    if features.reach is not None:
+        return tuple(features.reach[feature])
+    edges = features.edges[feature]
+    if features.readers[feature].levels is not None or len(edges) < 2:
+        return -np.inf, np.inf
+    return _reach(edges, features.grid.value[feature, 1 : len(edges) + 2])
 
 
 def _reach(edges: Array, centres: Array) -> tuple[float, float]:

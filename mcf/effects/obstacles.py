@@ -30,7 +30,7 @@ class Grouped:
 
     def total(self, values: Array) -> Array:
         """(groups,): the sums of the rows' values."""
-        return np.bincount(self.group, values, self.count)
+        return np.bincount(self.group, values, self.count).astype(float)  # also without any rows
 
     def by_cluster(self, values: Array, among: Array | slice = slice(None)) -> sparse.csc_array:
         """(clusters, groups): the sums of the rows' values."""

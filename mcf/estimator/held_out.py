@@ -25,6 +25,7 @@ from mcf.problems import NotApplicable
 
 TRAINED_SHARES = np.linspace(0, 1, 11)  # the weights that a trained nuisance may get
 LEAST_PROBABILITY = 1e-12  # keeps the log loss finite
+TELLING_EDGES = 8  # fewer rounded edges might agree by chance
 HOLD_OUT = "Evaluate on rows that were held out. For training rows, use predict() and validator."
 
 
@@ -117,7 +118,7 @@ def _config_for(config: Config, frame: pd.DataFrame) -> Config:
 def _refuse_training_rows(study: Study, frame: pd.DataFrame, features: Features) -> None:
     """Refuse rows that trained the model. `features` has the bins that these rows give."""
     if not study.has_rows:
-        if _have_equal_bins(study.schema.features, features):
+        if _have_equal_bins(study.schema.features, features, frame):
             raise NotApplicable(f"These are the rows that trained the model. {HOLD_OUT}")
         return
     recognised = study.known_rows.find(frame)
@@ -136,14 +137,17 @@ def _refuse_training_rows(study: Study, frame: pd.DataFrame, features: Features)
         )
 
 
-def _have_equal_bins(first: Features, second: Features) -> bool:
-    """Two samples never give a continuous feature the same quantiles."""
-    edges_of = dict(zip(second.names, second.edges, strict=True))
+def _have_equal_bins(trained: Features, own: Features, frame: pd.DataFrame) -> bool:
+    """Two samples never give a continuous feature the same quantiles, even once they are pooled."""
+    edges_of = dict(zip(trained.names, trained.edges, strict=True))
+    is_pooled = trained.reach is not None
+    comparable = own.shareable(frame)[0] if is_pooled else own
     return any(
         len(edges) >= EVEN_BINS
         and np.diff(edges).std() > np.diff(edges).mean() / 2  # Whole numbers are evenly spaced.
-        and np.array_equal(edges, edges_of.get(name, []))
-        for name, edges in zip(first.names, first.edges, strict=True)
+        and len(compared) >= TELLING_EDGES
+        and np.array_equal(compared, edges_of.get(name, []))
+        for name, edges, compared in zip(own.names, own.edges, comparable.edges, strict=True)
     )
 
 

@@ -16,11 +16,13 @@ from mcf.checking import (
 from mcf.config import Config
 from mcf.data import Array, Partition, Rows
 from mcf.data.arms import Arms
-from mcf.data.columns import require_columns
+from mcf.data.columns import as_labels, require_columns
+from mcf.data.outcomes import outcome_names
+from mcf.data.reach import shareable_reach
 from mcf.data.recognition import KnownRows
 from mcf.data.schema import Schema, read_weights
 from mcf.designs import Design, Question, Scores, Target
-from mcf.disclosure import FEWEST_ROWS
+from mcf.disclosure import FEWEST_ROWS, too_few
 from mcf.estimator.effect_model import Effects
 from mcf.estimator.fitted import WITHOUT_ROWS, Fit
 from mcf.estimator.fitting import Recipe, fit
@@ -81,9 +83,10 @@ class Study(Saved, kind="study"):
         """The study for a file without data, in which nothing rests on a few rows."""
         if not self.has_rows:
             return self
-        self.require_shareable_arms("A file without data")
+        self.require_shareable("A file without data")
         present = self.frame[read_weights(self.frame, self.config.var_w_name) > 0]
         features, pooling = self.schema.features.shareable(present)
+        features = replace(features, reach=shareable_reach(self.schema.features, present))
         return replace(
             self,
             schema=replace(self.schema, features=features),
@@ -92,15 +95,22 @@ class Study(Saved, kind="study"):
             position=self.position[:0],
         )
 
-    def require_shareable_arms(self, product: str) -> None:
-        """Refuse to let the results of an arm with a few rows leave."""
-        rows = np.bincount(self.scores.sample.arm)
-        if rows.min() < FEWEST_ROWS:
-            raise NotApplicable(
-                f"{product} holds nothing that rests on fewer than {FEWEST_ROWS} rows, but arm "
-                f"{self.arms.labels[rows.argmin()]!r} has {rows.min()}. Train without that arm, or "
-                "merge it with another."
-            )
+    def require_shareable(self, product: str) -> None:
+        """Refuse to let the results of an arm, or of an outcome's class, of a few rows leave."""
+        counted = [
+            (arms.name, arms.labels, np.bincount(arm, minlength=len(arms.labels)))
+            for arms, arm in self.design.choices(self.scores.sample)
+        ]
+        for name, _ in self.design.classes:
+            codes, labels = as_labels(self.frame[name].iloc[self.position])
+            counted.append((name, labels, np.bincount(codes)))
+        for name, labels, rows in counted:
+            for rare in np.flatnonzero(too_few(rows)):
+                raise NotApplicable(
+                    f"{product} holds nothing that rests on fewer than {FEWEST_ROWS} rows, but "
+                    f"{name!r} is {labels[rare]!r} in {rows[rare]}. Merge that label with another, "
+                    "or train without its rows."
+                )
 
     @property
     def shareable_floors(self) -> Array:
@@ -288,7 +298,9 @@ class Study(Saved, kind="study"):
         for part in (design, self.schema, self.fit):
             part.check(expected)
 
-        named = {*design.responses, design.arms.name, *self.schema.features.names}
+        named = {design.arms.name, design.treatment.name, *self.schema.features.names}
+        outcomes = outcome_names(config.var_y_name, design.classes)
+        expect(design.outcomes == outcomes, "the outcomes that the keywords name")
         expect(named.issubset(config.columns), "the columns that the keywords name")
         expect(self.fit.features < self.schema.modifiers, "effects that vary with modifiers only")
         if any(model.level is not None for model in self.fit.models.values()):

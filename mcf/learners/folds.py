@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import product
 from typing import Self
 
@@ -17,6 +16,7 @@ from mcf.data.partition import NO_FOLD
 from mcf.disclosure import Pooling
 from mcf.learners.learner import Context, Learner, Learnt, Lesson, Part, Predictor, Query, ask
 from mcf.learners.moments import Moments
+from mcf.remembering import cached_property
 from mcf.state import Saved, State
 
 

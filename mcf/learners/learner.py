@@ -8,7 +8,6 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
@@ -16,6 +15,7 @@ from mcf.config import Config
 from mcf.data import Array, Partition, Rows, Sample
 from mcf.learners.moments import Moments
 from mcf.parallel import Pool
+from mcf.remembering import cached_property
 from mcf.state import Saved
 
 ROWS_AT_ONCE = 2_000_000  # summed over the lessons whose predictions are in memory together

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Self
 
 import numpy as np
@@ -28,6 +28,7 @@ from mcf.learners.learner import (
     ask,
 )
 from mcf.learners.moments import Moments
+from mcf.remembering import cached_property
 from mcf.state import State
 
 # A stack's own prediction has three parts, each a weighted sum of its members' parts.

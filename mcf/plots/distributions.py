@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from mcf.data import Array
-from mcf.disclosure import FEWEST_ROWS, too_few
+from mcf.disclosure import rounded_outwards, tails_drawn_in, too_few
 from mcf.plots import Axes, style
 from mcf.plots.fonts import with_fallback_fonts
 
@@ -16,7 +16,6 @@ FILL_OPACITY = 0.4  # of all histograms together
 OUTLINE_WIDTH = 1.5
 SHOWN_QUANTILES = (0.001, 0.999)  # effects beyond these do not stretch the axis
 MARGIN = 0.05  # the empty space beside the values, as a share of their span
-FINEST_ROUNDING = 10  # the ends are rounded to a power of ten that fits this often between them
 LEAST_SPAN = 0.2  # as a share of the effects' size, so that a constant effect looks constant
 
 
@@ -26,7 +25,7 @@ def plot_effects(
 ) -> Axes:
     """Draw the distribution of each contrast's individual effects."""
     ax = style.axes(ax, title, x_label=f"Predicted effect on {outcome}", y_label="Rows (%)")
-    effects = {name: _tails_drawn_in(values) for name, values in effects.items()}
+    effects = {name: tails_drawn_in(values) for name, values in effects.items()}
     low, high = np.quantile(np.concatenate(list(effects.values())), SHOWN_QUANTILES)
     span = max(high - low, LEAST_SPAN * abs(high))
     margin = MARGIN * span if span > 0 else 1
@@ -44,7 +43,7 @@ def plot_overlap(
     """Draw the propensities of one `arm` among the rows of each arm, and the limits of support."""
     ax = style.axes(ax, "Overlap", x_label=f"Propensity of {arm}", y_label="Rows of the arm (%)")
     samples = {
-        f"in {name}": (_tails_drawn_in(propensities), weight)
+        f"in {name}": (tails_drawn_in(propensities), weight)
         for name, (propensities, weight) in by_arm.items()
     }
     largest = max(propensities.max() for propensities, _ in samples.values())
@@ -64,8 +63,7 @@ def _draw_histograms(
 
     Values outside the range from `low` to `high` count in the outer bins.
     """
-    step = 10 ** np.floor(np.log10((high - low) / FINEST_ROUNDING))
-    edges = step * np.linspace(np.floor(low / step), np.ceil(high / step), BINS + 1)
+    edges = np.linspace(*rounded_outwards(low, high), BINS + 1)
     opacity = FILL_OPACITY / len(samples)
     handles = {}
     for series, (name, (values, weight)) in enumerate(samples.items()):
@@ -76,15 +74,6 @@ def _draw_histograms(
         ax.stairs(percent, edges, fill=True, color=style.colour(series), alpha=opacity)
         handles[name] = ax.stairs(percent, edges, linewidth=OUTLINE_WIDTH, **style.line(series))
     return handles
-
-
-def _tails_drawn_in(values: Array) -> Array:
-    """Move the few most extreme values to the next one, so that the outer bars are open-ended."""
-    if len(values) < FEWEST_ROWS:  # no report has so few
-        return values
-    ranked = np.sort(values)
-    tail = min(FEWEST_ROWS, len(values) // 2)
-    return values.clip(ranked[tail - 1], ranked[-tail])
 
 
 def _thin_bars_merged(heights: Array, rows: Array) -> Array:

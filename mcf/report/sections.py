@@ -102,7 +102,7 @@ class Report:
         """Refuse a report whose headline, an average effect, would rest on a few rows."""
         population = self.population
         self._study.require_rows()
-        self._study.require_shareable_arms("A report")
+        self._study.require_shareable("A report")
         on_support = summary.support_table(population).on_support.to_numpy()
         fewest = min([population.counted.sum(), *on_support[on_support > 0]])
         if population.is_training:
