@@ -114,6 +114,11 @@ class Recoding:
     def pooled_size(self) -> int:
         return self.shares.shape[0]
 
+    @property
+    def keeps_gaps(self) -> bool:
+        """Whether the code of a missing value means what it did, rather than the average row."""
+        return bool(self.shares[0, 0] > 0)
+
     def table(self, values: np.ndarray) -> np.ndarray:
         """Turn a table over the codes (codes or more, ...) into one over the pooled codes."""
         return self.shares @ values[: self.size]

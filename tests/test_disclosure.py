@@ -15,6 +15,7 @@ from mcf.disclosure import Pooling, Recoding, shareable_cuts
 from mcf.effects.groups import make_groups
 from mcf.forest.kernels import COUNT, LEFT, READS
 from mcf.learners.additive.basis import Basis
+from mcf.learners.additive.levels import LevelEffects
 from mcf.learners.additive.model import AdditiveModel
 from mcf.learners.causal_forest.predictor import Filled
 from mcf.learners.random_forest.trees import FEATURE, RandomForest
@@ -157,6 +158,19 @@ def test_a_rare_levels_coefficient_cannot_be_had_from_the_others():
     np.testing.assert_allclose(low.coefficients, high.coefficients, atol=1e-9)
     np.testing.assert_allclose(low.bounds, high.bounds)
     np.testing.assert_allclose(high.predict(np.array([[0, 1, 2]], np.uint16))[:, 0], [2, 1, 3])
+
+
+def test_a_level_that_lost_its_effect_is_as_uncertain_as_a_new_one():
+    codes = np.repeat([1, 2, 3], [30, 30, 2])[None].astype(np.uint16)
+    recoding = Recoding.of(codes[0], codes[0] % 3, size=4, pooled_size=3)
+    pooling = Pooling(recodings=[recoding], codes=codes, pooled_codes=codes % 3)
+    effects = LevelEffects(role=0, feature=0, width=256)
+    effects.mean[1:4] = 1, -1, 5
+    effects.spread[:4] = 2, 0.1, 0.2, 1
+    constant = Basis(np.zeros((0, 256)), np.zeros(0, int), np.full((1, 3), -1), np.zeros(1, int))
+    model = AdditiveModel(1, constant, np.zeros(1), np.zeros((1, 1)), np.array([[-9.0], [9]]))
+    variance = effects.added_to(model).pooled(pooling).uncertainty(np.array([[0, 1, 2]], np.uint16))
+    np.testing.assert_allclose(variance.ravel(), [4, 0.01, 0.04], rtol=1e-5)
 
 
 def test_pooling_moves_predictions_little_and_leaves_the_model_alone(full, shared, tmp_path):

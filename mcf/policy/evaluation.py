@@ -18,7 +18,7 @@ from mcf.policy.rules import Rule
 from mcf.policy.settings import PolicySettings
 from mcf.policy.solving import learn_prices
 from mcf.policy.trees import learn_tree
-from mcf.problems import check_count
+from mcf.problems import NotApplicable, check_count
 
 AnyRule: TypeAlias = Rule | pd.Series | Callable[[pd.DataFrame], Any]
 
@@ -30,7 +30,9 @@ def value_of_learning(
     check_count("folds", folds, 2)
     clusters = problem.cluster[-1] + 1
     if clusters < 2 * folds:
-        raise ValueError(f"{clusters} rows or clusters are too few for {folds} folds. Use fewer.")
+        raise NotApplicable(
+            f"{clusters} rows or clusters are too few for {folds} folds. Use fewer."
+        )
     if settings.gen_method == "policy_tree":
         arm, fold = _allocate_by_trees(problem, settings, folds, pool)
     else:

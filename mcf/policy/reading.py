@@ -19,7 +19,7 @@ from mcf.effects.groups import exogenous
 from mcf.policy.limits import ROUNDING
 from mcf.policy.problem import AllocationProblem, Objective, Offer
 from mcf.policy.settings import PolicySettings
-from mcf.problems import listing
+from mcf.problems import NotApplicable, listing
 
 FRAME_KEYWORDS = ("var_polscore_name", "var_d_name", "var_w_name", "var_cluster_name")
 
@@ -87,7 +87,7 @@ def _from_population(population: Population, settings: PolicySettings) -> Alloca
     is_scored = score_row >= 0
     has_evidence = is_scored & scores.support[score_row].all(axis=1)
     if not has_evidence.any():
-        raise ValueError("No row has common support in every arm. Train without the rarest arm.")
+        raise NotApplicable("No row has common support in every arm. Train without the rarest arm.")
     own_cluster = -1 - position
     cluster = np.where(is_scored, scores.sample.cluster[score_row], own_cluster)
 

@@ -41,6 +41,10 @@ MOST_GROUPS = 20
 # A continuous column is cut into quintiles.
 BINS = 5
 
+# A ranking's curve moves in steps of a twentieth of the four fifths of the rows that are tested.
+FEWEST_RANKED_ROWS = 25 * FEWEST_ROWS
+OUTER_BARS = f"The outer bars are open-ended: each holds at least the {FEWEST_ROWS} outermost rows."
+
 # The findings name this many features as the drivers of an effect, and its table shows this many.
 DRIVERS_NAMED = 3
 DRIVERS_SHOWN = 8
@@ -121,6 +125,7 @@ class Report:
         section.say(*summary.sample_sentences(self.population))
         section.say(*summary.support_sentences(self.population))
         section.figure(summary.plot_propensities, self._study, None)
+        section.say(OUTER_BARS)
         return section
 
     def _balance(self) -> Section:
@@ -207,7 +212,8 @@ class Report:
         section = Section(heading="Individual effects")
         section.say(
             "These are predictions. They spread less than true effects do, and they differ "
-            "between rows even if true effects do not; the next section tests that."
+            "between rows even if true effects do not; the next section tests that.",
+            OUTER_BARS,
         )
         for outcome in self._outcomes:
             targets = self._study.targets(outcome=outcome)
@@ -220,12 +226,15 @@ class Report:
         validator = section.attempt(HeterogeneityValidator, self.population)
         if validator is None:
             return section
+        fewest_ranked = min(self._study.scores.supported(t).sum() for t in self._study.targets())
         for outcome in self._outcomes:
             tests = section.attempt(validator.summary, outcome=outcome)
             if tests is not None:
                 section.findings.append(tests.conclusion)
                 section.say(tests.conclusion)
-                section.show(tests)
+                if fewest_ranked >= FEWEST_RANKED_ROWS:
+                    section.figure(tests.plot)
+                section.table(tests.to_frame(), tests.title)
         return section
 
     def _drivers(self) -> tuple[Section, list[Hashable]]:
@@ -289,6 +298,8 @@ class Report:
         config = self._study.config
         keywords = config.changed() | {"gen_seed": config.gen_seed}
         section.code(*_call_lines("ModifiedCausalForest", keywords))
+        if self._study.is_held_out:
+            section.say("Train it, and pass the held-out rows to model.evaluate.")
         if self.policy is not None:
             section.code(*_call_lines("OptimalPolicy", self.policy.changed_keywords()))
         versions = ", ".join(f"{name} {version(name)}" for name in LIBRARIES)

@@ -80,7 +80,8 @@ class AdditiveModel(Saved, kind="additive_model"):
         expect_floats(self.bounds, 2, self.roles, infinite=True)
 
     def pooled(self, pooling: Pooling) -> Self:
-        basis, change = pooled_basis(self.basis, self._with_indices(pooling.codes), pooling)
+        codes = self._with_indices(pooling.codes)
+        basis, change = pooled_basis(self.basis, self.coefficients, codes, pooling)
         model = replace(
             self,
             basis=basis,

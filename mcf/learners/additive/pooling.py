@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mcf.data import Array
+from mcf.data import MISSING, Array
 from mcf.data.grid import BINS
 from mcf.disclosure import FEWEST_ROWS, Pooling, Recoding
 from mcf.learners.additive.basis import MAX_FACTORS, NO_FACTOR, Basis
@@ -15,7 +15,9 @@ from mcf.learners.additive.tuning import TUNING
 COLLINEAR = 1e-12
 
 
-def pooled_basis(basis: Basis, codes: Array, pooling: Pooling) -> tuple[Basis, Array]:
+def pooled_basis(
+    basis: Basis, coefficients: Array, codes: Array, pooling: Pooling
+) -> tuple[Basis, Array]:
     """Return a basis on the pooled codes, and the matrix that turns coefficients into its own.
 
     `codes` are the rows' before pooling, with the model's own indices. A column that sets apart
@@ -31,6 +33,14 @@ def pooled_basis(basis: Basis, codes: Array, pooling: Pooling) -> tuple[Basis, A
         is_rare_shape, usual_factor = _set_few_apart(_shapes_alone(basis), codes)
         tables[is_rare_shape] = np.rint(usual_factor[is_rare_shape, None])
         tables = _recoded(tables, basis.feature, pooling.recodings)
+
+    # A column without a coefficient holds the spread of random effects. A level that has lost its
+    # own effect is as uncertain as a new one, which has the largest spread.
+    spreads = basis.factors[coefficients == 0, 0]
+    for feature, recoding in enumerate(pooling.recodings):
+        if not recoding.keeps_gaps:
+            shapes = np.intersect1d(spreads, np.flatnonzero(basis.feature == feature))
+            tables[shapes, MISSING] = basis.tables[shapes].max(axis=1)
 
     pooled = replace(basis, tables=tables, factors=factors)
     return pooled, _without_collinearity(pooled, pooling.recodings) * folding
