@@ -74,7 +74,6 @@ def movement(frame: pd.DataFrame, keywords: dict[str, Any]) -> dict[str, float]:
         "rows": np.count_nonzero(~is_new),
         "median move": moved.median(),
         "99th percentile": moved.quantile(0.99),
-        "largest, in the file's errors": (moved * before.se / after.se).max(),
         "correlation": before.estimate.corr(after.estimate),
         "ratio of errors": (after.se / before.se).median(),
         "same support": (after.on_support == before.on_support).mean(),

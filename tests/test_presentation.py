@@ -192,7 +192,7 @@ def test_the_report_with_an_instrument(tmp_path):
     text = reported(results, tmp_path).text
     assert "Among compliers, compared with declined, took raises y" in text
     assert "First stage" in text
-    assert "no meaning with an instrument" in text
+    assert "is not built for a study with an instrument" in text
 
 
 def with_unit_errors(estimates, **labels):
@@ -210,7 +210,7 @@ def with_unit_errors(estimates, **labels):
 
 def test_findings_word_negative_and_unclear_effects():
     effects = with_unit_errors([-5, 1], outcome="pay", treatment=["a", "b"], control="none")
-    negative, unclear = findings.average_effects(effects, compliers=False)
+    negative, unclear = findings.average_effects(effects, whom="")
     assert "a lowers pay by 5.000 on average (95% interval 3.040 to 6.960)" in negative
     assert "b has no clear effect on pay" in unclear
 

@@ -293,7 +293,8 @@ def test_other_predictions_are_compared_in_pairs(fitted, held_out):
 def test_a_model_without_data_evaluates(fitted, rows, held_out, tmp_path):
     fitted.save(tmp_path / "model", include_data=False)
     loaded = ModifiedCausalForest.load(tmp_path / "model")
-    assert loaded.evaluate(new_rows()).ate().estimate == pytest.approx(held_out.ate().estimate)
+    whole = held_out.ate()  # The file's nuisances are pooled, and so a little different.
+    assert abs(loaded.evaluate(new_rows()).ate().estimate - whole.estimate) < whole.se / 4
     with pytest.raises(NotApplicable, match="trained the model"):
         loaded.evaluate(rows)
 

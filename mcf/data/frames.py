@@ -54,7 +54,7 @@ class StoredColumn(Saved, kind="column"):
         column = _without_arrow_times(column)
         dtype = column.dtype
 
-        def made_of(kind: str, *parts: Any, **entries: Any) -> Self:
+        def made_of(kind: str, *parts: Any, **entries: Any) -> Any:
             stored = [cls.of(pd.Series(part, dtype=part.dtype)) for part in parts]
             return cls(name=column.name, dtype=kind, values=stored, **entries)
 

@@ -13,7 +13,8 @@ from mcf.state import Saved
 
 def check_fields(part: Saved) -> None:
     """Refuse a part that holds, say, a number where its class has a list of trees."""
-    for name, annotation in _annotations(type(part)).items():
+    part_class: type = type(part)
+    for name, annotation in _annotations(part_class).items():
         if not _is_of_type(getattr(part, name), annotation):
             raise Damage(f"Expected {annotation} as the {name} of a {part.kind}.")
 

@@ -136,8 +136,9 @@ def _pruned(nodes: Array, values: Array, rows: Array) -> tuple[Array, Array]:
         large = [node]
         while len(large) == 1:
             (node,) = large
-            children = nodes[node, [LEFT, RIGHT]] if nodes[node, FEATURE] >= 0 else []
-            large = [child for child in children if rows[child] >= FEWEST_ROWS]
+            is_split = nodes[node, FEATURE] >= 0
+            children = nodes[node, [LEFT, RIGHT]]
+            large = [child for child in children if is_split and rows[child] >= FEWEST_ROWS]
         if large:
             new_nodes.append([*nodes[node, :LEFT], len(sources), len(sources) + 1])
             new_values.append(0.0)
