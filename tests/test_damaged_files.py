@@ -67,6 +67,13 @@ def test_a_shortened_array(arrays, name, tmp_path):
     assert_refused(arrays | {key: arrays[key][:-1]}, tmp_path, "an array of")
 
 
+def test_a_partition_without_halves(model, tmp_path):
+    model.save(tmp_path / "sound")
+    arrays = dict(np.load(tmp_path / "sound"))
+    key = next(entries_with(content_of(arrays), "sides"))["sides"]["array"]
+    assert_refused(arrays | {key: arrays[key][:0]}, tmp_path, "halves")
+
+
 def test_a_small_file_cannot_unpack_to_a_huge_model(arrays, tmp_path):
     content = content_of(arrays)
     frame = next(each for each in entries_with(content, "columns") if "levels" in each)

@@ -46,6 +46,7 @@ class Training(Saved, kind="training"):
         self.scores.check(expected)
         rows = len(self.scores.sample)
         expect(self.estimates.sum() == rows, "a score for each row that estimates")
+        expect(len(self.partition.halves) > 0, "the halves that grew the trees")
         expect_floats(self.unpooled, rows, expected.terms, expected.arms)
         expect_floats(self.gap, rows, expected.terms, expected.arms - 1)
 
