@@ -428,13 +428,15 @@ SAVED_BEST_SCORE = {
 
 
 @pytest.mark.parametrize("saved", [SAVED_TREE, SAVED_BEST_SCORE], ids=["tree", "best_score"])
-def test_format_1_is_read_and_written_to_the_letter(saved):
-    text = json.dumps(saved, indent=1)
-    rule = Rule.from_json(text)
+def test_format_1_is_read_and_becomes_format_2(saved):
+    rule = Rule.from_json(json.dumps(saved))
     # By best score, s1 must gain its cost of 1, and 0.5 + 0.25 in prices.
     frame = pd.DataFrame({"x": [0.5, 0.6, np.nan], "s0": 0, "s1": [1.7, 1.8, 0], "cost": 1})
     assert rule.allocate(frame).tolist() == ["s0", "s1", "s0"]
-    assert rule.to_json() == text
+    written = json.loads(rule.to_json())
+    assert written["version"] == 2
+    assert written["row_hashes"] == saved["learnt_on"]
+    assert Rule.from_json(rule.to_json()) == rule
 
 
 @pytest.mark.parametrize(
@@ -444,7 +446,7 @@ def test_format_1_is_read_and_written_to_the_letter(saved):
         ("[]", "not the JSON"),
         (json.dumps(SAVED_TREE | {"tree": {}}), "not the JSON"),
         (json.dumps(SAVED_BEST_SCORE | {"rule": "Other"}), "not the JSON"),
-        (json.dumps(SAVED_TREE | {"version": 2}), "version 2. Upgrade"),
+        (json.dumps(SAVED_TREE | {"version": 3}), "version 3. Upgrade"),
     ],
     ids=["text", "list", "damaged", "unknown_kind", "newer"],
 )

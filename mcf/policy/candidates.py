@@ -1,7 +1,8 @@
 """The splits that a policy tree may use, as the walk over bins that `kernels` explains."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 
 from mcf.data import Array
 from mcf.data.features import Reader
+from mcf.policy.cuts import choose_cuts
 from mcf.policy.kernels import BIN, RESTART, SIGN
 
 # Up to this many levels, with missing as one, all 2^9 - 1 = 511 ways to part them are tried.
@@ -25,32 +27,53 @@ class BinMove(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class BinnedFeature:
-    """One feature, cut into bins. The last bin holds the missing values, if there are any."""
+    """One feature, cut into bins.
+
+    Rare levels count as missing. Missing values have the last bin to themselves if they are
+    enough to say where they should go, and else join a typical row's bin.
+    """
 
     reader: Reader
+    pools_levels: bool  # whether it had rare levels
     cuts: Array  # a value's bin is the number of cuts below it
     bins: Array  # of each row
-    has_missing: bool
+    is_missing: Array  # for each row
+    missing_bin: int
 
     @classmethod
-    def of(cls, column: pd.Series, ordered: bool, most_cuts: int) -> Self:
-        """Bin a column. Each level of an unordered one has a bin, however many there are."""
-        reader = Reader.learn(column, ordered)
-        values, _ = reader.read(column)
+    def of(cls, column: pd.Series, ordered: bool, most_cuts: int, fewest_rows: int) -> Self:
+        """Bin a column, so that no level, cut or choice rests on fewer than `fewest_rows`."""
+        full_reader = Reader.learn(column, ordered)
+        reader = _without_rare_levels(full_reader, column, fewest_rows)
+        values, rare_levels = reader.read(column)
         is_missing = np.isnan(values)
-        distinct, counts = np.unique(values[~is_missing], return_counts=True)
+        present = values[~is_missing]
 
-        cut_after = np.arange(len(distinct) - 1)
-        if ordered and len(cut_after) > most_cuts:
-            cut_after = _nearest_to_quantiles(counts, most_cuts)
-        holds_numbers = reader.levels is None and not reader.time_kind
-        if holds_numbers:
-            cuts = np.array([_roundest(distinct[k], distinct[k + 1]) for k in cut_after])
+        if ordered:
+            cuts = choose_cuts(present, reader, most_cuts, fewest_rows)
         else:
-            cuts = distinct[cut_after]
+            cuts = np.unique(present)[:-1]
+        bins = cuts.searchsorted(values)
 
-        bins = np.where(is_missing, len(cuts) + 1, cuts.searchsorted(values))
-        return cls(reader=reader, cuts=cuts, bins=bins, has_missing=bool(is_missing.any()))
+        if is_missing.sum() >= fewest_rows or len(present) == 0:
+            missing_bin = len(cuts) + 1
+        elif ordered:
+            missing_bin = int(np.median(bins[~is_missing]))
+        else:
+            missing_bin = int(np.bincount(bins[~is_missing]).argmax())
+        return cls(
+            reader=reader,
+            pools_levels=bool(rare_levels),
+            cuts=cuts,
+            bins=np.where(is_missing, missing_bin, bins),
+            is_missing=is_missing,
+            missing_bin=missing_bin,
+        )
+
+    @property
+    def has_missing_bin(self) -> bool:
+        """Whether missing values have a bin to themselves."""
+        return self.missing_bin == self.value_bins
 
     @property
     def value_bins(self) -> int:
@@ -60,7 +83,7 @@ class BinnedFeature:
     @property
     def size(self) -> int:
         """The number of all bins."""
-        return self.value_bins + 1 if self.has_missing else self.value_bins
+        return self.value_bins + 1 if self.has_missing_bin else self.value_bins
 
     @property
     def is_thinned(self) -> bool:
@@ -80,10 +103,9 @@ class BinnedFeature:
     def _natural_orders(self) -> list[list[int]]:
         """Order the bins by value: once with the missing values last, and once with them first."""
         by_value = list(range(self.value_bins))
-        if not self.has_missing:
+        if not self.has_missing_bin:
             return [by_value]
-        missing_bin = self.value_bins
-        return [[*by_value, missing_bin], [missing_bin, *by_value]]
+        return [[*by_value, self.missing_bin], [self.missing_bin, *by_value]]
 
     def _orders_by_gain(self, reward: Array) -> list[list[int]]:
         """Order the levels, for each arm, by its mean gain over the best other arm."""
@@ -114,12 +136,17 @@ class CandidateSplits:
 
     @classmethod
     def of(
-        cls, frame: pd.DataFrame, is_ordered: dict[Hashable, bool], most_cuts: int, reward: Array
+        cls,
+        frame: pd.DataFrame,
+        is_ordered: dict[Hashable, bool],
+        most_cuts: int,
+        fewest_rows: int,
+        reward: Array,
     ) -> Self:
         """Bin the named features, and join their walks into one."""
         features = []
         for name, ordered in is_ordered.items():
-            feature = BinnedFeature.of(frame[name], ordered, most_cuts)
+            feature = BinnedFeature.of(frame[name], ordered, most_cuts, fewest_rows)
             if feature.bins.min() < feature.bins.max():
                 features.append(feature)
 
@@ -154,34 +181,13 @@ class CandidateSplits:
         return self.left_bins(split)[self.bins[rows, self.feature_of[split]]]
 
 
-def _nearest_to_quantiles(counts: Array, quantiles: int) -> Array:
-    """Return the distinct values, by position, after which to cut. `counts` has their rows.
-
-    Each quantile takes the cut that is nearest to it in rows, on either side of its value. So a
-    rare value at the top keeps its cut, though every quantile lies below it.
-    """
-    rows_below_cut = counts.cumsum()[:-1]
-    rows_below_quantile = counts.sum() * np.arange(1, quantiles + 1) / (quantiles + 1)
-    halfway_between_cuts = (rows_below_cut[:-1] + rows_below_cut[1:]) / 2
-    return np.unique(halfway_between_cuts.searchsorted(rows_below_quantile))
-
-
-def _roundest(low: float, high: float) -> float:
-    """Return a threshold with few digits, from `low` up to but not including `high`.
-
-    Between 0.4871 and 0.5236 it is 0.5. Between whole numbers it is the lower one.
-    """
-    gap = high - low
-    if not np.isfinite(gap) or (low.is_integer() and high.is_integer()):
-        return float(low)
-    middle = float(low / 2 + high / 2)
-    # Rounding to these digits has steps at least as wide as the gap; two more always land in it.
-    gap_digits = -int(np.ceil(np.log10(gap)))
-    for digits in range(gap_digits - 1, gap_digits + 3):
-        rounded = round(middle, digits)
-        if low <= rounded < high:
-            return rounded
-    return float(low)
+def _without_rare_levels(reader: Reader, column: pd.Series, fewest_rows: int) -> Reader:
+    """Return a reader that knows only the common levels, and so takes the others for missing."""
+    if reader.levels is None:
+        return reader
+    positions, _ = reader.read(column)
+    counts = np.bincount(positions[~np.isnan(positions)].astype(int), minlength=len(reader.levels))
+    return replace(reader, levels=list(compress(reader.levels, counts >= fewest_rows)))
 
 
 def _walk_in_order(order: list[int]) -> list[BinMove]:

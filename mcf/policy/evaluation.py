@@ -1,7 +1,6 @@
 """What a rule is worth, always on rows that did not choose it."""
 
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -11,16 +10,14 @@ from mcf.data.clusters import deal
 from mcf.effects import Estimates, column_means, gather
 from mcf.parallel import Pool
 from mcf.plots.estimates import Layout
+from mcf.policy.honesty import AnyRule, honest_arms
 from mcf.policy.predictions import predict_sequentially
 from mcf.policy.problem import AllocationProblem
-from mcf.policy.reading import read_allocation, row_hashes
-from mcf.policy.rules import Rule
+from mcf.policy.rules import TreeRule
 from mcf.policy.settings import PolicySettings
 from mcf.policy.solving import learn_prices
 from mcf.policy.trees import learn_tree
 from mcf.problems import check_count
-
-AnyRule: TypeAlias = Rule | pd.Series | Callable[[pd.DataFrame], Any]
 
 
 def value_of_learning(
@@ -35,22 +32,22 @@ def value_of_learning(
         arm, fold = _allocate_by_trees(problem, settings, folds, pool)
     else:
         arm, fold = _allocate_by_refits(problem, settings.bps_alpha, folds)
-    return _gains(problem, arm, fold, "Gain from learning the rule, out of sample")
+    if problem.population is None:
+        # The scores may be predictions that all rows shaped, which no fold is then free of.
+        title = "Gain in the given scores from learning the rule, on sequential folds"
+    else:
+        title = "Gain from learning the rule, out of sample"
+    return _gains(problem, arm, fold, title)
 
 
-def value_of_rule(problem: AllocationProblem, rule: AnyRule) -> Estimates:
-    """Value a rule that the caller brings, on all rows."""
-    if isinstance(rule, Rule):
-        remembered = np.array(rule.learnt_on, np.uint64)
-        if np.isin(remembered, row_hashes(problem)).any():
-            raise ValueError(
-                "This rule was chosen on these very rows, or some of them, so its value here "
-                "would be too high. Call evaluate without it."
-            )
-        rule = rule.allocate
-    arm = read_allocation(rule, problem)
+def value_of_rule(
+    problem: AllocationProblem, rule: AnyRule, solved: Iterable[TreeRule]
+) -> Estimates:
+    """Value a rule that the caller brings, on all rows. `solved` are rules that it might copy."""
+    arm = honest_arms(rule, problem, solved)
     single_fold = np.ones(len(problem), int)
-    return _gains(problem, arm, single_fold, "Gain from the given rule")
+    gain = "Gain in the given scores" if problem.population is None else "Gain"
+    return _gains(problem, arm, single_fold, f"{gain} from the given rule")
 
 
 def _allocate_by_trees(

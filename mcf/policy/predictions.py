@@ -1,4 +1,4 @@
-"""The predictions by which a row's best arm is chosen. Only this module asks a model for any."""
+"""The predictions by which a row's best arm is chosen."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -8,8 +8,11 @@ import numpy as np
 import pandas as pd
 
 from mcf.data import Array
+from mcf.data.identity import NEW
 from mcf.effects import Population
+from mcf.effects.predictions import Predictions
 from mcf.estimator import Study, standard_errors
+from mcf.policy.memory import Trace, evidence_of, remember
 from mcf.policy.problem import AllocationProblem
 from mcf.validation.refits import folded_refits
 
@@ -27,10 +30,15 @@ class ArmPredictions:
 
     estimate: Array  # (rows, arms): effects against the control, or a frame's scores
     se: Array | None = None  # (rows, arms): of the effects, if they were asked for
+    is_training: Array  # (rows,): whether a row is one of the model's own
+
+    @classmethod
+    def of_new_rows(cls, estimate: Array, se: Array | None = None) -> Self:
+        return cls(estimate=estimate, se=se, is_training=np.zeros(len(estimate), bool))
 
     def take(self, rows: Array) -> Self:
         se = None if self.se is None else self.se[rows]
-        return type(self)(estimate=self.estimate[rows], se=se)
+        return type(self)(estimate=self.estimate[rows], se=se, is_training=self.is_training[rows])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,27 +50,54 @@ class SequentialPredictions:
     priorities: Array  # (rows, arms): the validator's ranking, which also follows faint signs
 
 
-def study_of(problem: AllocationProblem) -> Study | None:
-    """Return the trained model behind a problem; a frame of scores has none."""
-    return None if problem.population is None else problem.population.study
-
-
 def predict_effects(
     study: Study | None, frame: pd.DataFrame, arms: list[Any], outcome: Hashable, with_se: bool
 ) -> ArmPredictions:
     """Predict the effects of these arms on the named outcome; out of bag for training rows."""
     if study is None or study.arms.labels != arms:
         raise ValueError("This rule needs its model's predictions: Rule.from_json(text, model).")
-    predictions = Population(study, frame).predictions
-    outcome_number = study.outcome(outcome)
-    se = standard_errors(predictions.covariance(outcome_number)) if with_se else None
-    return ArmPredictions(estimate=predictions.effects(outcome_number), se=se)
+    return own_effects(Population(study, frame), outcome, with_se)
+
+
+def own_effects(population: Population, outcome: Hashable, with_se: bool) -> ArmPredictions:
+    """Return the effects that the results of these rows show."""
+    study = population.study
+    estimate, se = _effects(population.predictions, study.outcome(outcome), with_se)
+    if study.is_held_out:
+        return ArmPredictions.of_new_rows(estimate, se)
+    return ArmPredictions(estimate=estimate, se=se, is_training=population.score_row != NEW)
+
+
+def effects_as_if_new(population: Population, outcome: Hashable, with_se: bool) -> ArmPredictions:
+    """Return the effects that new rows with these rows' features would get."""
+    study = population.study
+    all_new = np.full(len(population.frame), NEW)
+    predictions = Predictions(study.fit, study.config, all_new, lambda: population.rows)
+    return ArmPredictions.of_new_rows(*_effects(predictions, study.outcome(outcome), with_se))
+
+
+def _effects(predictions: Predictions, outcome: int, with_se: bool) -> tuple[Array, Array | None]:
+    se = standard_errors(predictions.covariance(outcome)) if with_se else None
+    return predictions.effects(outcome), se
+
+
+def traces_of_model(study: Study, outcome: Hashable) -> list[Trace]:
+    """Return traces of the rows that trained a model, as they chose whatever it predicts."""
+    if not study.has_rows or outcome not in study.design.outcomes:
+        return []
+    score_row = study.position.argsort()
+    frame = study.frame.iloc[study.position[score_row]]
+    evidence = evidence_of(study, study.outcome(outcome), score_row, frame)
+    return remember(evidence, study.config.features, study.config.features)
 
 
 def predict_sequentially(
     problem: AllocationProblem, folds: int, with_se: bool, purpose: str
 ) -> SequentialPredictions:
-    """Retrain the problem's model fold by fold. `purpose` names the caller in an error."""
+    """Retrain the problem's model fold by fold. `purpose` names the caller in an error.
+
+    Held-out rows need no retraining: they are all in fold 1, which the model itself predicts.
+    """
     population = problem.population
     if population is None:
         raise ValueError(
@@ -77,6 +112,6 @@ def predict_sequentially(
     score_row = population.score_row[problem.position]
     return SequentialPredictions(
         fold=np.where(score_row >= 0, refits.split.fold[score_row], 0),
-        effects=ArmPredictions(estimate=refits.effects, se=refits.se).take(score_row),
+        effects=ArmPredictions.of_new_rows(refits.effects, refits.se).take(score_row),
         priorities=refits.priorities[score_row],
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Real
 from typing import Any, Self
 
@@ -12,7 +13,9 @@ from mcf.data import Array
 from mcf.data.arms import Arms
 from mcf.data.columns import number_columns
 from mcf.effects import Population
+from mcf.policy.entries import Entries
 from mcf.policy.limits import Limits
+from mcf.policy.memory import Evidence, evidence_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,10 +51,16 @@ class Objective:
         return {"costs": self.costs, "deduct_costs": self.deduct_costs, "maximize": self.maximize}
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
+    def read(cls, entries: Entries, arms: int) -> Self:
         """Read what `state` wrote."""
+        costs = [
+            cost.amount() if isinstance(cost.value, Real) else cost.name()
+            for cost in entries["costs"].each(arms)
+        ]
         return cls(
-            costs=state["costs"], deduct_costs=state["deduct_costs"], maximize=state["maximize"]
+            costs=costs,
+            deduct_costs=entries["deduct_costs"].flag(),
+            maximize=entries["maximize"].flag(),
         )
 
 
@@ -81,8 +90,8 @@ class AllocationProblem:
             use up places and money, but their scores count for nothing.
         observed_arm: The arm that each row received, if that is known.
         observed_outcome: The outcome in that arm.
-        population: The model's rows, if the problem was read from its results. Only the modules
-            `reading` and `predictions` look inside it.
+        population: The model's rows, if the problem was read from its results. They are its
+            training rows, or rows that were held out.
     """
 
     offer: Offer
@@ -105,6 +114,18 @@ class AllocationProblem:
     def evidence_weight(self) -> Array:
         """The weight of each row's scores, which is 0 for a row without evidence."""
         return np.where(self.has_evidence, self.weight, 0.0)
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        """The rows whose scores count, in the caller's order, as a rule remembers them."""
+        rows = np.flatnonzero(self.has_evidence)
+        rows = rows[self.position[rows].argsort()]
+        frame = self.frame.iloc[rows]
+        if self.population is None:
+            return Evidence(frame=frame, responses=pd.DataFrame(self.scores[rows]))
+        study = self.population.study
+        score_row = self.population.score_row[self.position[rows]]
+        return evidence_of(study, study.outcome(self.outcome_name), score_row, frame)
 
     @property
     def reward(self) -> Array:

@@ -22,6 +22,7 @@ def qini_curve(problem: AllocationProblem, folds: int) -> Estimates:
     """Estimate the gain over treating nobody, if each budget goes where it is predicted to do most.
 
     Each fold but the first spends its own part of the budget, by a model of the earlier folds.
+    Held-out rows spend it all together, by the trained model.
     """
     predictions = predict_sequentially(problem, folds, with_se=False, purpose="A Qini curve")
     fold = predictions.fold

@@ -1,8 +1,8 @@
 """Reads an allocation problem from a model's results, or from any frame of scores."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from numbers import Real
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from mcf.data import Array, renumber
 from mcf.data.arms import Arms
 from mcf.data.columns import aligned, cluster_codes, number_columns, require_columns
 from mcf.data.features import refuse_ids
+from mcf.data.foreign import as_pandas
 from mcf.data.identity import row_keys
 from mcf.data.schema import read_weights
 from mcf.designs import Question
@@ -24,40 +25,34 @@ from mcf.problems import listing
 FRAME_KEYWORDS = ("var_polscore_name", "var_d_name", "var_w_name", "var_cluster_name")
 
 
-class HasPopulation(Protocol):
-    """The results that `model.predict()` returns."""
-
-    @property
-    def population(self) -> Population: ...
-
-
-def read_problem(data: HasPopulation | pd.DataFrame, settings: PolicySettings) -> AllocationProblem:
-    """Read and check the problem that the data and the keywords pose."""
+def read_problem(data: Any, settings: PolicySettings) -> AllocationProblem:
+    """Read and check the problem that results, or a frame of scores, and the keywords pose."""
+    data = as_pandas(data)
     if isinstance(data, pd.DataFrame):
         return _from_frame(data, settings)
     population = getattr(data, "population", None)
     if not isinstance(population, Population):
         kind = type(data).__name__
-        raise ValueError(f"Pass model.predict(), or a frame of scores, not a {kind}.")
+        raise ValueError(
+            f"Pass model.predict(), model.evaluate(test) or a frame of scores, not a {kind}."
+        )
     _check_population(population, settings)
     return _from_population(population, settings)
 
 
-def read_allocation(
-    rule: pd.Series | Callable[[pd.DataFrame], Any], problem: AllocationProblem
-) -> Array:
-    """Return the arm that a Series of labels, or a function of the frame, gives each row."""
-    if problem.population is None:
-        labels = _labels_by(rule, problem.frame)
-    else:
-        labels = _labels_by(rule, problem.population.frame).iloc[problem.position]
-    return problem.offer.arms.read(labels)
-
-
-def row_hashes(problem: AllocationProblem) -> Array:
-    """Return a hash of each row, by which a rule knows the rows that it was learnt on."""
+def read_labels(rule: Any, problem: AllocationProblem) -> pd.Series:
+    """Return the label that a Series, or a function of the frame, gives each row of the problem."""
     if problem.population is not None:
-        return row_keys(problem.frame, problem.population.study.known_rows.readers)
+        return _labels_by(rule, problem.population.frame).iloc[problem.position]
+    # A column without an index goes by position, so the rows must be in the caller's order.
+    in_order = problem.position.argsort()
+    return _labels_by(rule, problem.frame.iloc[in_order]).iloc[in_order.argsort()]
+
+
+def format_1_hashes(problem: AllocationProblem) -> Array:
+    """Return the hash of each row by which a rule of format 1 knows those that it was learnt on."""
+    if problem.population is not None:
+        return row_keys(problem.frame, problem.population.study.schema.modifier_readers)
     # In single precision, scores are still recognised after a trip through a text file.
     scores = pd.DataFrame(problem.scores.astype(np.float32), index=problem.frame.index)
     return pd.util.hash_pandas_object(scores).to_numpy()
@@ -74,7 +69,7 @@ def _check_population(population: Population, settings: PolicySettings) -> None:
 
 
 def _from_population(population: Population, settings: PolicySettings) -> AllocationProblem:
-    """Pose the problem on a model's training rows, with their doubly robust scores."""
+    """Pose the problem on a model's training or held-out rows, with their doubly robust scores."""
     study = population.study
     scores = study.scores
     outcome = study.outcome(settings.var_y_name, "OptimalPolicy's var_y_name")
@@ -166,8 +161,8 @@ def _read_offer(
     refuse_ids(frame, settings.var_x_name_unord)
     objective = Objective(
         costs=_by_arm("other_costs_of_treat", settings.other_costs_of_treat, arms, default=0),
-        deduct_costs=settings.other_deduct_costs,
-        maximize=settings.maximize,
+        deduct_costs=settings.other_deduct_costs in (None, True),
+        maximize=bool(settings.maximize),
     )
     costs = objective.row_costs(frame)
     if not (np.isfinite(costs) & (costs >= 0)).all():
@@ -201,8 +196,8 @@ def _by_arm(keyword: str, given: Any, arms: Arms, default: float) -> list[Any]:
     """Return a value for each arm, from a dict by label or a list in the order of the results."""
     if given is None:
         by_label = {}
-    elif isinstance(given, Mapping | pd.Series):
-        by_label = dict(given)
+    elif isinstance(given, dict):
+        by_label = given
     elif np.ndim(given) == 1 and len(given) == len(arms.labels):
         by_label = dict(zip(arms.shown_labels, given, strict=True))
     else:
@@ -217,11 +212,9 @@ def _by_arm(keyword: str, given: Any, arms: Arms, default: float) -> list[Any]:
 
 def _labels_by(rule: pd.Series | Callable[[pd.DataFrame], Any], frame: pd.DataFrame) -> pd.Series:
     """Return the rule's arm labels, in the order of the frame."""
-    labels: Any = rule
-    if callable(rule):
-        labels = rule(frame.copy())
-        if not isinstance(labels, pd.Series) and np.shape(labels) == (len(frame),):
-            labels = pd.Series(labels, index=frame.index)
+    labels = as_pandas(rule(frame.copy()) if callable(rule) else rule, frame.index)
+    if callable(rule) and not isinstance(labels, pd.Series) and np.shape(labels) == (len(frame),):
+        labels = pd.Series(labels, index=frame.index)
     if not isinstance(labels, pd.Series):
         raise ValueError("A rule is a Series of arm labels, or a function from a frame to one.")
     return aligned(labels, frame.index)

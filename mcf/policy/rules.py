@@ -7,11 +7,10 @@ words are fixed by the format, whatever the classes and their fields are called.
 from __future__ import annotations
 
 import html
-import json
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,19 +19,26 @@ from scipy.special import ndtri
 from mcf.data import Array
 from mcf.data.columns import number_columns, require_columns
 from mcf.data.features import Reader, read_values
+from mcf.data.foreign import as_pandas
 from mcf.data.identity import lottery
 from mcf.estimator import Study
 from mcf.plots import Axes
 from mcf.plots.policies import Outline, plot_shares, plot_tree
-from mcf.policy.nodes import Leaf, Node, node_from_state
-from mcf.policy.predictions import ArmPredictions, PredictingModel, predict_effects
+from mcf.policy.entries import Entries, as_json
+from mcf.policy.memory import Trace
+from mcf.policy.nodes import Leaf, Node, read_node
+from mcf.policy.predictions import ArmPredictions, PredictingModel, predict_effects, traces_of_model
 from mcf.policy.problem import Objective
+from mcf.policy.provenance import mark
 from mcf.tables import number
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+LAST_VERSION = 999  # A higher number is damage, and not a later release's.
 TREE_KIND = "TreeRule"  # the JSON's names for the two kinds of rule
 SCORE_KIND = "ScoreRule"
-NOT_A_RULE = "This is not the JSON that rule.to_json() writes."
+TIME_KINDS = ("", "date", "duration", "period")
+
+FEWEST_ROWS = 10  # Nothing that a rule shows rests on fewer, unless the caller asks for it.
 
 # Both are multiples of a rule's typical gain. Saved prices depend on them.
 INSIGNIFICANT_MERIT = -1000  # so low that only a limit can force a row into such an arm
@@ -48,25 +54,30 @@ class Rule(ABC):
         reached: Each arm's share of the training rows, in that order; see also `shares`.
         spending: The total cost on the training rows.
         remarks: What to know in reading the rule, such as why it is not proven optimal.
-        learnt_on: Hashes of a few training rows, by which an evaluation on them is refused.
+        learnt_on: Traces of the rows that chose it, by which an evaluation on them is refused.
+        row_hashes: What a rule of format 1 has in their place: the hashes of a few of those rows.
     """
 
     arms: list[Any]
     reached: list[float] = field(default_factory=list)
     spending: float = 0
     remarks: list[str] = field(default_factory=list)
-    learnt_on: list[int] = field(default_factory=list)
+    learnt_on: list[Trace] = field(default_factory=list)
+    row_hashes: list[int] = field(default_factory=list)
 
     @property
     def shares(self) -> pd.Series:
         """Each arm's share of the training rows."""
         return pd.Series(self.reached, index=self.arms, name="share")
 
-    def allocate(self, data: pd.DataFrame) -> pd.Series:
-        """Each row's arm, on the caller's index."""
+    def allocate(self, data: Any) -> pd.Series:
+        """Each row's arm, on the caller's index. The frame may be of pandas, polars or Arrow."""
+        data = as_pandas(data)
         require_columns(data, [])  # refuses what is not a frame
         labels = pd.Series(self.arms, name="allocation")
-        return labels.take(self.choose(data)).set_axis(data.index)
+        allocation = labels.take(self.choose(data)).set_axis(data.index)
+        mark(allocation, self.learnt_on)
+        return allocation
 
     @abstractmethod
     def choose(self, data: pd.DataFrame) -> Array:
@@ -82,23 +93,21 @@ class Rule(ABC):
 
     def to_json(self) -> str:
         """The rule as text that `Rule.from_json` reads."""
-        return json.dumps(self.state(), indent=1)
+        return as_json(self.state(), indent=1)
 
     @staticmethod
     def from_json(text: str, model: PredictingModel | None = None) -> Rule:
         """Read a rule. One that goes by a model's predictions needs that `model` again."""
-        try:
-            state = json.loads(text)
-            version = state["version"]
-            if version > FORMAT_VERSION:
-                raise ValueError(f"The rule has version {version}. Upgrade modified-causal-forest.")
-            if state["rule"] == TREE_KIND:
-                return TreeRule.from_state(state)
-            if state["rule"] == SCORE_KIND:
-                return ScoreRule.from_state(state, study=None if model is None else model.study)
-        except (json.JSONDecodeError, AttributeError, KeyError, TypeError) as error:
-            raise ValueError(NOT_A_RULE) from error
-        raise ValueError(NOT_A_RULE)
+        entries = Entries.parse(text)
+        version = entries["version"].whole_number(1, LAST_VERSION)
+        if version > FORMAT_VERSION:
+            raise ValueError(f"The rule has version {version}. Upgrade modified-causal-forest.")
+        kind = entries["rule"].choice((TREE_KIND, SCORE_KIND))
+        if version == 1:
+            entries = _from_format_1(entries, kind)
+        if kind == TREE_KIND:
+            return TreeRule.read(entries)
+        return ScoreRule.read(entries, study=None if model is None else model.study)
 
     def _common_state(self, kind: str) -> dict[str, Any]:
         """Return the entries with which the JSON of every rule begins."""
@@ -109,18 +118,23 @@ class Rule(ABC):
             "reached": self.reached,
             "spending": self.spending,
             "remarks": self.remarks,
-            "learnt_on": self.learnt_on,
+            "learnt_on": [trace.state() for trace in self.learnt_on],
+            "row_hashes": self.row_hashes,
         }
 
     @staticmethod
-    def _common_fields(state: dict[str, Any]) -> dict[str, Any]:
+    def _common_fields(entries: Entries) -> dict[str, Any]:
         """Read what `_common_state` wrote, as keywords for a rule of either kind."""
+        arms = entries["arms"].distinct([arm.name() for arm in entries["arms"].each()])
+        if len(arms) < 2:
+            raise entries["arms"].error("a list of two or more")
         return {
-            "arms": state["arms"],
-            "reached": state["reached"],
-            "spending": state["spending"],
-            "remarks": state["remarks"],
-            "learnt_on": state["learnt_on"],
+            "arms": arms,
+            "reached": [share.share() for share in entries["reached"].each(len(arms))],
+            "spending": entries["spending"].amount(),
+            "remarks": [remark.text() for remark in entries["remarks"].each()],
+            "learnt_on": [Trace.read(trace) for trace in entries["learnt_on"].each()],
+            "row_hashes": [key.position(2**64) for key in entries["row_hashes"].each()],
         }
 
     @abstractmethod
@@ -141,17 +155,34 @@ class Rule(ABC):
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class TreeRule(Rule):
-    """A policy tree, with a reader for each feature that it could have asked about."""
+    """A policy tree.
+
+    Attributes:
+        features: A reader for each feature that it could have asked about.
+        pooled: The positions of the features whose readers leave out rare levels.
+    """
 
     tree: Node
     features: list[Reader]
+    pooled: list[int]
 
     def choose(self, data: pd.DataFrame, warns: bool = True) -> Array:
         """Return each row's position in `arms`. If `warns`, unseen levels raise a warning."""
-        used = sorted(self.tree.features_used())
-        columns = read_values([self.features[feature] for feature in used], data, warns)
-        values = dict(zip(used, columns, strict=True))
+        used = self.tree.features_used()
+        # Where levels were pooled, one that the rule does not know may well have been seen.
+        pooled = sorted(used.intersection(self.pooled))
+        complete = sorted(used.difference(self.pooled))
+        values = self._values(pooled, data, warns=False) | self._values(complete, data, warns)
         return np.full(len(data), self.tree.allocate(values))
+
+    def leaves(self, data: pd.DataFrame) -> list[Array]:
+        """Return the positions of each leaf's rows."""
+        values = self._values(sorted(self.tree.features_used()), data, warns=False)
+        return self.tree.leaves(values, np.arange(len(data)))
+
+    def _values(self, features: list[int], data: pd.DataFrame, warns: bool) -> dict[int, Array]:
+        columns = read_values([self.features[feature] for feature in features], data, warns)
+        return dict(zip(features, columns, strict=True))
 
     def plot(self, ax: Axes | None = None) -> Axes:
         return plot_tree(self._outline(self.tree), ax)
@@ -160,15 +191,19 @@ class TreeRule(Rule):
         return self._common_state(TREE_KIND) | {
             "tree": self.tree.state(),
             "features": [_reader_state(reader) for reader in self.features],
+            "pooled": self.pooled,
         }
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> TreeRule:
+    def read(cls, entries: Entries) -> TreeRule:
         """Read what `state` wrote."""
+        common = cls._common_fields(entries)
+        features = [_read_reader(feature) for feature in entries["features"].each()]
         return cls(
-            **cls._common_fields(state),
-            tree=node_from_state(state["tree"]),
-            features=[_reader_from_state(feature) for feature in state["features"]],
+            **common,
+            tree=read_node(entries["tree"], len(common["arms"]), features),
+            features=features,
+            pooled=[feature.position(len(features)) for feature in entries["pooled"].each()],
         )
 
     def _outline(self, node: Node, condition: str = "everyone") -> Outline:
@@ -176,7 +211,8 @@ class TreeRule(Rule):
         if isinstance(node, Leaf):
             verdict = f"{self.arms[node.arm]} ({node.share:.1%})"
             return Outline(condition=condition, branches=[], arm=node.arm, verdict=verdict)
-        if_left, if_right = node.conditions(self.features[node.feature])
+        pools_levels = node.feature in self.pooled
+        if_left, if_right = node.conditions(self.features[node.feature], pools_levels)
         branches = [self._outline(node.left, if_left), self._outline(node.right, if_right)]
         return Outline(condition=condition, branches=branches)
 
@@ -188,6 +224,26 @@ class TreeRule(Rule):
             yield f"{root.condition}: {root.verdict}"
 
 
+class Prices(NamedTuple):
+    """The shadow prices of a place in each arm, and of a unit of money."""
+
+    places: list[float]
+    money: float
+
+    def charged(self, merit: Array, costs: Array) -> Array:
+        """Return each arm's merit (rows, arms), less the price of its place and of its cost."""
+        return merit - self.places - self.money * costs
+
+    def state(self) -> dict[str, Any]:
+        return {"places": self.places, "money": self.money}
+
+    @classmethod
+    def read(cls, entries: Entries, arms: int) -> Prices:
+        """Read what `state` wrote."""
+        places = [price.amount() for price in entries["places"].each(arms)]
+        return cls(places=places, money=entries["money"].amount())
+
+
 @dataclass(frozen=True, repr=False, kw_only=True)
 class ScoreRule(Rule):
     """Gives each row the arm with the best score or predicted effect, after charging prices.
@@ -195,8 +251,9 @@ class ScoreRule(Rule):
     Attributes:
         alpha: The one-sided level at which an arm must beat the control, if any.
         scale: The typical gain: the mean difference between a row's best and worst arm.
-        place_prices: The shadow price of a place in each arm.
-        cost_price: The shadow price of a unit of money.
+        prices: Those at which new rows keep to the limits.
+        training_prices: Those for the model's training rows. Their predictions are out of bag, and
+            so come from smaller models, and are spread more widely.
         lottery: Whether a draw by index label parts rows that tie, as a limit may require.
         outcome: The model's outcome that is predicted, or None if the rule reads score columns.
         study: That model. It is not part of the JSON.
@@ -205,15 +262,15 @@ class ScoreRule(Rule):
     objective: Objective
     alpha: float | None
     scale: float
-    place_prices: list[float]
-    cost_price: float = 0
+    prices: Prices
+    training_prices: Prices
     lottery: bool = False
     outcome: Hashable = None
     study: Study | None = field(default=None, compare=False)
 
     def choose(self, data: pd.DataFrame) -> Array:
         if self.outcome is None:
-            predicted = ArmPredictions(estimate=number_columns(data, self.arms, "score"))
+            predicted = ArmPredictions.of_new_rows(number_columns(data, self.arms, "score"))
         else:
             with_se = self.alpha is not None
             predicted = predict_effects(self.study, data, self.arms, self.outcome, with_se)
@@ -222,8 +279,13 @@ class ScoreRule(Rule):
     def best_arms(self, data: pd.DataFrame, predicted: ArmPredictions) -> Array:
         """Return each row's arm of the highest merit, after the prices of its place and cost."""
         merit = self.merit(data, predicted)
-        cost_charge = self.cost_price * self.objective.row_costs(data)
-        return (merit - self.place_prices - cost_charge).argmax(axis=1)
+        costs = self.objective.row_costs(data)
+        charged = np.where(
+            predicted.is_training[:, None],
+            self.training_prices.charged(merit, costs),
+            self.prices.charged(merit, costs),
+        )
+        return charged.argmax(axis=1)
 
     def merit(self, data: pd.DataFrame, predicted: ArmPredictions) -> Array:
         """Return each arm's gain over the control, (rows, arms); very low if not significant."""
@@ -246,24 +308,35 @@ class ScoreRule(Rule):
             "objective": self.objective.state(),
             "alpha": self.alpha,
             "scale": self.scale,
-            "place_prices": self.place_prices,
-            "cost_price": self.cost_price,
+            "prices": self.prices.state(),
+            "training_prices": self.training_prices.state(),
             "lottery": self.lottery,
             "outcome": self.outcome,
         }
 
     @classmethod
-    def from_state(cls, state: dict[str, Any], study: Study | None) -> ScoreRule:
+    def read(cls, entries: Entries, study: Study | None) -> ScoreRule:
         """Read what `state` wrote, and join it to the model that predicts for it."""
+        common = cls._common_fields(entries)
+        arms = len(common["arms"])
+        alpha = None if entries["alpha"].value is None else entries["alpha"].share()
+        if alpha in (0, 1):
+            raise entries["alpha"].error("between 0 and 1")
+        outcome = None if entries["outcome"].value is None else entries["outcome"].name()
+
+        # The model need not be the one that the rule was solved with, and its rows now choose too.
+        if study is not None and outcome is not None:
+            traces = traces_of_model(study, outcome)
+            common["learnt_on"] += [trace for trace in traces if trace not in common["learnt_on"]]
         return cls(
-            **cls._common_fields(state),
-            objective=Objective.from_state(state["objective"]),
-            alpha=state["alpha"],
-            scale=state["scale"],
-            place_prices=state["place_prices"],
-            cost_price=state["cost_price"],
-            lottery=state["lottery"],
-            outcome=state["outcome"],
+            **common,
+            objective=Objective.read(entries["objective"], arms),
+            alpha=alpha,
+            scale=entries["scale"].amount(),
+            prices=Prices.read(entries["prices"], arms),
+            training_prices=Prices.read(entries["training_prices"], arms),
+            lottery=entries["lottery"].flag(),
+            outcome=outcome,
             study=study,
         )
 
@@ -279,11 +352,11 @@ class ScoreRule(Rule):
 
         charges = [
             f"{number(price)} for a place in {arm}"
-            for arm, price in zip(self.arms, self.place_prices, strict=True)
+            for arm, price in zip(self.arms, self.prices.places, strict=True)
             if price
         ]
-        if self.cost_price:
-            charges.append(f"{number(self.cost_price)} for each unit spent")
+        if self.prices.money:
+            charges.append(f"{number(self.prices.money)} for each unit spent")
         if charges:
             yield f"To keep to the limits, it is charged {', and '.join(charges)}."
 
@@ -304,10 +377,27 @@ def _reader_state(reader: Reader) -> dict[str, Any]:
     }
 
 
-def _reader_from_state(state: dict[str, Any]) -> Reader:
+def _read_reader(entries: Entries) -> Reader:
+    """Read what `_reader_state` wrote. Only an ordered feature may lack levels."""
+    ordered = entries["ordered"].flag()
+    given = entries["levels"]
+    levels = None
+    if given.value is not None or not ordered:
+        levels = given.distinct([level.label() for level in given.each()])
     return Reader(
-        name=state["name"],
-        ordered=state["ordered"],
-        levels=state["levels"],
-        time_kind=state["time_kind"],
+        name=entries["name"].name(),
+        ordered=ordered,
+        levels=levels,
+        time_kind=entries["time_kind"].choice(TIME_KINDS),
     )
+
+
+def _from_format_1(entries: Entries, kind: str) -> Entries:
+    """Restate format 1, which pools no levels and has the same prices for all rows."""
+    changed = {"learnt_on": [], "row_hashes": entries["learnt_on"].value}
+    if kind == TREE_KIND:
+        changed["pooled"] = []
+    else:
+        prices = {"places": entries["place_prices"].value, "money": entries["cost_price"].value}
+        changed |= {"prices": prices, "training_prices": prices}
+    return Entries(entries.value | changed, entries.path)

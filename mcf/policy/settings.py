@@ -1,14 +1,18 @@
 """The keywords of `OptimalPolicy`, validated and frozen."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
+
+import numpy as np
+import pandas as pd
 
 from mcf.config import Keywords, Names
 from mcf.problems import check_amount, check_choice, check_count, check_share
 
 Method = Literal["policy_tree", "best_policy_score"]
 MAX_DEPTH = 8  # a convention: such a tree has up to 256 leaves, and nobody reads more
+BY_ARM_KEYWORDS = ("other_costs_of_treat", "other_max_shares")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,12 +36,14 @@ class PolicySettings(Keywords):
     bps_alpha: float | None = None
 
     other_costs_of_treat: Any = None
-    other_deduct_costs: bool = True
+    other_deduct_costs: bool | None = None
     other_max_shares: Any = None
     other_budget: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        for keyword in BY_ARM_KEYWORDS:
+            self._set(keyword, _plain(keyword, getattr(self, keyword)))
         check_choice("gen_method", self.gen_method, get_args(Method))
         self._check_tree()
         self._check_scores()
@@ -73,7 +79,28 @@ class PolicySettings(Keywords):
             raise ValueError("var_polscore_name needs a column for each arm, so at least two.")
 
     def _check_budget(self) -> None:
+        if not isinstance(self.other_deduct_costs, bool | np.bool_ | None):
+            given = self.other_deduct_costs
+            raise ValueError(f"other_deduct_costs must be True, False or None, not {given!r}.")
         if self.other_budget is not None:
             check_amount("other_budget", self.other_budget)
             if self.other_costs_of_treat is None:
                 raise ValueError("A budget needs the arms' costs in other_costs_of_treat.")
+
+
+def _plain(keyword: str, by_arm: Any) -> Any:
+    """Return values by arm as a dict or a list, which can be compared, printed and copied.
+
+    What is plain already stays the same object, as scikit-learn's `clone` demands.
+    """
+    if isinstance(by_arm, pd.Series):
+        if not by_arm.index.is_unique:
+            raise ValueError(f"{keyword} names an arm twice. Give each arm one value.")
+        return by_arm.to_dict()
+    if isinstance(by_arm, Mapping):
+        return by_arm if type(by_arm) is dict else dict(by_arm)
+    if isinstance(by_arm, pd.DataFrame):
+        raise ValueError(f"{keyword} takes a dict by arm, not a frame.")
+    if hasattr(by_arm, "__array__"):
+        return np.asarray(by_arm).tolist()
+    return by_arm

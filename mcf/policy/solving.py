@@ -5,68 +5,97 @@ from dataclasses import replace
 import numpy as np
 
 from mcf.data import Array
+from mcf.effects import Population
 from mcf.parallel import Pool
-from mcf.policy.predictions import ArmPredictions, predict_effects, study_of
+from mcf.policy.memory import remember
+from mcf.policy.predictions import ArmPredictions, effects_as_if_new, own_effects, traces_of_model
 from mcf.policy.prices import row_prices
 from mcf.policy.problem import AllocationProblem
-from mcf.policy.reading import row_hashes
-from mcf.policy.rules import Rule, ScoreRule
+from mcf.policy.rules import FEWEST_ROWS, Prices, Rule, ScoreRule
 from mcf.policy.settings import PolicySettings
 from mcf.policy.trees import learn_tree
-
-# A rule keeps the hashes of this many training rows. Rows that include a fifth of the training
-# rows then go unnoticed with probability 0.8^24, or about 0.5%.
-REMEMBERED_ROWS = 24
 
 
 def solve(problem: AllocationProblem, settings: PolicySettings, pool: Pool) -> Rule:
     """Learn a rule, and record in it what it does on the rows that it was learnt from."""
     if settings.gen_method == "policy_tree":
-        tree_rule = learn_tree(problem, settings, pool)
-        return _with_record(tree_rule, problem, tree_rule.choose(problem.frame))
+        return _solve_tree(problem, settings, pool)
+    if problem.population is not None:
+        return _solve_by_effects(problem, problem.population, settings.bps_alpha)
 
-    study = study_of(problem)
-    with_se = settings.bps_alpha is not None
-    if study is None:
-        if with_se:
-            raise ValueError("bps_alpha needs standard errors. Pass model.predict(), not a frame.")
-        outcome = None
-        predicted = ArmPredictions(estimate=problem.scores)
-    else:
-        outcome = problem.outcome_name
-        arms = problem.offer.arms.labels
-        predicted = predict_effects(study, problem.frame, arms, outcome, with_se)
-    rule = learn_prices(problem, predicted, settings.bps_alpha)
-    rule = replace(rule, study=study, outcome=outcome)
-    return _with_record(rule, problem, rule.best_arms(problem.frame, predicted))
+    if settings.bps_alpha is not None:
+        raise ValueError("bps_alpha needs standard errors. Pass model.predict(), not a frame.")
+    scores = ArmPredictions.of_new_rows(problem.scores)
+    rule = learn_prices(problem, scores, alpha=None)
+    return _with_record(rule, problem, rule.best_arms(problem.frame, scores))
+
+
+def _solve_tree(problem: AllocationProblem, settings: PolicySettings, pool: Pool) -> Rule:
+    rule = learn_tree(problem, settings, pool)
+    model_features = () if problem.population is None else problem.population.study.config.features
+    traces = remember(problem.evidence, list(settings.is_ordered), model_features)
+    return _with_record(replace(rule, learnt_on=traces), problem, rule.choose(problem.frame))
+
+
+def _solve_by_effects(
+    problem: AllocationProblem, population: Population, alpha: float | None
+) -> Rule:
+    """Price the limits twice: for these rows' own effects, and for those of new rows like them.
+
+    Out-of-bag effects also vary from fold to fold. Where effects vary little, a price that a fifth
+    of them pass may be passed by no new row, or by a third.
+    """
+    outcome = problem.outcome_name
+    with_se = alpha is not None
+    own = own_effects(population, outcome, with_se).take(problem.position)
+    new = None
+    if own.is_training.any() and len(problem.limits) > 0:
+        new = effects_as_if_new(population, outcome, with_se).take(problem.position)
+    rule = learn_prices(problem, own, alpha, new)
+
+    study = population.study.trained
+    rule = replace(rule, study=study, outcome=outcome, learnt_on=traces_of_model(study, outcome))
+    return _with_record(rule, problem, rule.best_arms(problem.frame, own))
 
 
 def learn_prices(
-    problem: AllocationProblem, predicted: ArmPredictions, alpha: float | None
+    problem: AllocationProblem,
+    predicted: ArmPredictions,
+    alpha: float | None,
+    as_if_new: ArmPredictions | None = None,
 ) -> ScoreRule:
-    """Return the rule that gives each row its best arm, at prices that keep to the limits."""
+    """Return the rule that gives each row its best arm, at prices that keep to the limits.
+
+    If new rows like these would get other predictions, `as_if_new`, they get prices of their own.
+    """
     arms = problem.offer.arms.labels
     objective = problem.offer.objective
     spread = np.ptp(objective.reward(predicted.estimate, problem.costs), axis=1)
+    free = Prices(places=[0.0] * len(arms), money=0.0)
     rule = ScoreRule(
         arms=arms,
         objective=objective,
         alpha=alpha,
         scale=float(spread.mean()) or 1.0,
-        place_prices=[0.0] * len(arms),
+        prices=free,
+        training_prices=free,
     )
     limits = problem.limits
-    if limits.hold(rule.best_arms(problem.frame, predicted)):
+    both = [predicted] if as_if_new is None else [predicted, as_if_new]
+    if all(limits.hold(rule.best_arms(problem.frame, each)) for each in both):
         return rule
 
     rule = replace(rule, lottery=True)
-    reward = problem.weight[:, None] * rule.merit(problem.frame, predicted)
-    place_prices, cost_price = limits.in_callers_units(row_prices(reward, limits))
-    return replace(rule, place_prices=place_prices.tolist(), cost_price=cost_price)
+    prices = []
+    for each in both:
+        reward = problem.weight[:, None] * rule.merit(problem.frame, each)
+        places, money = limits.in_callers_units(row_prices(reward, limits))
+        prices.append(Prices(places=places.tolist(), money=money))
+    return replace(rule, training_prices=prices[0], prices=prices[-1])
 
 
 def _with_record(rule: Rule, problem: AllocationProblem, arm: Array) -> Rule:
-    """Add what the rule's allocation `arm` reaches and spends, and which rows it is for."""
+    """Add what the rule's allocation `arm` reaches and spends."""
     remarks = list(rule.remarks)
     without_evidence = np.count_nonzero(~problem.has_evidence)
     if without_evidence:
@@ -75,12 +104,17 @@ def _with_record(rule: Rule, problem: AllocationProblem, arm: Array) -> Rule:
             "arm, so they did not shape the rule."
         )
     shares = np.bincount(arm, problem.weight, minlength=len(rule.arms)) / problem.weight.sum()
-    spending = problem.weight @ problem.costs[np.arange(len(problem)), arm]
-    smallest_hashes = np.unique(row_hashes(problem))[:REMEMBERED_ROWS]
     return replace(
         rule,
-        reached=shares.tolist(),
-        spending=float(spending),
+        reached=shares.clip(max=1).tolist(),
+        spending=_spending(problem, arm),
         remarks=remarks,
-        learnt_on=smallest_hashes.tolist(),
     )
+
+
+def _spending(problem: AllocationProblem, arm: Array) -> float:
+    """Return the total cost. If that would be a few rows' own costs, they count at the mean."""
+    costs = problem.costs[np.arange(len(problem)), arm]
+    if np.count_nonzero(costs) < FEWEST_ROWS:
+        costs = np.where(costs > 0, problem.costs.mean(axis=0)[arm], 0)
+    return float(problem.weight @ costs)

@@ -12,7 +12,9 @@ def as_nodes(tree: Branch, arm: Array, candidates: CandidateSplits, weight: Arra
     """Return nodes that give each training row its `arm`, without splits that change nothing."""
     first_arm = arm[tree.rows[0]]
     if (arm[tree.rows] == first_arm).all():
-        return Leaf(arm=int(first_arm), share=float(weight[tree.rows].sum() / weight.sum()))
+        return Leaf(
+            arm=int(first_arm), share=min(1.0, float(weight[tree.rows].sum() / weight.sum()))
+        )
 
     # If one side's subtree does the job for both sides' rows, the split between them is idle.
     for side in tree.sides:
@@ -48,9 +50,8 @@ def _fork(tree: Branch, left: Node, right: Node, candidates: CandidateSplits) ->
     bin_is_left = candidates.left_bins(tree.split)[own_bins]
     left_value_bins = np.flatnonzero(bin_is_left[: feature.value_bins])
 
-    missing_bin = feature.value_bins
-    if (feature.bins[tree.rows] == missing_bin).any():
-        missing_left = bool(bin_is_left[missing_bin])
+    if feature.is_missing[tree.rows].any():
+        missing_left = bool(bin_is_left[feature.missing_bin])
     else:
         # Training says nothing about missing values here, so they follow the majority.
         missing_left = len(tree.sides[0].rows) >= len(tree.sides[1].rows)

@@ -9,7 +9,7 @@ from mcf.parallel import Pool
 from mcf.policy.candidates import FULL_SEARCH_LEVELS, CandidateSplits
 from mcf.policy.limited_trees import PRICE_ROUNDS, best_within_limits
 from mcf.policy.problem import AllocationProblem
-from mcf.policy.rules import TreeRule
+from mcf.policy.rules import FEWEST_ROWS, TreeRule
 from mcf.policy.search import EXACT_DEPTH, TreeSearch, with_count_lane
 from mcf.policy.settings import PolicySettings
 from mcf.policy.stating import as_nodes
@@ -41,11 +41,15 @@ def learn_tree(problem: AllocationProblem, settings: PolicySettings, pool: Pool)
     depth = settings.pt_depth
     default_cuts = DEFAULTS.shallow_cuts if depth < EXACT_DEPTH else DEFAULTS.deep_cuts
     most_cuts = settings.pt_no_of_evalupoints or default_cuts
-    min_leaf = settings.pt_min_leaf_size or max(1, len(problem) // DEFAULTS.most_leaves)
+    min_leaf = settings.pt_min_leaf_size or max(FEWEST_ROWS, len(problem) // DEFAULTS.most_leaves)
+    # A caller who asks for smaller leaves gets every level, and cuts between any two values.
+    fewest_rows = FEWEST_ROWS if min_leaf >= FEWEST_ROWS else 1
 
     reward = problem.reward
     limits = problem.limits
-    candidates = CandidateSplits.of(problem.frame, settings.is_ordered, most_cuts, reward)
+    candidates = CandidateSplits.of(
+        problem.frame, settings.is_ordered, most_cuts, fewest_rows, reward
+    )
     search = TreeSearch(candidates=candidates, loads=with_count_lane(reward), min_leaf=min_leaf)
     _require_memory(search, depth, pool.workers)
     _warn_if_long(search, depth, pool.workers, has_limits=len(limits) > 0)
@@ -57,9 +61,10 @@ def learn_tree(problem: AllocationProblem, settings: PolicySettings, pool: Pool)
         tree, arm = best_within_limits(search, tree, depth, limits, pool)
     return TreeRule(
         arms=problem.offer.arms.labels,
-        remarks=[_remark_on_optimality(candidates, depth, limits_bind)],
+        remarks=[_remark_on_optimality(search, depth, limits_bind)],
         tree=as_nodes(tree, arm, candidates, problem.weight),
         features=[feature.reader for feature in candidates.features],
+        pooled=[k for k, feature in enumerate(candidates.features) if feature.pools_levels],
     )
 
 
@@ -97,8 +102,9 @@ def _warn_if_long(search: TreeSearch, depth: int, workers: int, has_limits: bool
         )
 
 
-def _remark_on_optimality(candidates: CandidateSplits, depth: int, limits_bind: bool) -> str:
+def _remark_on_optimality(search: TreeSearch, depth: int, limits_bind: bool) -> str:
     """Say among which trees this one is the best, or why that is not proven."""
+    candidates = search.candidates
     caveats = []
     if limits_bind:
         caveats.append("the limits bind, and are met through shadow prices")
@@ -113,6 +119,6 @@ def _remark_on_optimality(candidates: CandidateSplits, depth: int, limits_bind: 
     if caveats:
         return f"Not proven optimal: {'; '.join(caveats)}."
     return (
-        f"Optimal on these rows among trees of depth {depth}, "
-        f"over {len(candidates):,} candidate splits."
+        f"Optimal on these rows among trees of depth {depth} with at least "
+        f"{search.min_leaf:,} rows a leaf, over {len(candidates):,} candidate splits."
     )
