@@ -220,7 +220,7 @@ def test_the_error_names_the_edited_entry(model, old, new, message):
 
 @both_methods
 def test_no_route_leads_a_rule_back_to_its_rows(idle_frame, idle_model, method):
-    learner = policy(gen_method=method, other_max_shares={1: 0.5})
+    learner = policy(gen_method=method, other_max_shares=[0.6, 0.6])
     results = idle_model.predict(idle_frame)
     rule = learner.solve(results)
     allocation = rule.allocate(idle_frame)
@@ -259,9 +259,11 @@ def test_a_retrained_model_has_the_same_rows(idle_frame, idle_model, change, key
 def test_a_small_overlap_is_noticed_and_other_rows_of_the_model_are_accepted(
     idle_frame, idle_model
 ):
-    rule = policy().solve(idle_model.predict(idle_frame[:500]))
-    with pytest.raises(ValueError, match=CHOSEN_HERE):
-        policy().evaluate(idle_model.predict(idle_frame[450:]), rule)
+    learner = policy()
+    rule = learner.solve(idle_model.predict(idle_frame[:500]))
+    for route in (rule, rule.allocate(idle_frame)):
+        with pytest.raises(ValueError, match=CHOSEN_HERE):
+            learner.evaluate(idle_model.predict(idle_frame[450:]), route)
     assert_near(policy().evaluate(idle_model.predict(idle_frame[500:]), rule), 0)
 
 
@@ -274,6 +276,15 @@ def test_coarse_rows_are_known_again_but_another_sample_is_not_mistaken(coarse_m
             learner.evaluate(same, rule)
     gains = learner.evaluate(trained(coarse(1)).predict(), rule)
     assert gains.estimate[0] == pytest.approx(0.15, abs=3.5 * gains.se[0])
+
+
+def test_a_replication_of_the_same_design_has_other_rows():
+    design = pd.DataFrame({"day": np.arange(600), "plot": np.arange(600) % 7, "s0": 0.0})
+    first, second = (design.assign(s1=simple(600, seed).y) for seed in (0, 1))
+    learner = on_scores(var_x_name_ord=["day", "plot"])
+    rule = learner.solve(first)
+    gain = (second.s1 * rule.allocate(second).eq("s1")).mean()
+    assert learner.evaluate(second, rule).estimate[0] == pytest.approx(gain)
 
 
 def test_an_honest_rule_may_equal_the_learnt_one(coarse_model):
@@ -302,6 +313,17 @@ def test_allocations_cut_from_the_rows_own_results_are_refused(cut):
     results = trained(frame).predict(frame)
     with pytest.raises(ValueError, match="of the same rows"):
         policy().evaluate(results, cut(results.iate(), frame).astype(int))
+
+
+def test_honest_rules_that_follow_the_effects_closely_are_accepted():
+    frame = simple(2000)
+    frame["y"] += frame.d * frame.x1
+    results = trained(frame).predict()
+    for cut in np.linspace(-2, 2, 9):
+        treated = (frame.x1 + frame.x2 > cut).astype(int)
+        truth = treated @ (frame.tau + frame.x1) / len(frame)
+        gains = policy().evaluate(results, treated)
+        assert gains.estimate[0] == pytest.approx(truth, abs=3.5 * gains.se[0])
 
 
 def test_predictions_passed_as_scores_are_not_called_out_of_sample(frame, model):

@@ -1,6 +1,6 @@
 """What a rule is worth, always on rows that did not choose it."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -41,7 +41,7 @@ def value_of_learning(
 
 
 def value_of_rule(
-    problem: AllocationProblem, rule: AnyRule, solved: Iterable[TreeRule]
+    problem: AllocationProblem, rule: AnyRule, solved: Sequence[TreeRule]
 ) -> Estimates:
     """Value a rule that the caller brings, on all rows. `solved` are rules that it might copy."""
     arm = honest_arms(rule, problem, solved)

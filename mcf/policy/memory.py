@@ -34,7 +34,8 @@ SIGNS_A_HASH = 64
 BITS_A_ROW = 2 / 3  # in all the sketches of a rule together
 MOST_BYTES = 128  # in one sketch
 FEWEST_KINDS = 8  # With fewer kinds of row, another sample may well have as many of each.
-IDENTIFYING_SHARE = 0.5  # Values identify rows if this share of the rows are the only ones so.
+IDENTIFYING_SHARE = 0.5  # Values identify rows if this share of the rows are the only ones so,
+IDENTIFYING_CHANCE = 0.02  # and at most this share of another sample's rows would have them.
 UNSEEN_PAIRS = 3  # A count of 0 pairs of equal rows leaves room for a mean of 3.
 CHANCE_FACTOR = 2  # Shared rows must be so many times those that chance explains,
 STANDARD_ERRORS = 4.5  # and more by this margin, which chance passes 3 times in a million.
@@ -45,7 +46,7 @@ class View(NamedTuple):
 
     columns: tuple[Hashable, ...] = ()
     responses: bool = False
-    index: bool = False
+    labels: bool = False  # of the index
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,23 +61,9 @@ class Evidence:
         parts = [self._column_bits(name) for name in view.columns]
         if view.responses:
             parts += [_bits(column) for _, column in self.responses.items()]
-        if view.index:
+        if view.labels:
             parts.append(pd.util.hash_pandas_object(self.frame.index).to_numpy())
         return mix(parts)
-
-    def has_measurement(self, names: Sequence[Hashable]) -> bool:
-        """Return whether a column has values that another sample would not repeat.
-
-        Dates, ranks and running numbers come in even steps, and a new sample may have them all.
-        """
-        for name in names:
-            if not holds_text(self.frame[name]):
-                values = as_numbers(self.frame[name])
-                steps = np.diff(np.unique(values[np.isfinite(values)]))
-                is_varied = len(steps) > IDENTIFYING_SHARE * len(values)
-                if is_varied and not np.isclose(np.median(steps), steps.min(), atol=0):
-                    return True
-        return False
 
     def _column_bits(self, name: Hashable) -> Array:
         if name not in self._bits_by_column:
@@ -123,8 +110,8 @@ class Trace:
         """Return the trace of these rows, as yet without a sketch."""
         keys = evidence.keys(view)
         distinct, counts = np.unique(keys, return_counts=True)
-        if view.index:
-            chance = _chance_of_agreeing(evidence.keys(view._replace(index=False)))
+        if view.labels:
+            chance = _chance_of_agreeing(evidence.keys(view._replace(labels=False)))
         else:
             # Good and Turing: a new row is of a kind seen once with probability 2 N_2 / n.
             chance = min(1.0, 2 * (np.count_nonzero(counts == 2) + UNSEEN_PAIRS) / len(keys))
@@ -137,9 +124,9 @@ class Trace:
         )
 
     def identifies(self, rows: int) -> bool:
-        """Return whether most of all the `rows` are told apart, and chance explains few matches."""
-        unexplained = self.rows - CHANCE_FACTOR * self.chance * rows
-        return unexplained >= IDENTIFYING_SHARE * rows
+        """Return whether most of all the `rows` are told apart, and seldom matched by chance."""
+        is_seldom = self.chance <= IDENTIFYING_CHANCE + 2 * UNSEEN_PAIRS / rows
+        return is_seldom and self.rows >= IDENTIFYING_SHARE * rows
 
     def sketched(self, bits_a_row: float) -> Self:
         """Return the trace with its sketch."""
@@ -178,7 +165,7 @@ class Trace:
         return {
             "columns": self.view.columns,
             "responses": self.view.responses,
-            "index": self.view.index,
+            "labels": self.view.labels,
             "digest": self.digest,
             "rows": self.rows,
             "chance": self.chance,
@@ -191,7 +178,7 @@ class Trace:
         view = View(
             columns=tuple(name.name() for name in entries["columns"].each()),
             responses=entries["responses"].flag(),
-            index=entries["index"].flag(),
+            labels=entries["labels"].flag(),
         )
         digest = entries["digest"]
         sketch = entries["sketch"]
@@ -220,23 +207,41 @@ def remember(
         View(responses=True),
         View(columns=rule_columns, responses=True),
         View(columns=all_columns, responses=True),
-        View(columns=all_columns, responses=True, index=True),
+        View(columns=all_columns, responses=True, labels=True),
     ]
+    rows = len(evidence.frame)
     traces = []
     for view in dict.fromkeys(widening):
         trace = Trace.of(evidence, view)
         if trace.digest is not None:
             traces.append(trace)
-        if trace.identifies(len(evidence.frame)):
+        if trace.identifies(rows):
             break
-    for columns in (rule_columns, all_columns):
-        if evidence.has_measurement(columns):
-            traces.append(Trace.of(evidence, View(columns=columns)))
+    for columns in dict.fromkeys([rule_columns, all_columns]):
+        sampled = tuple(name for name in columns if not _is_by_design(evidence.frame[name]))
+        trace = Trace.of(evidence, View(columns=sampled))
+        if trace.identifies(rows):
+            traces.append(trace)
             break
 
-    rows = len(evidence.frame)
     sketched_rows = max(rows, sum(trace.rows for trace in traces))
     return [trace.sketched(BITS_A_ROW * rows / sketched_rows) for trace in traces]
+
+
+def _is_by_design(column: pd.Series) -> bool:
+    """Say whether another sample may well have the same values, as of dates or running numbers.
+
+    Such values are about equally frequent and, if they are numbers, come in even steps.
+    """
+    counts = column.value_counts().to_numpy()
+    counts = counts[counts > 0]  # Unused categories are counted too.
+    if len(counts) < 2 or np.ptp(counts) > 1:
+        return len(counts) < 2
+    if holds_text(column):
+        return True
+    values = as_numbers(column)
+    steps = np.diff(np.unique(values[np.isfinite(values)]))
+    return len(steps) == 0 or bool(np.isclose(np.median(steps), steps.min(), atol=0))
 
 
 def _bits(column: pd.Series) -> Array:
