@@ -22,6 +22,8 @@ from mcf.effects import Estimates, Population, gather, score_means, target_label
 from mcf.effects.aggregates import as_effects
 from mcf.effects.groups import Column, Groups, exogenous, make_groups
 from mcf.effects.inference import Influence
+from mcf.effects.means import group_noise
+from mcf.effects.noise import degrees_of_freedom
 from mcf.effects.obstacles import Grouped, obstacles
 from mcf.estimator import Recipe, Study
 from mcf.learners import Learners
@@ -112,13 +114,15 @@ def _estimate(
         arm=usable.searchsorted(member),
         arms=len(usable),
     )
-    groups_as_arms = groups_as_arms.take(np.isin(member, usable))
+    rows = np.isin(member, usable)
+    groups_as_arms = groups_as_arms.take(rows)
     group_scores = rescore(groups_as_arms, _recipe(study, groups_as_arms, usable), FOLDS)
     _require_overlap(group_scores, groups, usable, names)
 
     parts = []
-    for outcome in range(len(targets)):
-        parts += _group_means(group_scores, outcome, usable, notes)
+    for outcome, target in enumerate(targets):
+        means = _group_means(group_scores, outcome, usable, notes)
+        parts += _with_outcome_noise(means, scores, target, np.flatnonzero(rows))
     title = f"Effects by {groups.name}, balanced in {listing(names, NAMES_IN_TITLE)}"
     labels = target_labels(study.design, targets, groups.labels)
     return gather(parts, title, labels, Layout(group=groups.name))
@@ -164,3 +168,25 @@ def _group_means(
         note = notes[[group]] if notes[group] else mean.note
         means.append(mean._replace(note=note, n=sizes[[group]]))
     return means
+
+
+def _with_outcome_noise(
+    means: list[Influence], scores: Scores, target: Target, rows: Array
+) -> list[Influence]:
+    """Trace each mean's noise back from the scores, of which `rows` were used, to the outcome.
+
+    A score's noise is the outcome's times an inverse-propensity weight. Only the study's own scores
+    know those weights, the arms, and whether the outcome is a rare event.
+    """
+    representer = scores.representer(target)[rows]
+    residual = scores.residual(target.outcome)
+    traced = []
+    for mean in means:
+        loading = mean.noise.loading.toarray().ravel()
+        share = loading / (loading.sum() or 1)
+        own = np.flatnonzero(share)
+        grouped = Grouped(scores, rows[own], np.zeros(len(own), int), 1)
+        noise = group_noise(grouped, target.outcome, residual, share[own] * representer[own])
+        df = degrees_of_freedom(noise.loading, noise.cluster)
+        traced.append(mean._replace(df=df, noise=noise))
+    return traced

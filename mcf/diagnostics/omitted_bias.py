@@ -17,7 +17,7 @@ from scipy.special import stdtrit
 
 from mcf.data import Array
 from mcf.designs import Scores, Target
-from mcf.effects import Estimates, dense_influence, gather
+from mcf.effects import Estimates, dense_influence, gather, score_means
 from mcf.plots.estimates import Layout
 
 # The largest share that is considered; at a treatment share of 1 the bound is infinite.
@@ -68,10 +68,9 @@ class ConfoundedEffect:
 
     def bounds(self, strength: Strength, level: float) -> EffectBounds:
         """Return the effect ∓ the largest bias, with limits that allow for the errors of both."""
-        combinations = np.array([[1, -strength.factor], [1, strength.factor]])
-        lower_bound, upper_bound = combinations @ self.joint.estimate
-        variances = (combinations @ self.joint.covariance * combinations).sum(axis=1)
-        lower_margin, upper_margin = stdtrit(self.joint.df[0], level) * np.sqrt(variances.clip(0))
+        ends = self.joint.combine([[1, -strength.factor], [1, strength.factor]])
+        lower_bound, upper_bound = ends.estimate
+        lower_margin, upper_margin = stdtrit(ends.df, level) * ends.se
         return EffectBounds(
             lower=lower_bound - lower_margin,
             lower_bound=lower_bound,
@@ -107,22 +106,24 @@ def confounded_effect(scores: Scores, target: Target, rows: Array) -> Confounded
     """Estimate the effect and the scale σ ν jointly, on those of `rows` that have support."""
     weight = scores.sample.weight * rows * scores.supported(target)
     weight = weight / weight.sum()
-    values = np.column_stack([scores.of(target), _scale_scores(scores, target, weight)])
+    values = _scale_scores(scores, target, weight)
     means = weight @ values
-    effect, sigma_squared, nu_squared = means
+    sigma_squared, nu_squared = means
     scale = np.sqrt(sigma_squared * nu_squared)
 
-    # The delta method, from the three means to the effect and √(σ² ν²).
-    scale_gradient = np.array([0, nu_squared, sigma_squared])
+    # The delta method, from the two means to √(σ² ν²).
+    gradient = np.array([[nu_squared], [sigma_squared]])
     if scale > 0:
-        scale_gradient /= 2 * scale
-    gradient = np.array([[1, 0, 0], scale_gradient])
-    by_row = weight[:, None] * (values - means) @ gradient.T
+        gradient /= 2 * scale
+    by_row = weight[:, None] * (values - means) @ gradient
 
     leverage = weight * scores.representer(target)
-    influence = dense_influence(np.array([effect, scale]), by_row, leverage, scores.sample.cluster)
+    parts = [
+        score_means(scores, target, np.where(rows, 0, -1), 1),
+        dense_influence(np.array([scale]), by_row, leverage, scores.sample.cluster),
+    ]
     labels = pd.DataFrame({"term": ["effect", "scale"]})
-    return ConfoundedEffect(joint=gather([influence], "", labels, Layout()))
+    return ConfoundedEffect(joint=gather(parts, "", labels, Layout()))
 
 
 def benchmark_strength(

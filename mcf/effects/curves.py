@@ -1,13 +1,14 @@
 """Effects along one column, as a smooth curve through the doubly robust scores."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.interpolate import BSpline
 from scipy.linalg import block_diag
 
-from mcf.data import Array
+from mcf.data import Array, Sample
 from mcf.data.columns import as_numbers
 from mcf.designs import Target
 from mcf.effects.aggregates import as_effects
@@ -15,9 +16,10 @@ from mcf.effects.estimates import CANNOT, Estimates
 from mcf.effects.groups import Column, exogenous
 from mcf.effects.inference import Influence, gather
 from mcf.effects.labels import target_labels
+from mcf.effects.noise import as_sparse, degrees_of_freedom
 from mcf.effects.obstacles import obstacle
 from mcf.effects.population import Population
-from mcf.effects.regression import regress_scores
+from mcf.effects.regression import least_squares, regress_scores
 from mcf.plots.estimates import Layout
 
 POINTS = 40  # evenly spaced, at which the curve is reported
@@ -29,6 +31,24 @@ DEGREE = 3  # a cubic spline
 # squared error, so that the bias is small beside the noise and the intervals cover.
 PIECES_EXPONENT = 0.2
 ROWS_PER_SUPPORTED = 10  # of the rows nearest to a point, one in so many must have common support
+# With clusters, a spline is simplified until each point has this many degrees of freedom, or this
+# share of those of a plain mean. A t quantile with 5 is a third larger than the normal one.
+WANTED_DF = 5
+WANTED_SHARE_OF_DF = 0.5
+JUDGED_POINTS = 14  # evenly spaced, at which those degrees of freedom are worked out
+
+
+class Spline(NamedTuple):
+    """Polynomials of some degree, joined smoothly at the knots."""
+
+    knots: Array  # with the outer two repeated, as B-splines need
+    degree: int
+
+    def basis(self, z: Array) -> Array:
+        """Return the (values, terms) B-splines, which stay constant beyond the outer knots."""
+        # Missing values have no weight in the regression, but must be numbers.
+        inside = np.nan_to_num(z, nan=self.knots[0]).clip(self.knots[0], self.knots[-1])
+        return BSpline.design_matrix(inside, self.knots, self.degree).toarray()
 
 
 def curve(population: Population, by: Column, targets: list[Target]) -> Estimates:
@@ -46,8 +66,8 @@ def curve(population: Population, by: Column, targets: list[Target]) -> Estimate
     if points is None:
         raise ValueError(f"{column.name!r} has values too few for a curve. Leave out smooth=True.")
     shown = pd.to_datetime(points, unit="s") if column.dtype.kind == "M" else points
-    knots = _knots(z[rows])
-    basis = _spline_basis(z, knots)
+    spline = _affordable_spline(z[rows], scores.sample.take(rows), points)
+    basis = spline.basis(z)
 
     def notes(target: Target) -> Array:
         unsupported = _lacks_support(points, z[rows], scores.supported(target)[rows])
@@ -56,7 +76,7 @@ def curve(population: Population, by: Column, targets: list[Target]) -> Estimate
     def estimator(targets: list[Target]) -> Estimates:
         splines = [regress_scores(scores, target, rows, basis) for target in targets]
         labels = target_labels(study.design, targets, {"group": shown})
-        curves = _evaluate(splines, _spline_basis(points, knots), labels)
+        curves = _evaluate(splines, spline.basis(points), labels)
         note = np.concatenate([notes(target) for target in targets])
         return replace(
             curves,
@@ -77,21 +97,38 @@ def _points(z: Array) -> Array | None:
     return np.linspace(first, last, POINTS) if first < last else None
 
 
-def _knots(z: Array) -> Array:
-    """Return knots at even quantiles of `z`, with the outer two repeated as B-splines need."""
+def _affordable_spline(z: Array, sample: Sample, points: Array) -> Spline:
+    """Return the most flexible spline whose every point rests on enough clusters.
+
+    Along a column that is constant within clusters, a piece of the spline may rest on one or two.
+    So pieces are taken away, and then degrees, down to a straight line. No outcome has a say.
+    """
+    most_pieces = round(len(z) ** PIECES_EXPONENT)
+    if sample.clusters == len(sample):
+        return _spline(z, most_pieces, DEGREE)
+
+    of_mean = degrees_of_freedom(as_sparse(sample.weight[:, None]), sample.cluster)[0]
+    wanted = min(WANTED_DF, WANTED_SHARE_OF_DF * of_mean)
+    judged = np.linspace(points[0], points[-1], JUDGED_POINTS)
+    shapes = [(pieces, DEGREE) for pieces in range(most_pieces, 0, -1)]
+    shapes += [(1, degree) for degree in range(DEGREE - 1, 1, -1)]
+    for pieces, degree in shapes:
+        spline = _spline(z, pieces, degree)
+        sensitivity = least_squares(z, spline.basis(z), sample.weight).sensitivity
+        leverage = as_sparse(sensitivity @ spline.basis(judged).T)
+        if degrees_of_freedom(leverage, sample.cluster).min() >= wanted:
+            return spline
+    return _spline(z, pieces=1, degree=1)
+
+
+def _spline(z: Array, pieces: int, degree: int) -> Spline:
+    """Return the spline with knots at even quantiles of `z`."""
     low, high = np.quantile(z, [SPLINE_EDGE, 1 - SPLINE_EDGE])
-    pieces = round(len(z) ** PIECES_EXPONENT)
     shares = np.linspace(0, 1, pieces + 1)[1:-1]
     inner = np.unique(np.quantile(z, shares))
     inner = inner[(low < inner) & (inner < high)]
-    return np.concatenate([np.full(DEGREE + 1, low), inner, np.full(DEGREE + 1, high)])
-
-
-def _spline_basis(z: Array, knots: Array) -> Array:
-    """Return the (values, terms) B-splines, which stay constant beyond the outer knots."""
-    # Missing values have no weight in the regression, but must be numbers.
-    inside = np.nan_to_num(z, nan=knots[0]).clip(knots[0], knots[-1])
-    return BSpline.design_matrix(inside, knots, DEGREE).toarray()
+    knots = np.concatenate([np.full(degree + 1, low), inner, np.full(degree + 1, high)])
+    return Spline(knots=knots, degree=degree)
 
 
 def _evaluate(splines: list[Influence], basis: Array, labels: pd.DataFrame) -> Estimates:

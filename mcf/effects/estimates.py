@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import special
 
 from mcf.data import Array
+from mcf.effects.sources import Sources, principal_axes, reciprocal
 from mcf.plots import Axes
 from mcf.plots.estimates import Layout, plot_estimates
 from mcf.problems import check_choice, check_share, require_among
@@ -17,12 +18,15 @@ from mcf.tables import Table
 
 CANNOT = "cannot be estimated: "  # how the note of a missing estimate begins
 DRAWS = 20_000  # normal vectors, from which a simultaneous critical value is read
-RANK_TOLERANCE = 1e-9  # an eigenvalue below this share of the largest counts as zero
-LARGEST_DF = 1e9  # stands for infinite degrees of freedom, which the F distribution does not take
+FEWEST_WALD_DF = 3  # with fewer left over, an F statistic has no mean
 
 
 class JointTest(NamedTuple):
-    """A Wald test, as an F statistic with `restrictions` and `df` degrees of freedom."""
+    """A Wald test, as an F statistic with `restrictions` and `df` degrees of freedom.
+
+    Where the clusters are too few for so many restrictions, `statistic` is the largest squared t
+    ratio instead, `df` is that estimate's, and `p_value` is that of the simultaneous band.
+    """
 
     statistic: float
     restrictions: int
@@ -65,6 +69,7 @@ class Estimates(Table):
     n: Array
     note: Array
     layout: Layout = Layout()
+    sources: Sources | None = None  # of the errors, which give combinations their `df`
 
     def __len__(self) -> int:
         return len(self.estimate)
@@ -109,7 +114,7 @@ class Estimates(Table):
         """Return linear combinations of the estimates.
 
         `weights` has a row for each combination and a column for each estimate. A combination
-        gets the fewest degrees of freedom among the estimates that it uses.
+        gets degrees of freedom of its own, from the clusters or rows that it rests on.
         """
         weights = np.atleast_2d(np.asarray(weights, float))
         if weights.shape[1] != len(self):
@@ -121,19 +126,17 @@ class Estimates(Table):
         missing = np.isnan(self.estimate)
         undefined = (uses & missing).any(axis=1)
         estimate = weights @ np.where(missing, 0, self.estimate)
-
-        # Groups have separate rows, which add up. Other estimates are of the same rows.
-        counts = uses * self.n
-        n = counts.sum(axis=1) if "group" in self.labels else counts.max(axis=1)
+        covariance, df, sources = self._errors_of(weights)
         return Estimates(
             title=f"{self.title}: combinations",
             labels=labels,
             estimate=np.where(undefined, np.nan, estimate),
-            covariance=weights @ np.nan_to_num(self.covariance) @ weights.T,
-            df=np.where(uses, self.df, np.inf).min(axis=1),
-            n=n,
+            covariance=covariance,
+            df=df,
+            n=self._rows_used(uses),
             note=np.where(undefined, "involves a row that cannot be estimated", ""),
             layout=self.layout._replace(curve=False),
+            sources=sources,
         )
 
     def differences(self, reference: Any = None, by: str | None = None) -> Estimates:
@@ -168,7 +171,8 @@ class Estimates(Table):
         varies, correlation = self._correlation()
         if varies.any():
             ratios = self.estimate[varies] / self.se[varies]
-            return _wald_test(ratios, correlation, self.df[varies].min())
+            sources = self._sources().take(np.flatnonzero(varies))
+            return _joint_test(ratios, correlation, self.df[varies], sources)
 
         # Without any noise, the hypothesis is plainly true or plainly false.
         exact = self.estimate[~np.isnan(self.estimate)]
@@ -200,6 +204,35 @@ class Estimates(Table):
         se = self.se[varies]
         return varies, self.covariance[np.ix_(varies, varies)] / np.outer(se, se)
 
+    def _sources(self) -> Sources:
+        return self.sources or Sources.of_shared_data(self.covariance, self.df)
+
+    def _errors_of(self, weights: Array) -> tuple[Array, Array, Sources]:
+        """Return the covariance, degrees of freedom and sources of linear combinations."""
+        covariance = weights @ np.nan_to_num(self.covariance) @ weights.T
+        se = np.sqrt(covariance.diagonal().clip(0))
+        in_errors = weights * np.nan_to_num(self.se) * reciprocal(se)[:, None]
+        sources = self._sources().combine(in_errors)
+
+        # A multiple of one estimate keeps that one's degrees of freedom exactly.
+        uses = weights != 0
+        fewest = np.where(uses, self.df, np.inf).min(axis=1)
+        mixes = np.count_nonzero(in_errors, axis=1) > 1
+        return covariance, np.where(mixes, sources.degrees_of_freedom(), fewest), sources
+
+    def _rows_used(self, uses: Array) -> Array:
+        """Count the rows behind each combination, given the estimates that it `uses`.
+
+        Groups have separate rows, which add up. Estimates within a group are of the same rows, and
+        so are the points of a curve.
+        """
+        counts = uses * self.n
+        names = [name for name in ("group", "subgroup") if name in self.labels]
+        if not names or self.layout.curve:
+            return counts.max(axis=1)
+        by_group = pd.DataFrame(counts.T).groupby(_blocks(self.labels[names]))
+        return by_group.max().sum().to_numpy()
+
     def _take(self, positions: Array) -> Self:
         """Return the estimates at these positions."""
         return replace(
@@ -210,6 +243,7 @@ class Estimates(Table):
             df=self.df[positions],
             n=self.n[positions],
             note=self.note[positions],
+            sources=self.sources.take(positions) if self.sources else None,
         )
 
 
@@ -222,38 +256,68 @@ def _simultaneous_tail(correlation: Array, level: float) -> float:
     pointwise = (1 - level) / 2
     if len(correlation) < 2:
         return pointwise
-    variances, directions = np.linalg.eigh(correlation)
-    root = directions * np.sqrt(variances.clip(0))
-    independent = np.random.default_rng(0).normal(size=(DRAWS, len(variances)))
-    largest = np.abs(independent @ root.T).max(axis=1)
-    tail = float(special.ndtr(-np.quantile(largest, level)))
+    tail = float(special.ndtr(-np.quantile(_largest_normals(correlation), level)))
     # The noise of the draws must not make the band narrower than a single interval.
     return min(tail, pointwise)
 
 
-def _wald_test(ratios: Array, correlation: Array, fewest_df: float) -> JointTest:
+def _largest_normals(correlation: Array) -> Array:
+    """Return draws of max |z|, for normal z with this correlation."""
+    variances, directions = principal_axes(correlation)
+    root = directions * np.sqrt(variances)
+    independent = np.random.default_rng(0).normal(size=(DRAWS, len(variances)))
+    return np.abs(independent @ root.T).max(axis=1)
+
+
+def _joint_test(ratios: Array, correlation: Array, df: Array, sources: Sources) -> JointTest:
     """Test that t ratios with this correlation all have mean zero.
 
     Wald's statistic is W = t' R⁺ t, where R⁺ is the pseudo-inverse of the correlation, of rank q.
-    Hotelling's correction allows for a covariance that is estimated with ν degrees of freedom:
+    Hotelling's correction allows for a covariance that is estimated with η degrees of freedom:
 
-        W / q × (ν − k + 1) / ν  follows  F(q, ν − k + 1).
+        W / q × (η − q + 1) / η  follows  F(q, η − q + 1).
 
-    Hotelling has k = q, for estimates that all share their data. Separate groups bring their own
-    degrees of freedom and need k = 1. The largest row sum of |R| moves between the two.
+    As q nears η, inverting R uses up the degrees of freedom, and the test loses all power. The
+    largest ratio needs no inverse, and is tested instead once they are less than q.
     """
-    variances, directions = np.linalg.eigh(correlation)
-    kept = variances > RANK_TOLERANCE * variances[-1]
-    rank = int(kept.sum())
-    rotated = directions[:, kept].T @ ratios
-    wald = (rotated**2 / variances[kept]).sum()
+    span = sources.span()
+    variances, axes = principal_axes(span.T @ correlation @ span)
+    directions = span @ axes
+    rank = len(variances)
+    covariance_df = sources.hotelling_df(directions)
+    left_df = covariance_df - rank + 1
+    if rank == 1 or left_df < max(rank, FEWEST_WALD_DF):
+        return _largest_ratio_test(ratios, correlation, df, rank)
 
-    covariance_df = float(min(fewest_df, LARGEST_DF))
-    sharing = np.abs(correlation).sum(axis=1).max()
-    df = float(max(covariance_df - sharing + 1, 1))
-    statistic = float(wald / rank * df / covariance_df)
-    p_value = float(special.fdtrc(rank, df, statistic))
-    return JointTest(statistic=statistic, restrictions=rank, df=df, p_value=p_value)
+    wald = ((directions.T @ ratios) ** 2 / variances).sum()
+    statistic = float(wald / rank * left_df / covariance_df)
+    p_value = float(special.fdtrc(rank, left_df, statistic))
+    return JointTest(statistic=statistic, restrictions=rank, df=left_df, p_value=p_value)
+
+
+def _largest_ratio_test(ratios: Array, correlation: Array, df: Array, rank: int) -> JointTest:
+    """Return the level at which the simultaneous band first leaves out zero. One ratio is a t test."""
+    each = p_values(ratios, df)
+    best = each.argmin()
+    p_value = each[best]
+    if rank > 1:
+        exceeding = np.count_nonzero(_largest_normals(correlation) > -special.ndtri(p_value / 2))
+        # Beyond the reach of the draws, Bonferroni's bound takes over.
+        p_value = np.clip((exceeding + 1) / (DRAWS + 1), p_value, len(each) * p_value)
+    return JointTest(
+        statistic=float(ratios[best] ** 2),
+        restrictions=rank,
+        df=float(df[best]),
+        p_value=float(p_value),
+    )
+
+
+def _blocks(labels: pd.DataFrame) -> Array:
+    """Number the rows, so that those with the same labels have the same number."""
+    if labels.columns.empty:
+        return np.zeros(len(labels), int)
+    alike = labels.groupby(list(labels.columns), dropna=False, observed=True, sort=False)
+    return alike.ngroup().to_numpy()
 
 
 def _pair_with_references(labels: pd.DataFrame, eligible: Array) -> tuple[list[int], list[int]]:
@@ -262,12 +326,7 @@ def _pair_with_references(labels: pd.DataFrame, eligible: Array) -> tuple[list[i
     A row's reference is the first eligible row with the same `labels`. With the labels
     a, a, a, b, b and all rows eligible, the rows are 1, 2, 4 and their references 0, 0, 3.
     """
-    if labels.columns.empty:
-        blocks = [0] * len(labels)
-    else:
-        alike = labels.groupby(list(labels.columns), dropna=False, observed=True, sort=False)
-        blocks = alike.ngroup().tolist()
-
+    blocks = _blocks(labels).tolist()
     first: dict[int, int] = {}
     for row in np.flatnonzero(eligible).tolist():
         first.setdefault(blocks[row], row)

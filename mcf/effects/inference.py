@@ -12,10 +12,21 @@ from scipy import sparse
 
 from mcf.data import Array
 from mcf.effects.estimates import Estimates
+from mcf.effects.events import unseen_in_tails
+from mcf.effects.noise import (
+    Noise,
+    as_sparse,
+    cross_product,
+    degrees_of_freedom,
+    scale_columns,
+    sources_of,
+    sum_by_cluster,
+    unseen_covariance,
+)
+from mcf.effects.sources import reciprocal
 from mcf.plots.estimates import Layout
 
-DENSE_SHARE = 0.1  # a matrix with a larger share of non-zero entries is multiplied as a dense one
-TINY = 1e-300  # turns 0 / 0 into 0
+LARGEST_HAT = 0.99  # keeps the correction finite for a cluster that alone decides its fitted value
 
 
 class Influence(NamedTuple):
@@ -25,11 +36,11 @@ class Influence(NamedTuple):
     """
 
     estimate: Array
-    by_cluster: sparse.csc_array  # (clusters, estimates)
+    by_cluster: sparse.csc_array  # (clusters, estimates), corrected by `inflation`
     df: Array
     n: Array
     note: Array
-    unseen: Array | float = 0  # variance that the rows do not show
+    noise: Noise
 
 
 def by_cluster(values: Array, cluster: Array, column: Array, shape: tuple) -> sparse.csc_array:
@@ -37,35 +48,41 @@ def by_cluster(values: Array, cluster: Array, column: Array, shape: tuple) -> sp
     return sparse.csc_array((values, (cluster, column)), shape=shape)
 
 
-def degrees_of_freedom(leverage: sparse.csc_array) -> Array:
-    """Return each estimate's degrees of freedom from the (clusters, estimates) leverages.
+def inflation(hat: Array) -> Array:
+    """Return 1 / √(1 − h), by which Bell and McCaffrey's CR2 multiplies a cluster's residuals.
 
-    A cluster's leverage is the weight that the estimate puts on its noise, so its variance v is
-    taken to be the squared leverage. Satterthwaite's effective number of clusters is (Σv)² / Σv²,
-    and the estimate itself uses up one. So G equal clusters give G − 1.
+    A cluster pulls the estimate towards itself by its hat value h, so that they understate its
+    noise. In a mean, h is its share of the weight, and G equal clusters give the usual G / (G − 1).
     """
-    variance = leverage.power(2)
-    sum_of_squares = variance.power(2).sum(axis=0)
-    effective_clusters = variance.sum(axis=0) ** 2 / np.maximum(sum_of_squares, TINY)
-    return np.maximum(effective_clusters - 1, 1)
+    return 1 / np.sqrt(1 - hat.clip(0, LARGEST_HAT))
 
 
 def dense_influence(estimate: Array, by_row: Array, leverage: Array, cluster: Array) -> Influence:
     """Sum the rows' influences `by_row`, which is (rows, estimates), within each cluster.
 
-    `leverage` is (rows, estimates) too, or (rows,) if the estimates share it. Rows without any
-    leverage are not counted in `n`.
+    `leverage` is each row's weight in the estimates: (rows, estimates) too, or (rows,) if they
+    share it. Rows without any leverage are not counted in `n`.
     """
     rows, count = by_row.shape
-    membership = sparse.csr_array((np.ones(rows), (cluster, np.arange(rows))))  # (clusters, rows)
     leverage = np.abs(leverage.reshape(rows, -1))
-    df = degrees_of_freedom(sparse.csc_array(membership @ leverage))
+    share = leverage * reciprocal(leverage.sum(axis=0))
+    hat = sum_by_cluster(as_sparse(share), cluster).toarray()
+    sums = sum_by_cluster(as_sparse(by_row * inflation(hat)[cluster]), cluster)
+
+    size = np.sqrt(sums.power(2).sum(axis=0)) * reciprocal(np.linalg.norm(share, axis=0))
+    noise = Noise(
+        loading=scale_columns(as_sparse(np.broadcast_to(share, by_row.shape)), size),
+        unseen=as_sparse(unseen_in_tails(by_row)),
+        cluster=cluster,
+        response=None,
+    )
     return Influence(
         estimate=estimate,
-        by_cluster=sparse.csc_array(membership @ by_row),
-        df=np.full(count, df),
+        by_cluster=sums,
+        df=np.full(count, degrees_of_freedom(as_sparse(share), cluster)),
         n=np.full(count, np.count_nonzero(leverage.any(axis=1))),
         note=np.full(count, ""),
+        noise=noise,
     )
 
 
@@ -78,22 +95,25 @@ def column_means(values: Array, weight: Array, cluster: Array) -> Influence:
 
 
 def gather(parts: list[Influence], title: str, labels: pd.DataFrame, layout: Layout) -> Estimates:
-    """Join estimates that rest on the same clusters, and work out their covariance.
+    """Join estimates that rest on the same rows, and work out their covariance.
 
-    Each variance is multiplied by the small-sample factor 1 + 1/df, which for G equal clusters is
-    the usual G / (G − 1). An estimate with a note becomes NaN, and has no covariance with others.
+    An estimate with a note becomes NaN, and has no covariance with others.
     """
     estimate = np.concatenate([part.estimate for part in parts])
-    df = np.concatenate([part.df for part in parts])
     note = np.concatenate([part.note for part in parts])
-    unseen = np.concatenate([np.full(len(part.n), part.unseen) for part in parts])
-    influence = sparse.hstack([part.by_cluster for part in parts], format="csc")
-
+    noises = [part.noise for part in parts]
     estimable = note == ""
-    small_sample = np.where(estimable, np.sqrt(1 + 1 / df), 0)
-    covariance = _cross_product(influence)
-    covariance += np.diag(unseen)
-    covariance *= np.outer(small_sample, small_sample)
+
+    unseen = unseen_covariance(noises)
+    covariance = cross_product(sparse.hstack([part.by_cluster for part in parts], format="csc"))
+    covariance += unseen
+    covariance *= np.outer(estimable, estimable)
+
+    # A variance that rests on m events has about 2m degrees of freedom, however many rows there
+    # are. The added events' share in it stands for 1 / m, and the two kinds of imprecision add up.
+    added_share = unseen.diagonal() * reciprocal(covariance.diagonal())
+    design_df = np.concatenate([part.df for part in parts])
+    df = np.maximum(1 / (1 / design_df + added_share / 2), 1)
     return Estimates(
         title=title,
         labels=labels,
@@ -103,12 +123,5 @@ def gather(parts: list[Influence], title: str, labels: pd.DataFrame, layout: Lay
         n=np.concatenate([part.n for part in parts]),
         note=note,
         layout=layout,
+        sources=sources_of(noises, np.sqrt(covariance.diagonal()), df),
     )
-
-
-def _cross_product(matrix: sparse.csc_array) -> Array:
-    """Return M'M as a dense array."""
-    if matrix.nnz > DENSE_SHARE * np.prod(matrix.shape):
-        dense = matrix.toarray()
-        return dense.T @ dense
-    return (matrix.T @ matrix).toarray()

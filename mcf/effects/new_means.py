@@ -10,8 +10,9 @@ from mcf.designs import Target
 from mcf.effects.estimates import CANNOT
 from mcf.effects.groups import Groups
 from mcf.effects.individual import require_predicted
-from mcf.effects.inference import Influence, by_cluster, degrees_of_freedom
-from mcf.effects.means import unseen_variance
+from mcf.effects.inference import Influence, by_cluster
+from mcf.effects.means import corrected_sums, group_noise
+from mcf.effects.noise import Noise, degrees_of_freedom
 from mcf.effects.obstacles import FEWEST_UNITS, NO_SUPPORT, Grouped
 from mcf.effects.population import Population
 from mcf.effects.transport import TREES, Reweighting
@@ -91,15 +92,28 @@ def _target_means(
     group = np.repeat(np.arange(len(groups)), [len(each.rows) for each in donors])
     grouped = Grouped(scores, rows, group, len(groups))
     representer = scores.representer(target._replace(treated=False))
-    leverage = np.concatenate([each.share for each in donors]) * np.abs(representer[rows])
-    influence = [grouped.by_cluster(np.concatenate(influences)), _own_errors(groups, weight, se)]
+    shares = np.concatenate([each.share for each in donors])
+    residual = scores.residual(target.outcome)
+    noise = group_noise(grouped, target.outcome, residual, shares * representer[rows])
+    of_donors = corrected_sums(grouped, np.concatenate(influences), shares)
+    own_errors = _own_errors(groups, weight, se)
     return Influence(
         estimate=estimate,
-        by_cluster=sparse.vstack(influence, format="csc"),
-        df=degrees_of_freedom(grouped.by_cluster(leverage)),
+        by_cluster=sparse.vstack([of_donors, own_errors], format="csc"),
+        df=degrees_of_freedom(noise.loading, noise.cluster),
         n=np.bincount(groups.member[weight > 0], minlength=len(groups)),
         note=note,
-        unseen=unseen_variance(grouped, target, scores.residual(target.outcome), leverage),
+        noise=_with_new_rows(noise, own_errors),
+    )
+
+
+def _with_new_rows(noise: Noise, own_errors: sparse.csc_array) -> Noise:
+    """Append the new rows' own errors to the donors' noise, each row as a cluster of its own."""
+    new_clusters = noise.cluster[-1] + 1 + np.arange(own_errors.shape[0])
+    return noise._replace(
+        loading=sparse.vstack([noise.loading, own_errors], format="csc"),
+        unseen=sparse.vstack([noise.unseen, sparse.csc_array(own_errors.shape)], format="csc"),
+        cluster=np.append(noise.cluster, new_clusters),
     )
 
 

@@ -38,6 +38,12 @@ class Grouped:
         cluster = sample.cluster[self.rows[among]]
         return by_cluster(values[among], cluster, self.group[among], (sample.clusters, self.count))
 
+    def by_row(self, values: Array) -> sparse.csc_array:
+        """(scored rows, groups): the rows' values."""
+        kept = values != 0
+        entries = (values[kept], (self.rows[kept], self.group[kept]))
+        return sparse.csc_array(entries, shape=(len(self.scores.sample), self.count))
+
 
 def obstacle(scores: Scores, target: Target, rows: Array) -> str:
     """Why the scored rows where `rows` is true have no average, or an empty string."""

@@ -44,7 +44,13 @@ def projection(population: Population, columns: Any, targets: list[Target]) -> E
 
     blocks = [_uncentring(centre, estimable=part.note == "") for part in parts]
     uncentred = centred.combine(block_diag(*blocks))
-    return replace(centred, estimate=uncentred.estimate, covariance=uncentred.covariance)
+    return replace(
+        centred,
+        estimate=uncentred.estimate,
+        covariance=uncentred.covariance,
+        df=uncentred.df,
+        sources=uncentred.sources,
+    )
 
 
 def _terms(population: Population, columns: Any) -> dict[str, Array]:

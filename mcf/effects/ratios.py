@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from mcf.data import Array
-from mcf.effects.estimates import CANNOT, Estimates, p_values, t_ratio
+from mcf.effects.estimates import CANNOT, Estimates, JointTest, p_values, t_ratio
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -18,6 +18,11 @@ class Ratios(Estimates):
 
     parts: Array = field(kw_only=True)  # (2, ratios): the numerators, then the denominators
     part_covariance: Array = field(kw_only=True)  # (2, 2, ratios)
+    numerators: Estimates = field(kw_only=True)
+
+    def joint_test(self) -> JointTest:
+        """Test that all ratios are zero, which they are just when their numerators are."""
+        return self.numerators.select(~np.isnan(self.estimate)).joint_test()
 
     def _interval(self, critical: Array) -> tuple[Array, Array]:
         """Return Fieller's interval: all r at which a t test accepts top − r × bottom = 0.
@@ -49,6 +54,7 @@ class Ratios(Estimates):
             super()._take(positions),
             parts=self.parts[:, positions],
             part_covariance=self.part_covariance[:, :, positions],
+            numerators=self.numerators.select(positions),
         )
 
 
@@ -69,16 +75,18 @@ def ratios(both: Estimates, top: Array, bottom: Array, title: str) -> Ratios:
     # The delta method: d(ratio) = (d(top) − ratio × d(bottom)) / bottom.
     identity = np.eye(len(both))
     gradient = (identity[top] - estimate[:, None] * identity[bottom]) / denominator[:, None]
-    gradient = np.nan_to_num(gradient)
+    linearised = both.combine(np.nan_to_num(gradient))
     return Ratios(
         title=title,
         labels=both.labels.iloc[top].reset_index(drop=True),
         estimate=estimate,
-        covariance=gradient @ both.covariance @ gradient.T,
-        df=np.minimum(both.df[top], both.df[bottom]),
+        covariance=linearised.covariance,
+        df=linearised.df,
         n=both.n[top],
         note=note,
         layout=both.layout,
+        sources=linearised.sources,
         parts=parts,
         part_covariance=both.covariance[pairs[:, None], pairs],
+        numerators=both.select(top),
     )
