@@ -32,8 +32,8 @@ DEGREE = 3  # a cubic spline
 PIECES_EXPONENT = 0.2
 ROWS_PER_SUPPORTED = 10  # of the rows nearest to a point, one in so many must have common support
 # With clusters, a spline is simplified until each point has this many degrees of freedom, or this
-# share of those of a plain mean. A t quantile with 5 is a third larger than the normal one.
-WANTED_DF = 5
+# share of those of a plain mean. With fewer than 3, a t ratio has no variance, and bands explode.
+WANTED_DF = 3
 WANTED_SHARE_OF_DF = 0.5
 JUDGED_POINTS = 14  # evenly spaced, at which those degrees of freedom are worked out
 

@@ -8,6 +8,7 @@ variance therefore counts a few events more than were seen. Estimates themselves
 import numpy as np
 
 from mcf.data import Array
+from mcf.designs import Scores
 from mcf.effects.sources import reciprocal
 
 # Events that are added to each arm of a group, or to each arm for each term of a regression. With
@@ -34,6 +35,18 @@ def typical_square(residual: Array) -> float:
     """Return Σr⁴ / Σr², the square of the residuals that make up the variance."""
     squares = residual**2
     return float(squares @ (squares / (squares.sum() or 1)))
+
+
+def event_sizes(scores: Scores, outcome: int) -> Array:
+    """Return (rows,): how far the added events would move each row's score in its own arm."""
+    added = added_variance(scores.response[:, outcome], scores.residual(outcome))
+    return np.sqrt(added) * scores.inverse.sum(axis=1)
+
+
+def unseen_of_size(influence: Array) -> Array:
+    """Spread the added events over the rows, given the `influence` (rows, columns) of each's."""
+    squares = influence**2
+    return influence * np.sqrt(squares * reciprocal(squares.sum(axis=0)))
 
 
 def unseen_in_tails(by_row: Array) -> Array:

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from mcf.data import Array
 from mcf.effects.estimates import Estimates
-from mcf.effects.events import unseen_in_tails
+from mcf.effects.events import unseen_in_tails, unseen_of_size
 from mcf.effects.noise import (
     Noise,
     as_sparse,
@@ -86,12 +86,22 @@ def dense_influence(estimate: Array, by_row: Array, leverage: Array, cluster: Ar
     )
 
 
-def column_means(values: Array, weight: Array, cluster: Array) -> Influence:
-    """Estimate the weighted mean of each column of `values`, which is (rows, columns)."""
+def column_means(
+    values: Array, weight: Array, cluster: Array, event_size: Array | None = None
+) -> Influence:
+    """Estimate the weighted mean of each column of `values`, which is (rows, columns).
+
+    Values that are differences of scores should come with the rows' `event_sizes`. They cannot
+    show by themselves what an event would weigh in an arm that had none.
+    """
     share = weight / weight.sum()
     mean = share @ values
     by_row = share[:, None] * (values - mean)
-    return dense_influence(mean, by_row, leverage=share, cluster=cluster)
+    means = dense_influence(mean, by_row, leverage=share, cluster=cluster)
+    if event_size is None or not event_size.any():
+        return means
+    unseen = unseen_of_size((share * event_size)[:, None] * (values != 0))
+    return means._replace(noise=means.noise._replace(unseen=as_sparse(unseen)))
 
 
 def gather(parts: list[Influence], title: str, labels: pd.DataFrame, layout: Layout) -> Estimates:
