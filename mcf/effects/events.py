@@ -31,6 +31,15 @@ def added_variance(response: Array, residual: Array) -> float:
     return float(ADDED_EVENTS * np.mean(residual**2) / share * (1 - 2 * share))
 
 
+def df_with_events(df: Array, added: Array, variance: Array) -> Array:
+    """Lower the degrees of freedom of variances, of which the part `added` is the added events'.
+
+    A variance that rests on m events has about 2m degrees of freedom, however many rows there are.
+    The added share stands for 1 / m, and the two kinds of imprecision add up.
+    """
+    return np.maximum(1 / (1 / df + added * reciprocal(variance) / 2), 1)
+
+
 def typical_square(residual: Array) -> float:
     """Return Σr⁴ / Σr², the square of the residuals that make up the variance."""
     squares = residual**2

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from mcf.data import Array
 from mcf.effects.estimates import Estimates
-from mcf.effects.events import unseen_in_tails, unseen_of_size
+from mcf.effects.events import df_with_events, unseen_in_tails, unseen_of_size
 from mcf.effects.noise import (
     Noise,
     as_sparse,
@@ -119,11 +119,8 @@ def gather(parts: list[Influence], title: str, labels: pd.DataFrame, layout: Lay
     covariance += unseen
     covariance *= np.outer(estimable, estimable)
 
-    # A variance that rests on m events has about 2m degrees of freedom, however many rows there
-    # are. The added events' share in it stands for 1 / m, and the two kinds of imprecision add up.
-    added_share = unseen.diagonal() * reciprocal(covariance.diagonal())
     design_df = np.concatenate([part.df for part in parts])
-    df = np.maximum(1 / (1 / design_df + added_share / 2), 1)
+    df = df_with_events(design_df, unseen.diagonal(), covariance.diagonal())
     return Estimates(
         title=title,
         labels=labels,
