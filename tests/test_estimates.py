@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import linalg, stats
 
 from mcf import Estimates
 from mcf.data import Grid
@@ -83,10 +83,20 @@ def test_the_joint_test_is_hotellings_for_estimates_that_share_their_data():
     assert test.p_value == pytest.approx(stats.f.sf(statistic, columns, rows - columns), rel=1e-4)
 
 
-def test_the_joint_test_costs_separate_groups_no_degrees_of_freedom():
-    test = estimates((1, 4, 2), np.eye(3), df=7).joint_test()
-    assert test.df == 7
-    assert test.statistic == pytest.approx((1 + 16 + 4) / 3)
+def test_the_joint_test_takes_the_largest_ratio_if_the_covariance_is_too_rough_to_invert():
+    test = estimates((1, 9, 2, 0, 0, 0), np.eye(6), df=6).joint_test()
+    assert (test.statistic, test.restrictions, test.df) == (81, 6, 6)
+    assert test.p_value == pytest.approx(6 * 2 * stats.t.sf(9, 6), rel=0.3)
+
+
+def test_differences_count_each_row_once(example_model):
+    results = example_model.predict()
+    groups = results.gate("female")
+    by_arm = groups.n.reshape(2, 2)
+    assert groups.differences(by="treatment").n.tolist() == by_arm.max(axis=0).tolist()
+    assert groups.differences(by="group").n.tolist() == by_arm.sum(axis=1).tolist()
+    curve = results.gate("age", smooth=True, treatment="course")
+    assert (curve.differences().n == curve.n[0]).all()
 
 
 # From influence to covariance
@@ -111,7 +121,7 @@ def test_a_mean_of_equal_clusters_gets_students_t_test(cluster_size):
 def test_unequal_clusters_get_satterthwaites_degrees_of_freedom():
     cluster = np.array([0, 0, 0, 1, 1, 2, 3, 4, 5])
     weight = np.array([1.0, 1, 1, 1, 1, 2, 2, 1, 1])
-    variance = np.array([3, 2, 2, 2, 1, 1]) ** 2  # each cluster's weight, squared
+    variance = np.bincount(cluster, weight) * np.sqrt(np.bincount(cluster, weight**2))
     mean = mean_with_error(np.arange(9.0), weight, cluster)
     assert mean.df[0] == pytest.approx(variance.sum() ** 2 / (variance**2).sum() - 1)
 
@@ -144,6 +154,20 @@ def test_weighted_least_squares_has_hc2_errors_and_skips_a_redundant_term():
     assert fit.identified.tolist() == [True, True, False]
     assert_allclose(fit.coefficients, [*solver @ response, 0])
     assert_allclose((fit.influence.T @ fit.influence)[:2, :2], hc2)
+
+
+def test_clusters_get_bell_and_mccaffreys_errors():
+    rng = np.random.default_rng(0)
+    cluster = np.repeat(np.arange(5), [2, 3, 4, 5, 10])
+    design = np.column_stack([np.ones(24), rng.normal(size=24), rng.normal(size=5)[cluster]])
+    response = rng.normal(size=24)
+    solver = np.linalg.pinv(design)
+    remainder = np.eye(24) - design @ solver
+    fit = least_squares(response, design, np.ones(24), cluster)
+    for rows in cluster == np.arange(5)[:, None]:
+        root = linalg.sqrtm(remainder[np.ix_(rows, rows)])
+        cr2 = solver[:, rows] @ np.linalg.solve(root, (remainder @ response)[rows])
+        assert_allclose(fit.influence[rows].sum(axis=0), cr2)
 
 
 # Ratios

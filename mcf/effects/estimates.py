@@ -296,7 +296,7 @@ def _joint_test(ratios: Array, correlation: Array, df: Array, sources: Sources) 
 
 
 def _largest_ratio_test(ratios: Array, correlation: Array, df: Array, rank: int) -> JointTest:
-    """Return the level at which the simultaneous band first leaves out zero. One ratio is a t test."""
+    """Find the level at which the simultaneous band first leaves out zero: for one, a t test."""
     each = p_values(ratios, df)
     best = each.argmin()
     p_value = each[best]

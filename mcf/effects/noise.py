@@ -10,9 +10,8 @@ import numpy as np
 from scipy import linalg, sparse
 
 from mcf.data import Array
-from mcf.effects.sources import Sources, reciprocal
+from mcf.effects.sources import Sources, is_dense, reciprocal
 
-DENSE_SHARE = 0.1  # a matrix with a larger share of non-zero entries is multiplied as a dense one
 JITTER = 1e-10  # on the diagonal, which lets a singular correlation be factored
 DEPENDENT = 1e-8  # an estimate is no source if earlier ones leave less than this of its variance
 ROUNDING = 1e-7  # a smaller weight of an estimate in a source is zero, which keeps sources sparse
@@ -79,7 +78,6 @@ def sources_of(noises: list[Noise], se: Array, df: Array) -> Sources:
     by_row = _product(loading[:, kept], per_spread[kept, None] * weights)
     shares, variance = cluster_shares(by_row, noises[0].cluster)
     on_sources = correlation[:, kept] @ weights * np.sqrt(variance)
-    on_sources[np.abs(on_sources) < JITTER**2] = 0
     overlap = cross_product(shares)
 
     # An estimate's own degrees of freedom also allow for its mean and for rare events. Its source
@@ -137,17 +135,13 @@ def as_sparse(matrix: Array) -> sparse.csc_array:
 
 def cross_product(matrix: sparse.csc_array) -> Array:
     """Return M'M as a dense array."""
-    if _is_dense(matrix):
+    if is_dense(matrix):
         dense = matrix.toarray()
         return dense.T @ dense
     return (matrix.T @ matrix).toarray()
 
 
 def _product(matrix: sparse.csc_array, weights: Array) -> sparse.csc_array:
-    if _is_dense(matrix):
+    if is_dense(matrix):
         return as_sparse((weights.T @ matrix.toarray().T).T)
     return matrix @ sparse.csc_array(weights)
-
-
-def _is_dense(matrix: sparse.csc_array) -> bool:
-    return bool(matrix.nnz > DENSE_SHARE * np.prod(matrix.shape))

@@ -88,5 +88,5 @@ def ratios(both: Estimates, top: Array, bottom: Array, title: str) -> Ratios:
         sources=linearised.sources,
         parts=parts,
         part_covariance=both.covariance[pairs[:, None], pairs],
-        numerators=both.select(top),
+        numerators=replace(both.select(top), df=linearised.df),
     )

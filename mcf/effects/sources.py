@@ -19,6 +19,7 @@ from mcf.data import Array
 
 RANK_TOLERANCE = 1e-9  # an eigenvalue below this share of the largest counts as zero
 LARGEST_DF = 1e9  # stands for infinite degrees of freedom, which the F distribution does not take
+DENSE_SHARE = 0.1  # a matrix with a larger share of non-zero entries is multiplied as a dense one
 TINY = 1e-300  # turns 0 / 0 into 0
 
 
@@ -51,7 +52,8 @@ class Sources(NamedTuple):
         """Return Satterthwaite's 1 / a'Oa, where a has the sources' shares in a variance."""
         variance = self.loading.power(2).toarray()
         share = variance * reciprocal(variance.sum(axis=1))[:, None]
-        inverse_df = (share @ self.overlap.toarray() * share).sum(axis=1)
+        overlap = self.overlap.toarray() if is_dense(self.overlap) else self.overlap
+        inverse_df = (share @ overlap * share).sum(axis=1)
         return 1 / inverse_df.clip(1 / LARGEST_DF, 1)
 
     def span(self) -> Array:
@@ -62,9 +64,10 @@ class Sources(NamedTuple):
         loading = self.loading.toarray()
         length = np.linalg.norm(loading, axis=1)
         unit = loading * reciprocal(length)[:, None]
-        _, directions = principal_axes(unit @ unit.T)
-        if directions.shape[1] == len(loading) or not length.all():
+        correlation = unit @ unit.T
+        if not length.all() or _has_full_rank(correlation):
             return np.eye(len(loading))
+        _, directions = principal_axes(correlation)
         return np.linalg.qr(length[:, None] * directions).Q
 
     def hotelling_df(self, directions: Array) -> float:
@@ -88,6 +91,19 @@ def principal_axes(matrix: Array) -> tuple[Array, Array]:
     variances, directions = np.linalg.eigh(matrix)
     kept = variances > RANK_TOLERANCE * variances[-1]
     return variances[kept], directions[:, kept]
+
+
+def _has_full_rank(correlation: Array) -> bool:
+    """Tell by Cholesky's method, which is far quicker than finding the eigenvalues."""
+    try:
+        np.linalg.cholesky(correlation - RANK_TOLERANCE * np.eye(len(correlation)))
+    except np.linalg.LinAlgError:
+        return False
+    return True
+
+
+def is_dense(matrix: sparse.csc_array | sparse.csr_array) -> bool:
+    return bool(matrix.nnz > DENSE_SHARE * np.prod(matrix.shape))
 
 
 def reciprocal(values: Array) -> Array:
