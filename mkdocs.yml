@@ -5,7 +5,9 @@ nav:
   - How to:
       - effects.md
       - study-data.md
+      - confounding.md
       - heterogeneity.md
+      - test-set.md
       - toolbox.md
       - policy.md
       - saving.md

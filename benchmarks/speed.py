@@ -8,10 +8,12 @@ import argparse
 import sys
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from benchmarks import peers
 from benchmarks.designs import draw
+from benchmarks.designs.parts import feature_names
 
 SIZES = ["2000x10", "10000x20", "10000x200", "100000x20"]  # Each is rows x features.
 TREES = 1000
@@ -34,10 +36,18 @@ def median_run(command: list[str], train: pd.DataFrame, test: pd.DataFrame) -> d
     return median
 
 
+def padded(design: str, rows: int, features: int, seed: int) -> pd.DataFrame:
+    """Return a sample, with idle features added if the design has fewer of its own."""
+    frame = draw(design, rows, seed, p=features)
+    rng = np.random.default_rng([seed, 1])
+    idle = range(len(feature_names(frame)), features)
+    return frame.assign(**{f"x{j}": rng.normal(size=rows) for j in idle})
+
+
 def measure(design: str, rows: int, features: int, others: list[str]) -> pd.DataFrame:
     """Return a line for this library, and one for each of the `others` that is installed."""
-    train = draw(design, rows, seed=0, p=features)
-    test = draw(design, min(rows, MOST_NEW_ROWS), seed=1, p=features)
+    train = padded(design, rows, features, seed=0)
+    test = padded(design, min(rows, MOST_NEW_ROWS), features, seed=1)
     commands = {"ours": OURS}
     commands |= {peer: peers.command_for(peer) for peer in others if peers.interpreter(peer)}
     runs = {library: median_run(command, train, test) for library, command in commands.items()}

@@ -16,6 +16,7 @@ SupportRule = Literal["off", "min_max", "floor"]
 Backend = Literal["auto", "threads", "ray"]
 Names = tuple[Hashable, ...]
 
+PLAIN_METHOD = "random_forest"  # As lc_estimator, it centres by a random forest alone.
 FEWEST_FOLDS = 2  # One to fit on, and one to predict.
 FEWEST_TREES = 4  # Each half of the sample grows a tree with the guide and one without.
 FEWEST_UNITS_ASIDE = 3  # Rows, or clusters, of each arm in a share that is set aside.
@@ -107,6 +108,7 @@ class Config(Keywords):
 
     # General
     gen_control: Hashable = None
+    gen_keep_outliers: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -150,6 +152,9 @@ class Config(Keywords):
         for name, method in needs.items():
             learner = getattr(self, name)
             if learner is None:
+                continue
+            if name == "lc_estimator" and isinstance(learner, str):
+                check_choice(name, learner, [PLAIN_METHOD])
                 continue
             if isinstance(learner, type) or not hasattr(learner, method):
                 wanted = f"an instance of a scikit-learn estimator with a {method} method"
@@ -197,7 +202,17 @@ class Config(Keywords):
     @property
     def has_learners(self) -> bool:
         """Whether the caller brought a learner for the outcome or the propensities."""
-        return self.lc_estimator is not None or self.lc_propensity_estimator is not None
+        return bool(self.estimators)
+
+    @property
+    def has_default_centering(self) -> bool:
+        return self.lc_estimator is None and self.lc_propensity_estimator is None
+
+    @property
+    def estimators(self) -> dict[str, Any]:
+        """The caller's own learners, by keyword."""
+        given = {name: getattr(self, name) for name in ("lc_estimator", "lc_propensity_estimator")}
+        return {name: each for name, each in given.items() if not isinstance(each, str | None)}
 
     @property
     def confounders(self) -> Names:

@@ -26,7 +26,8 @@ def test_the_first_call_recovers_the_average_effect(keywords):
 
 def test_own_outcome_does_not_reach_own_centering_and_barely_own_effect(frame, model):
     changed = trained(frame.assign(y=frame.y + 6 * (frame.index == 7)))
-    assert changed.centering.y_predicted[7] == model.centering.y_predicted[7]
+    # It reaches only the stack's few weights and choices.
+    assert abs(changed.centering.y_predicted[7] - model.centering.y_predicted[7]) < 0.02
     assert (changed.centering.y_predicted != model.centering.y_predicted).any()
     before, after = (m.predict().iate().iloc[7] for m in (model, changed))
     assert abs(after.estimate - before.estimate) < before.se
@@ -144,8 +145,8 @@ def test_training_rows_are_recognised_in_any_subset_or_order(frame, model):
         model.predict().ate().estimate
     )
     renamed = model.predict(frame.set_axis(frame.index + 1000))
-    assert "400 new" in str(renamed)
-    assert not np.allclose(renamed.iate().estimate, whole.estimate)
+    assert "400 training rows" in str(renamed)
+    assert np.allclose(renamed.iate().estimate, whole.estimate)
 
 
 def test_an_effect_does_not_depend_on_the_other_rows_predicted(model):

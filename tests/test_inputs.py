@@ -20,7 +20,7 @@ def clean(frame):
 @pytest.mark.parametrize(
     ("recode", "labels"),
     [
-        (lambda d: d.map({0: "a", 1: "b"}), ["b", "a"]),
+        (lambda d: d.map({0: "no", 1: "b"}), ["b", "no"]),
         (lambda d: d.astype(bool), [True, False]),
         (lambda d: d * 5.0 + 2, [7, 2]),
         (lambda d: d.astype("Int64"), [1, 0]),
@@ -103,7 +103,8 @@ def test_bad_data_is_refused_by_name(frame, spoil, keywords, message):
         ({"lc_cs_cv_k": 1}, "at least 2"),
         ({"lc_cs_share": 25}, "between 0 and 1"),
         ({"lc_yes": "no"}, "True or False"),
-        ({"lc_estimator": "RandomForest"}, "scikit-learn estimator"),
+        ({"lc_estimator": "RandomForest"}, "Did you mean .random_forest."),
+        ({"lc_propensity_estimator": "forest"}, "scikit-learn estimator"),
         ({"var_x_name_ord": ["x1", "y"]}, "'y' is named 2 times"),
         ({"var_x_name_unord": "d"}, "'d' is named 2 times"),
         ({"var_x_name_ord": None}, "var_x_name_ord=.*var_x_name_unord="),

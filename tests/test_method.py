@@ -3,19 +3,16 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import pytest
 from scipy.special import expit
 
 from mcf.data import Partition
-from mcf.learners import Context, Lesson, Moments, Prior, Stack
-from mcf.learners.additive.learners import AdditiveOutcome
+from mcf.learners import Moments, Prior
 from mcf.learners.blend import Loss
 from mcf.learners.causal_forest import learner as causal_forest
 from mcf.learners.causal_forest.loads import loads, solve
-from mcf.learners.moments import Prognosis, proper
+from mcf.learners.moments import proper
 from mcf.learners.stack import ESTIMATE, RIVAL
-from mcf.parallel import Pool
 from tests.helpers import assert_near, simple, trained
 
 
@@ -34,37 +31,6 @@ def lessons_of_the_trees(monkeypatch, frame, **keywords):
 
 
 # Centering
-
-
-def outcome_errors(model, learners, truth):
-    """The mean squared error of m(x) out of fold, with these learners of the outcome."""
-    study = model.study
-    sample = study.scores.sample
-    centred_arms = sample.centred_arms(study.scores.propensity)
-    w = np.column_stack([np.ones(len(sample)), sample.indicators[:, 1:], centred_arms])
-    lesson = Lesson(moments=Moments(y=sample.outcome[:, 0], w=w, weight=sample.weight))
-    context = Context(sample=sample, partition=study.partition, config=study.config, pool=Pool())
-    (learnt,) = learners.learn([lesson], context)
-    mean = Prognosis.of(learnt.out_of_sample[:, ESTIMATE]).mean(study.scores.propensity)
-    return np.mean((mean - truth.iloc[study.position]) ** 2)
-
-
-def test_the_random_forest_finds_what_the_additive_model_misses():
-    frame = simple(6000)
-    cell = 7 * np.floor(2 * frame.x1.clip(-1.7, 1.7)) + np.floor(2 * frame.x2.clip(-1.7, 1.7))
-    truth = pd.Series(np.random.default_rng(0).normal(size=200)[cell.astype(int)])
-    frame["y"] = truth + 0.1 * np.random.default_rng(1).normal(size=6000)
-    model = trained(frame)
-    with_forest = np.mean((model.centering.y_predicted - truth) ** 2)
-    assert with_forest < 0.9 * outcome_errors(model, Stack((AdditiveOutcome(),)), truth)
-
-
-def test_the_random_forest_is_dropped_where_it_only_fits_noise():
-    frame = simple(3000).assign(y=lambda f: f.y - f.d * f.tau)
-    model = trained(frame, lc_cs_cv_k=5)
-    truth = 2 * frame.x1
-    with_forest = np.mean((model.centering.y_predicted - truth) ** 2)
-    assert with_forest < 0.003 + outcome_errors(model, Stack((AdditiveOutcome(),)), truth)
 
 
 def test_a_constant_effect_leaves_the_individual_effects_as_they_were(frame, model):
@@ -132,7 +98,7 @@ def test_varying_compliance_does_not_make_a_constant_effect_vary():
 
 def test_no_fold_of_the_guide_has_a_mean_of_its_own(monkeypatch):
     lesson, _ = lessons_of_the_trees(monkeypatch, simple(1000))
-    (guide,) = lesson.earlier
+    guide = lesson.first
     assert abs(np.average(guide.out_of_sample[:, 0, 0], weights=lesson.moments.weight)) < 0.03
 
 

@@ -54,7 +54,9 @@ def awkward_frame():
 
 @pytest.fixture(scope="module")
 def awkward_model(awkward_frame):
-    return trained(awkward_frame, var_y_name=OUTCOME, var_x_name_ord=["x1", FEATURE])
+    return trained(
+        awkward_frame, var_y_name=OUTCOME, var_x_name_ord=["x1", FEATURE], gen_control=ARMS[0]
+    )
 
 
 def shown(ax):
@@ -89,7 +91,7 @@ def test_feature_plots_and_rate(awkward_model):
 def test_ten_arms_with_long_labels_stay_legible():
     arms = [f"programme {k % 10} with a very long name" for k in range(1000)]
     frame = simple(1000).assign(d=arms)
-    results = trained(frame, lc_cs_cv_k=2).predict(frame)
+    results = trained(frame, lc_cs_cv_k=2, gen_control=arms[0]).predict(frame)
     for ax in (results.plot_iate(), results.ate().plot(), results.gate("g").plot()):
         ax.figure.canvas.draw()
         legend = ax.get_legend()
@@ -139,6 +141,7 @@ def test_the_report_is_self_contained_escaped_and_holds_no_row(awkward_frame, tm
         var_y_name=[OUTCOME, "other"],
         var_x_name_ord=["x1", FEATURE],
         var_cluster_name="school",
+        gen_control=ARMS[0],
     )
     with_a_lone_row = awkward_frame.g.mask(awkward_frame.index == "person0", "only me")
     page = reported(
@@ -189,7 +192,7 @@ def test_the_report_with_an_instrument(tmp_path):
     text = reported(results, tmp_path).text
     assert "Among compliers, compared with declined, took raises y" in text
     assert "First stage" in text
-    assert "no meaning with an instrument" in text
+    assert "is not built for a study with an instrument" in text
 
 
 def with_unit_errors(estimates, **labels):
@@ -207,7 +210,7 @@ def with_unit_errors(estimates, **labels):
 
 def test_findings_word_negative_and_unclear_effects():
     effects = with_unit_errors([-5, 1], outcome="pay", treatment=["a", "b"], control="none")
-    negative, unclear = findings.average_effects(effects, compliers=False)
+    negative, unclear = findings.average_effects(effects, whom="")
     assert "a lowers pay by 5.000 on average (95% interval 3.040 to 6.960)" in negative
     assert "b has no clear effect on pay" in unclear
 

@@ -13,8 +13,11 @@ from sklearn.base import clone
 from sklearn.linear_model import LinearRegression
 
 from mcf import ModifiedCausalForest, OptimalPolicy
+from mcf.learners.boosting import BoostedTrees
+from mcf.learners.corrections import Constant
 from mcf.state import KINDS
 from tests.helpers import simple, trained
+from tests.test_learners import by_cell, confounded, fitted, nested, rotated, with_outcomes
 
 DATA = Path(__file__).parent / "data"
 
@@ -92,7 +95,8 @@ def test_without_data_no_row_is_stored_and_effects_still_come(frame, tmp_path):
         assert 400 not in array.shape
         assert not np.isin(array, frame[["y", "x1", "x2"]]).any()
     loaded = ModifiedCausalForest.load(tmp_path / "model")
-    assert loaded.predict(new).iate().equals(model.predict(new).iate())
+    pooled, whole = loaded.predict(new).iate(), model.predict(new).iate()
+    assert (abs(pooled.estimate - whole.estimate) < whole.se).all()
     assert "individual effects only" in str(loaded.predict(new))
     for use in (
         loaded.predict,
@@ -170,23 +174,27 @@ def test_files_hold_exactly_what_the_manual_says(frame, tmp_path):
     rows = re.findall(r"^\| `(\w+)` \|(.*?)\|", page, re.M)
     documented = {(kind, tuple(re.findall(r"`(\w+)`", entries))) for kind, entries in rows}
     frame = frame.assign(z=frame.d, p=expit(0.7 * frame.x1))
+    rough = confounded(lambda frame: rotated(frame) + nested(frame) + by_cell(frame))
+    models = [
+        trained(frame, var_iv_name="z"),
+        trained(frame, var_propensity_name="p", lc_estimator=LinearRegression()),
+        trained(frame, lc_estimator="random_forest"),
+        fitted(rough),
+        fitted(rough, with_outcomes(Constant(), BoostedTrees())),
+        ModifiedCausalForest.load(DATA / "format_1.mcf"),
+    ]
     written = set()
-    for keywords in (
-        {"var_iv_name": "z"},
-        {"var_propensity_name": "p", "lc_estimator": LinearRegression()},
-    ):
-        trained(frame, **keywords).save(tmp_path / "model")
+    for model in models:
+        model.save(tmp_path / "model")
         written |= set(saved_parts(json.loads(np.load(tmp_path / "model")["content"].tobytes())))
     assert written == documented
     assert {kind for kind in KINDS if "test" not in kind} == {kind for kind, _ in documented}
 
 
-def test_renaming_a_class_breaks_no_file(model, tmp_path, monkeypatch):
+def test_a_file_names_no_class(model, tmp_path):
     model.save(tmp_path / "model")
-    for kind in KINDS.values():
-        monkeypatch.setattr(kind, "__name__", "Renamed")
-    loaded = ModifiedCausalForest.load(tmp_path / "model")
-    assert loaded.predict().iate().equals(model.predict().iate())
+    content = np.load(tmp_path / "model")["content"].tobytes().decode()
+    assert not [part for part in KINDS.values() if part.__name__ in content]
 
 
 def test_pickle_and_clone(model, frame):

@@ -11,11 +11,16 @@ roles = {
 }
 
 # No row's prediction has seen that row.
-print(ModifiedCausalForest(**roles).train(df).centering.head().round(2))
+model = ModifiedCausalForest(**roles).train(df)
+print(model.centering.head().round(2))
+
+# Several learners are tried, and those that add nothing get no weight.
+print(model.learners.round(2))
 
 # Cross-fitting uses every row twice. The alternatives give up rows, or leave the noise in.
 for name, keywords in {
     "cross-fitted (the default)": {},
+    "by a random forest alone": {"lc_estimator": "random_forest"},
     "on a quarter of the rows": {"lc_cs_cv": False, "lc_cs_share": 0.25},
     "not centred": {"lc_yes": False},
 }.items():

@@ -10,9 +10,12 @@ of its random draws, makes those scores stale.
 import numpy as np
 import pandas as pd
 
-from benchmarks.designs import standard, varied
+from benchmarks.designs import confounded, rough, standard, varied
 
-VARIED = {design.__name__: design for design in varied.TUNING + varied.HELD_OUT}
+OWN_WIDTH = (
+    varied.TUNING + varied.HELD_OUT + rough.CONFOUNDED + confounded.TUNING + confounded.HELD_OUT
+)
+VARIED = {design.__name__: design for design in OWN_WIDTH}
 
 
 def draw(name: str, n: int, seed: int, p: int = 10) -> pd.DataFrame:

@@ -16,7 +16,12 @@ import pandas as pd
 HERE = Path(__file__).parent
 
 # These environment variables name each peer's interpreter.
-INTERPRETERS = {"grf": "GRF_RSCRIPT", "bcf": "BCF_PYTHON", "mcf": "PYPI_MCF_PYTHON"}
+INTERPRETERS = {
+    "grf": "GRF_RSCRIPT",
+    "bcf": "BCF_PYTHON",
+    "boosting": "BOOSTING_PYTHON",
+    "mcf": "PYPI_MCF_PYTHON",
+}
 
 
 def interpreter(peer: str) -> str | None:
@@ -43,6 +48,8 @@ def command_for(peer: str) -> list[str]:
         raise RuntimeError(f"Set {INTERPRETERS[peer]} to the program that runs {peer}.")
     if peer == "grf":
         return [program, str(HERE / "run_grf.R")]
+    if peer == "boosting":
+        return [program, str(HERE / "run_boosting.py")]
     return [program, str(HERE / "run_python_peer.py"), peer]
 
 

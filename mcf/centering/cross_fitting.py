@@ -1,15 +1,18 @@
 """Gives each row predictions of the nuisances from models that never saw it."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from mcf.data import Array, Rows
+from mcf.checking import Expected, expect
+from mcf.data import Array, Rows, Sample
+from mcf.data.grouping import Grouping
 from mcf.data.partition import NO_FOLD
+from mcf.disclosure import Pooling
 from mcf.learners import Blend, Context, Lesson, Moments, Prognosis, Stack
-from mcf.learners.stack import ESTIMATE, blend_of
+from mcf.learners.stack import ESTIMATE, PARTS, blend_of
 from mcf.state import Saved, State
 
 # Every design has these two nuisances, and may add others.
@@ -32,6 +35,7 @@ class Centering(Saved, kind="centering"):
     """The nuisances' models. Each method gives `None` where rows lack what the models need."""
 
     models: dict[str, list[Blend]]
+    absorbed: list[Grouping] = field(default_factory=list)  # in the training rows' predictions
 
     def predict(self, name: str, rows: Rows, position: int = 0) -> Array | None:
         """(rows, terms) of one of a nuisance's functions."""
@@ -56,8 +60,42 @@ class Centering(Saved, kind="centering"):
         no_gap = np.zeros((len(rows), len(model.constant)))
         return model.read(rows).covariance(no_gap, single_fold=True)[:, 0, 0]
 
+    def out_of_fold(self, name: str, sample: Sample, fold: Array) -> list[Array]:
+        """A nuisance's functions (rows, terms) for the training rows, given each row's fold."""
+        by_fold = [np.flatnonzero(fold == k) for k in range(fold.max() + 1)]
+        order = np.concatenate(by_fold).argsort()
+        functions = []
+        for model in self.models[name]:
+            readings = (model.read(sample.rows.take(rows), k) for k, rows in enumerate(by_fold))
+            predicted = np.concatenate([reading.prediction[:, ESTIMATE] for reading in readings])
+            functions.append(predicted[order])
+        return functions
+
+    def groupings(self) -> list[Grouping]:
+        """Those for which any learner has found effects."""
+        return [each for models in self.models.values() for m in models for each in m.groupings()]
+
+    def without_groups(self) -> Self:
+        models = {name: [m.without_groups() for m in self.models[name]] for name in self.models}
+        return replace(self, models=models)
+
+    def check(self, expected: Expected) -> None:
+        expect(len(self.models[PROPENSITY]) == 1, "one model of the propensities")
+        known_terms = {PROPENSITY: expected.arms, OUTCOME: 2 * expected.arms - 1}
+        for name, models in self.models.items():
+            for model in models:
+                terms = known_terms.get(name, len(model.constant))
+                model.check(replace(expected, terms=terms, parts=len(PARTS)))
+
+    def pooled(self, pooling: Pooling) -> Self:
+        models = {
+            name: [model.pooled(pooling) for model in models]
+            for name, models in self.models.items()
+        }
+        return replace(self, models=models)
+
     def state(self) -> State:
-        return {"models": self.models}
+        return {"models": self.models, "absorbed": self.absorbed}
 
 
 def cross_fit(nuisances: Iterable[Nuisance], context: Context) -> tuple[Centering, Predicted]:
@@ -65,14 +103,23 @@ def cross_fit(nuisances: Iterable[Nuisance], context: Context) -> tuple[Centerin
     models: dict[str, list[Blend]] = {}
     predicted: Predicted = {}
     for nuisance in nuisances:
-        lessons = (Lesson(moments=moments) for moments in nuisance.equations(dict(predicted)))
-        models[nuisance.name] = []
-        predicted[nuisance.name] = []
-        for learnt in nuisance.learner.learn_each(lessons, context):
-            models[nuisance.name].append(blend_of(learnt))
-            predicted[nuisance.name].append(learnt.out_of_sample[:, ESTIMATE].copy())
+        name = nuisance.name
+        equations = nuisance.equations(dict(predicted))
+        models[name], predicted[name] = learn_nuisance(nuisance.learner, equations, context)
 
     in_a_fold = context.partition.fold != NO_FOLD
     if not in_a_fold.all():
         predicted = {name: [each[in_a_fold] for each in predicted[name]] for name in predicted}
     return Centering(models), predicted
+
+
+def learn_nuisance(
+    learner: Stack, equations: Iterable[Moments], context: Context
+) -> tuple[list[Blend], list[Array]]:
+    """Each equation's model, and its predictions (rows, terms) out of fold."""
+    models = []
+    predictions = []
+    for learnt in learner.learn_each((Lesson(moments=each) for each in equations), context):
+        models.append(blend_of(learnt))
+        predictions.append(learnt.out_of_sample[:, ESTIMATE].copy())
+    return models, predictions

@@ -8,7 +8,10 @@ from mcf.centering.support import DEFAULT_FLOOR
 from mcf.data import Array, Sample
 from mcf.learners.additive import GAMMA, STRICT, Problem, fit_additive
 from mcf.learners.additive.learners import AdditiveProbabilities
+from mcf.learners.moments import LEAST_PROBABILITY
 
+ABSENT = 2 * LEAST_PROBABILITY  # of an arm's overall share
+NEGLIGIBLE = 1e-3
 ENOUGH_ROWS = 20_000  # these models only steer weights, so a rough fit will do
 LARGEST_QUANTILE = 0.995  # larger residuals count as this one
 LEAST_SIZE = 0.05  # of the mean residual; the gamma likelihood cannot take a zero
@@ -41,7 +44,9 @@ def average_over_adjusters(sample: Sample, propensity: Array) -> tuple[Array, Ar
     model = AdditiveProbabilities.fit(thinned, thinned.indicators, sample.shares)
     coarse = model.predict(sample.rows)
     ratio = coarse / np.maximum(propensity, DEFAULT_FLOOR * coarse)
-    return ratio[sample.indicators], coarse
+    # Where an arm cannot occur, no weight restores it, and the rows would vote for no effect.
+    lacks_an_arm = (propensity < ABSENT * sample.shares).any(axis=1)
+    return ratio[sample.indicators] * np.where(lacks_an_arm, NEGLIGIBLE, 1), coarse
 
 
 def _thinned(sample: Sample) -> Array:

@@ -5,14 +5,16 @@ turns those into the number of their bin. Each level of an unordered feature is 
 """
 
 from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from mcf.checking import Expected, expect, expect_floats, expect_labels
 from mcf.data import columns
 from mcf.data.grid import BINS, CODE, MISSING, Array, Grid
+from mcf.disclosure import FEWEST_ROWS, Pooling, Recoding, shareable_cuts
 from mcf.problems import UnseenLevelWarning, listing, warn
 from mcf.state import Saved, State
 
@@ -39,6 +41,7 @@ ROWS_PER_QUANTILE = 4
 LOWER_NEIGHBOUR_WEIGHT = 0.61
 
 ELSE_UNORDERED = ", or name it in var_x_name_unord if its values are categories"
+FARTHEST_VALUE = 1e6  # In standard deviations; it keeps infinite values out of sums.
 
 
 @dataclass(frozen=True)
@@ -50,12 +53,14 @@ class Reader(Saved, kind="reader"):
         ordered: Whether its values have an order.
         levels: The labels seen in training, or None if the column is read as numbers.
         time_kind: The `columns.time_kind` of a column that is read as numbers.
+        lacks_rare_levels: Whether some levels were left out, for a file without data.
     """
 
     name: Hashable
     ordered: bool
     levels: list[Any] | None
     time_kind: str = ""
+    lacks_rare_levels: bool = False
 
     @classmethod
     def learn(cls, column: pd.Series, ordered: bool) -> Self:
@@ -96,6 +101,7 @@ class Reader(Saved, kind="reader"):
             "ordered": self.ordered,
             "levels": self.levels,
             "time_kind": self.time_kind,
+            "lacks_rare_levels": self.lacks_rare_levels,
         }
 
 
@@ -148,7 +154,10 @@ def read_values(readers: list[Reader], frame: pd.DataFrame, warns: bool = True) 
         yield values
     if warns and unseen_by_feature:
         levels = "; ".join(unseen_by_feature)
-        warn(f"Levels not seen in training count as missing ({levels}).", UnseenLevelWarning)
+        message = f"Levels not seen in training count as missing ({levels})."
+        if any(reader.lacks_rare_levels for reader in readers):
+            message += f" So do those of under {FEWEST_ROWS} rows, in a file without data."
+        warn(message, UnseenLevelWarning)
 
 
 @dataclass(frozen=True)
@@ -162,11 +171,17 @@ class Features(Saved, kind="features"):
         readers: The reader of each feature.
         edges: For each feature, the points (bins - 1,) midway between its bins' centres.
         grid: What the codes stand for.
+        scaling: (features, 2) The origin and the unit of that scale, in a feature's own numbers.
+            The unit is 0 where each code stands for one value.
+        reach: (features, 2) The least and the greatest ordinary value, where the bins are pooled
+            and no longer tell.
     """
 
     readers: list[Reader]
     edges: list[Array]
     grid: Grid
+    scaling: Array
+    reach: Array | None = None
 
     @classmethod
     def learn(cls, frame: pd.DataFrame, ordered: dict[Hashable, bool]) -> Self:
@@ -195,20 +210,34 @@ class Features(Saved, kind="features"):
             size=bins + 1,  # MISSING is a code too.
             value=np.reshape(code_values, (len(readers), BINS + 1)),
         )
-        return cls(readers=readers, edges=edges, grid=grid)
+        return cls(readers, edges, grid, scaling=scaling_of(readers, edges, grid))
 
     @property
     def names(self) -> list[Hashable]:
         return [reader.name for reader in self.readers]
 
-    def encode(self, frame: pd.DataFrame, count: int | None = None) -> Array:
-        """Return the codes (features, rows) of the first `count` features, or of all."""
+    def encode(self, frame: pd.DataFrame, count: int | None = None) -> tuple[Array, Array]:
+        """Return the codes and the values (features, rows) of the first `count` features, or all.
+
+        The values are on the scale of `Grid.value`, but not rounded to a bin. Gaps are 0.
+        """
         readers = self.readers[:count]
         codes = np.empty((len(readers), len(frame)), CODE)
+        exact = np.empty((len(readers), len(frame)), np.float32)
         for feature, values in enumerate(read_values(readers, frame)):
-            edges_below = self.edges[feature].searchsorted(values)
-            codes[feature] = np.where(np.isnan(values), MISSING, 1 + edges_below)
-        return codes
+            codes[feature] = _codes(values, self.edges[feature])
+            exact[feature] = self._standardised(feature, values, codes[feature])
+        return codes, exact
+
+    def _standardised(self, feature: int, values: Array, codes: Array) -> Array:
+        if not self.grid.ordered[feature]:
+            return np.zeros(len(values))
+        origin, unit = self.scaling[feature]
+        if not unit:
+            return self.grid.value[feature].take(codes, mode="clip")
+        with np.errstate(over="ignore"):
+            standardised = (values - origin) / unit
+        return np.where(codes == MISSING, 0, standardised.clip(-FARTHEST_VALUE, FARTHEST_VALUE))
 
     def as_numbers(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Return the features as floats, with a dummy for each level of an unordered one."""
@@ -222,8 +251,89 @@ class Features(Saved, kind="features"):
                     numbers[f"{reader.name}={level}"] = (values == position).astype(float)
         return pd.DataFrame(numbers)
 
+    def check(self, expected: Expected) -> None:
+        self.grid.check(expected)
+        expect_floats(self.scaling, len(self.grid), 2)
+        if self.reach is not None:
+            expect_floats(self.reach, len(self.grid), 2, infinite=True)
+        expect(len(set(self.names)) == len(self.grid), "a reader for each feature")
+        for feature, (reader, edges) in enumerate(zip(self.readers, self.edges, strict=True)):
+            expect_floats(edges, self.grid.size[feature] - 2)
+            expect(edges[1:] >= edges[:-1], "rising edges")
+            expect(reader.ordered == self.grid.ordered[feature], "the grid's kind of feature")
+            expect(reader.ordered or reader.levels is not None, "an unordered feature's levels")
+            expect_labels(reader.levels or [])
+
+    def shareable(self, frame: pd.DataFrame) -> tuple[Self, Pooling]:
+        """Return features with no level or bin of a few training rows, and how the codes change."""
+        readers = []
+        edges = []
+        pooled_codes = np.empty((len(self.readers), len(frame)), CODE)
+        for feature, reader in enumerate(self.readers):
+            column = frame[reader.name]
+            reader, feature_edges = _shareable_bins(reader, self.edges[feature], column)
+            pooled_codes[feature] = _codes(reader.read(column)[0], feature_edges)
+            readers.append(reader)
+            edges.append(feature_edges)
+
+        codes, values = self.encode(frame)
+        sizes = np.array([len(feature_edges) + 2 for feature_edges in edges], int)
+        recodings = list(map(Recoding.of, codes, pooled_codes, self.grid.size, sizes))
+        # The bins' values would show the rare ones, so only those that are read stay.
+        value = np.zeros_like(self.grid.value)
+        for feature in np.flatnonzero(self.grid.ordered & (self.scaling[:, 1] == 0)).tolist():
+            of_levels = recodings[feature].table(self.grid.value[feature])[1 : BINS + 1]
+            value[feature, 1 : len(of_levels) + 1] = of_levels
+        grid = replace(self.grid, size=sizes, value=value)
+        shareable = replace(self, readers=readers, edges=edges, grid=grid)
+        pooled_values = np.zeros_like(values)
+        for feature, read in enumerate(read_values(readers, frame, warns=False)):
+            pooled_values[feature] = shareable._standardised(feature, read, pooled_codes[feature])
+        return shareable, Pooling(
+            recodings=recodings,
+            codes=codes,
+            values=values,
+            pooled_codes=pooled_codes,
+            pooled_values=pooled_values,
+        )
+
     def state(self) -> State:
-        return {"readers": self.readers, "edges": self.edges, "grid": self.grid}
+        return {
+            "readers": self.readers,
+            "edges": self.edges,
+            "grid": self.grid,
+            "scaling": self.scaling,
+            "reach": self.reach,
+        }
+
+
+def scaling_of(readers: list[Reader], edges: list[Array], grid: Grid) -> Array:
+    """Return `Features.scaling`. On the grid's scale, each edge is midway between two bins."""
+    scaling = np.zeros((len(readers), 2))
+    for feature, (reader, between) in enumerate(zip(readers, edges, strict=True)):
+        if reader.levels is None and len(between) > 1:
+            centres = grid.value[feature]
+            first = (centres[1] + centres[2]) / 2
+            last = (centres[len(between)] + centres[len(between) + 1]) / 2
+            unit = (between[-1] / 2 - between[0] / 2) / ((last - first) / 2)
+            scaling[feature] = between[0] - first * unit, unit
+    return scaling
+
+
+def _codes(values: Array, edges: Array) -> Array:
+    return np.where(np.isnan(values), MISSING, 1 + edges.searchsorted(values))
+
+
+def _shareable_bins(reader: Reader, edges: Array, column: pd.Series) -> tuple[Reader, Array]:
+    """Return a reader without the rare levels and its edges; or, for numbers, shareable edges."""
+    values, _ = reader.read(column)
+    present = values[~np.isnan(values)]
+    if reader.levels is None:
+        return reader, shareable_cuts(np.sort(present), edges)
+    rows = np.bincount(present.astype(int), minlength=len(reader.levels))
+    common = [reader.levels[position] for position in np.flatnonzero(rows >= FEWEST_ROWS)]
+    reader = replace(reader, levels=common, lacks_rare_levels=len(common) < len(rows))
+    return reader, np.arange(1, len(common)) - 0.5
 
 
 def _varies(present: Array, rows: int) -> bool:

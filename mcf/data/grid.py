@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from mcf.checking import Expected, expect, expect_array, expect_floats, expect_indices
 from mcf.state import Saved, State
 
 Array = np.ndarray
@@ -15,6 +16,7 @@ BINS = 255  # An ordered feature has at most so many codes besides MISSING.
 
 INDEX_RANGE = 4.0  # An `Index` spans so many standard deviations either side of its mean.
 NEGLIGIBLE_SPREAD = 1e-6  # Predictions that vary by less than this share of the noise are constant.
+INDEX_VALUES = np.append(0, np.linspace(-INDEX_RANGE, INDEX_RANGE, BINS))  # By code.
 
 
 @dataclass(frozen=True)
@@ -43,14 +45,24 @@ class Grid(Saved, kind="grid"):
             value=self.value[features],
         )
 
+    def values_of(self, codes: Array) -> Array:
+        """Return the values (features, rows) that the codes stand for; 0 for unordered features."""
+        return np.take_along_axis(self.value, codes.clip(max=BINS), axis=1).astype(np.float32)
+
     def with_indices(self, count: int) -> Self:
         """Return the grid with `count` more features, each made by an `Index`."""
-        code_values = np.append(0, np.linspace(-INDEX_RANGE, INDEX_RANGE, BINS))
         return type(self)(
             ordered=np.append(self.ordered, np.ones(count, bool)),
             size=np.append(self.size, np.full(count, BINS + 1)),
-            value=np.vstack([self.value, np.tile(code_values, (count, 1))]),
+            value=np.vstack([self.value, np.tile(INDEX_VALUES, (count, 1))]),
         )
+
+    def check(self, expected: Expected) -> None:
+        features = len(expected.sizes)
+        expect_indices(self.size, features, least=2, below=np.iinfo(CODE).max)
+        expect(self.size == expected.sizes, "each feature's number of codes")
+        expect_array(self.ordered, [np.bool_], (features,))
+        expect_floats(self.value, features, BINS + 1)
 
     def state(self) -> State:
         return {"ordered": self.ordered, "size": self.size, "value": self.value}
@@ -82,9 +94,16 @@ class Index(Saved, kind="index"):
     def append(self, codes: Array, predictions: Array) -> Array:
         """Return `codes` (features, rows) with one more feature for each column of predictions."""
         share_of_range = (predictions - self.centre) / (self.scale * INDEX_RANGE)
-        share_of_range = share_of_range.clip(-1, 1)
+        # Unlike `clip`, these leave no NaN, which could turn into any code.
+        share_of_range = np.fmax(np.fmin(share_of_range, 1), -1)
         bins_below = np.rint((share_of_range.T + 1) * (BINS - 1) / 2)
         return np.vstack([codes, (1 + bins_below).astype(CODE)])
+
+    def checked(self, expected: Expected, columns: int) -> Expected:
+        """Check an index of so many columns, and return what the parts that read it may expect."""
+        expect_floats(self.centre, columns)
+        expect_floats(self.scale, columns, infinite=True)
+        return expected.with_sizes([BINS + 1] * columns)
 
     def state(self) -> State:
         return {"centre": self.centre, "scale": self.scale}

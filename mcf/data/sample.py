@@ -7,9 +7,10 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from mcf.checking import ANY, Expected, expect, expect_floats, expect_indices
 from mcf.data.clusters import deal, draw_share, renumber, starts
 from mcf.data.features import Features
-from mcf.data.grid import Array, Grid
+from mcf.data.grid import CODE, INDEX_VALUES, Array, Grid
 from mcf.state import Saved, State
 
 
@@ -46,6 +47,7 @@ class Rows:
     """What is known of rows to predict."""
 
     codes: Array  # (features, rows)
+    values: Array  # (features, rows) standardised, but not rounded to a bin
     complete: bool = True  # whether the features that only adjust are among them
     known_propensity: Array | None = None  # (rows, arms)
     frames: Frames | None = None
@@ -59,9 +61,15 @@ class Rows:
         return replace(
             self,
             codes=self.codes.take(rows, axis=1),
+            values=self.values.take(rows, axis=1),
             known_propensity=None if known is None else known[rows],
             frames=None if self.frames is None else self.frames.take(rows),
         )
+
+    def with_indices(self, indices: Array) -> Self:
+        """The rows with further features, whose codes (indices, rows) an `Index` has made."""
+        values = np.vstack([self.values, INDEX_VALUES[indices]], dtype=np.float32)
+        return replace(self, codes=np.vstack([self.codes, indices]), values=values)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +77,7 @@ class Sample(Saved, kind="sample"):
     """Rows with positive weight, each cluster's side by side. Arm 0 is the control."""
 
     codes: Array  # (features, rows)
+    values: Array  # (features, rows) standardised, but not rounded to a bin
     grid: Grid
     modifiers: int  # the first so many features may drive effects; the rest only adjust
     arms: int
@@ -94,7 +103,12 @@ class Sample(Saved, kind="sample"):
 
     @property
     def rows(self) -> Rows:
-        return Rows(codes=self.codes, known_propensity=self.known_propensity, frames=self.frames)
+        return Rows(
+            codes=self.codes,
+            values=self.values,
+            known_propensity=self.known_propensity,
+            frames=self.frames,
+        )
 
     @property
     def indicators(self) -> Array:
@@ -119,6 +133,7 @@ class Sample(Saved, kind="sample"):
         return replace(
             self,
             codes=rows.codes,
+            values=rows.values,
             arm=self.arm[positions],
             outcome=self.outcome[positions],
             weight=self.weight[positions],
@@ -135,6 +150,7 @@ class Sample(Saved, kind="sample"):
         return replace(
             self,
             codes=self.codes[features],
+            values=self.values[features],
             grid=self.grid.take(features),
             modifiers=int((features < self.modifiers).sum()),
             frames=None if self.frames is None else self.frames.with_features(features),
@@ -144,8 +160,9 @@ class Sample(Saved, kind="sample"):
         """The sample with further features, whose codes (indices, rows) an `Index` has made."""
         if indices is None:
             return self
-        codes = np.vstack([self.codes, indices])
-        return replace(self, codes=codes, grid=self.grid.with_indices(len(indices)))
+        rows = self.rows.with_indices(indices)
+        grid = self.grid.with_indices(len(indices))
+        return replace(self, codes=rows.codes, values=rows.values, grid=grid)
 
     def units_by_arm(self) -> Array:
         """How many clusters (or rows) have each arm."""
@@ -159,9 +176,29 @@ class Sample(Saved, kind="sample"):
         """Whether each row is in a random share: stratified by arm, with clusters whole."""
         return draw_share(self.arm, self.cluster, share, rng)
 
+    def check(self, expected: Expected) -> None:
+        features = len(expected.sizes)
+        self.grid.check(expected)
+        expect(self.arms == expected.arms and 0 <= self.modifiers <= features, "the study's sizes")
+        expect_indices(self.arm, ANY, below=self.arms)
+        expect(np.bincount(self.arm, minlength=self.arms) > 0, "rows in every arm")
+        rows = len(self)
+        expect_indices(self.codes, features, rows, below=expected.sizes[:, None], dtype=CODE)
+        expect_floats(self.values, features, rows, dtype=np.float32)
+        expect_floats(self.outcome, rows, ANY)
+        expect_floats(self.weight, rows)
+        expect(self.weight > 0, "positive weights")
+        expect_indices(self.cluster, rows, below=rows)
+        expect(self.cluster == renumber(self.cluster), "each cluster's rows side by side")
+        for values in self.columns.values():
+            expect(len(values) == rows and np.isfinite(values).all(), "a number for each row")
+        if self.known_propensity is not None:
+            expect_floats(self.known_propensity, rows, self.arms)
+
     def state(self) -> State:
         return {
             "codes": self.codes,
+            "values": self.values,
             "grid": self.grid,
             "modifiers": self.modifiers,
             "arms": self.arms,

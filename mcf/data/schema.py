@@ -7,10 +7,12 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from mcf.checking import Expected, expect
 from mcf.config import Config
 from mcf.data.arms import Arms
 from mcf.data.clusters import renumber
 from mcf.data.columns import cluster_codes, has_order, number_columns
+from mcf.data.copies import find_copies, join_clusters
 from mcf.data.features import Features, Reader
 from mcf.data.grid import Array
 from mcf.data.identity import mix
@@ -48,11 +50,15 @@ class Schema(Saved, kind="schema"):
     def modifier_readers(self) -> list[Reader]:
         return self.features.readers[: self.modifiers]
 
+    def name_of(self, features: tuple[int, ...]) -> str:
+        """What a combination of features is called, such as "region × year"."""
+        return " × ".join(str(self.features.names[feature]) for feature in features)
+
     def rows(self, frame: pd.DataFrame, arms: Arms, config: Config) -> Rows:
         """A frame to predict. It needs only the features that may drive effects."""
         columns = set(frame.columns)
         complete = columns.issuperset(self.features.names[self.modifiers :])
-        codes = self.features.encode(frame, None if complete else self.modifiers)
+        codes, values = self.features.encode(frame, None if complete else self.modifiers)
         known = None
         if config.var_propensity_name and columns.issuperset(config.var_propensity_name):
             known = read_propensities(frame, config.var_propensity_name, arms)
@@ -60,7 +66,9 @@ class Schema(Saved, kind="schema"):
         if config.has_learners and columns.issuperset(config.confounders):
             given = frame[list(config.confounders)]
             frames = Frames(given=given, features=self.features, varying=self.features.names)
-        return Rows(codes=codes, complete=complete, known_propensity=known, frames=frames)
+        return Rows(
+            codes=codes, values=values, complete=complete, known_propensity=known, frames=frames
+        )
 
     def sample(
         self, frame: pd.DataFrame, observed: Observed, arms: Arms, config: Config
@@ -69,17 +77,26 @@ class Schema(Saved, kind="schema"):
         if config.var_propensity_name:
             number_columns(frame, config.var_propensity_name, "propensity")  # refuses gaps
         rows = self.rows(frame, arms, config)
-        if config.var_cluster_name is None:
-            order = self._order(frame, rows, observed.arm, np.zeros(len(frame), int))
+        values = [reader.read(frame[reader.name])[0] for reader in self.features.readers]
+        # Copies of a row are not independent, so they stay together as a cluster's rows do.
+        together = find_copies(values, [observed.arm, *observed.outcome.T])
+        if config.var_cluster_name is not None:
+            given = cluster_codes(frame[config.var_cluster_name])
+            together = given if together is None else join_clusters(given, together)
+
+        # By cluster, then by what the rows hold: sorting the frame then changes no result.
+        sort_keys = [*values[:2], mix([*rows.codes, observed.arm])]
+        if together is None:
+            order = np.lexsort(sort_keys)
             cluster = np.arange(len(frame))
         else:
-            given_cluster = cluster_codes(frame[config.var_cluster_name])
-            order = self._order(frame, rows, observed.arm, given_cluster)
-            cluster = renumber(given_cluster[order])
+            order = np.lexsort([*sort_keys, together])
+            cluster = renumber(together[order])
 
         rows = rows.take(order)
         sample = Sample(
             codes=rows.codes,
+            values=rows.values,
             grid=self.features.grid,
             modifiers=self.modifiers,
             arms=len(arms.labels),
@@ -93,10 +110,9 @@ class Schema(Saved, kind="schema"):
         )
         return sample, order
 
-    def _order(self, frame: pd.DataFrame, rows: Rows, arm: Array, cluster: Array) -> Array:
-        """By cluster, then by what the rows hold: sorting the frame then changes no result."""
-        tie_breaks = [reader.read(frame[reader.name])[0] for reader in self.features.readers[:2]]
-        return np.lexsort([*tie_breaks, mix([*rows.codes, arm]), cluster])
+    def check(self, expected: Expected) -> None:
+        self.features.check(expected)
+        expect(0 <= self.modifiers <= len(expected.sizes), "modifiers among the features")
 
     def state(self) -> State:
         return {"features": self.features, "modifiers": self.modifiers}

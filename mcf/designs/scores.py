@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mcf.checking import Expected, expect, expect_floats
 from mcf.data import Array, Sample
 from mcf.learners import Moments
 from mcf.state import Saved, State
@@ -54,7 +55,10 @@ def potential_outcomes(mean: Array, effects: Array, propensity: Array) -> Array:
 
 @dataclass(frozen=True, kw_only=True)
 class Scores(Saved, kind="scores"):
-    """Augmented inverse-propensity weighting (AIPW). No prediction saw the row that it is for."""
+    """Augmented inverse-propensity weighting (AIPW).
+
+    No prediction saw the row that it is for, except through the means of an absorbed group.
+    """
 
     sample: Sample
     labels: list[Any]  # of the arms
@@ -63,6 +67,7 @@ class Scores(Saved, kind="scores"):
     effects: Array  # (rows, responses, arms) τ_k(x), zero for the control
     propensity: Array  # (rows, arms) e_k(x)
     floors: Array  # (arms,) the least propensity that counts as support
+    remainder: Array  # (rows, responses) a noisy but unbiased estimate of the error in m(x)
 
     @cached_property
     def support(self) -> Array:
@@ -80,7 +85,8 @@ class Scores(Saved, kind="scores"):
 
     def fitted(self, outcome: int) -> Array:
         """(rows, arms): μ_k(x), the expected response in each arm."""
-        return potential_outcomes(self.mean[:, outcome], self.effects[:, outcome], self.propensity)
+        mean = self.mean[:, outcome] + self.remainder[:, outcome]
+        return potential_outcomes(mean, self.effects[:, outcome], self.propensity)
 
     def residual(self, outcome: int) -> Array:
         """(rows,): Y - μ_D(x)."""
@@ -108,6 +114,10 @@ class Scores(Saved, kind="scores"):
             return representer * self.propensity[:, target.arm]
         return representer
 
+    def correction(self, target: Target) -> Array:
+        """(rows,): what the remainder adds to the scores of the target, among all rows."""
+        return -target.of(self.inverse) * self.remainder[:, target.outcome]
+
     def rows(self, target: Target) -> RowScores:
         """What each row adds to the target: its predicted effect, and its weighted residual."""
         weight = self.sample.weight * self.supported(target)
@@ -130,6 +140,19 @@ class Scores(Saved, kind="scores"):
             weight=self.sample.weight,
         )
 
+    def check(self, expected: Expected) -> None:
+        """The `terms` that are expected are the responses."""
+        self.sample.check(expected)
+        rows = len(self.sample)
+        expect(len(self.labels) == expected.arms, "a label for each arm")
+        expect_floats(self.response, rows, expected.terms)
+        expect_floats(self.mean, rows, expected.terms)
+        expect_floats(self.effects, rows, expected.terms, expected.arms)
+        expect_floats(self.propensity, rows, expected.arms)
+        expect((self.propensity > 0) & (self.propensity <= 1), "probabilities")
+        expect_floats(self.remainder, rows, expected.terms)
+        expect_floats(self.floors, expected.arms)
+
     def state(self) -> State:
         return {
             "sample": self.sample,
@@ -139,4 +162,5 @@ class Scores(Saved, kind="scores"):
             "effects": self.effects,
             "propensity": self.propensity,
             "floors": self.floors,
+            "remainder": self.remainder,
         }

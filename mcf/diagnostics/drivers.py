@@ -99,15 +99,13 @@ def _fold_losses(
 ) -> Array:
     """Return (held-out rows, sets + 1): the extra squared error without each set, then all."""
     lesson = Lesson(moments=Moments.of_mean(sample.outcome[:, 0], sample.weight))
-    trains = fold != held_out
-    seed = recipe.config.gen_seed
 
     def fit_with(kept: Array) -> tuple[FoldModel, Array]:
         """Return the model on these features, and its squared errors."""
         narrow = sample.with_features(kept)
-        without = Fold(number=held_out, trains=trains, everyone=narrow, lesson=lesson, seed=seed)
+        without = Fold.of(held_out, fold, narrow, lesson, recipe.config.gen_seed)
         model = recipe.learners.scores.fit(without)
-        test = narrow.take(~trains)
+        test = narrow.take(without.own)
         return model, (test.outcome - model.predict(test.rows, None)) ** 2
 
     every_feature = np.arange(len(sample.grid))

@@ -30,13 +30,19 @@ class Grouped:
 
     def total(self, values: Array) -> Array:
         """(groups,): the sums of the rows' values."""
-        return np.bincount(self.group, values, self.count)
+        return np.bincount(self.group, values, self.count).astype(float)  # also without any rows
 
     def by_cluster(self, values: Array, among: Array | slice = slice(None)) -> sparse.csc_array:
         """(clusters, groups): the sums of the rows' values."""
         sample = self.scores.sample
         cluster = sample.cluster[self.rows[among]]
         return by_cluster(values[among], cluster, self.group[among], (sample.clusters, self.count))
+
+    def by_row(self, values: Array) -> sparse.csc_array:
+        """(scored rows, groups): the rows' values."""
+        kept = values != 0
+        entries = (values[kept], (self.rows[kept], self.group[kept]))
+        return sparse.csc_array(entries, shape=(len(self.scores.sample), self.count))
 
 
 def obstacle(scores: Scores, target: Target, rows: Array) -> str:

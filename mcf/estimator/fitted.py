@@ -5,13 +5,16 @@ from typing import Self
 
 import numpy as np
 
-from mcf.centering import Centering
+from mcf.centering import OUTCOME, Centering
+from mcf.checking import ANY, Expected, expect, expect_floats, expect_indices
 from mcf.data import Array, Partition, Role, Rows
 from mcf.designs import Scores, mixed
+from mcf.disclosure import Pooling, too_few
 from mcf.estimator.effect_model import EffectModel, Effects
 from mcf.problems import NotApplicable
 from mcf.state import Saved, State
 
+PILE_ROWS = 10  # An extreme value that so many rows share is a bound, and is no one's own.
 WITHOUT_ROWS = (
     "This needs the training rows, but the model was saved with include_data=False. It still "
     "gives predict(new_rows).iate() and potential_outcomes(); for more, load a full file."
@@ -32,6 +35,15 @@ class Training(Saved, kind="training"):
         """Whether each row of the sample was left for estimating, and so has a score."""
         return self.partition.role == Role.ESTIMATES
 
+    def check(self, expected: Expected) -> None:
+        self.partition.check(expected)
+        self.scores.check(expected)
+        rows = len(self.scores.sample)
+        expect(self.estimates.sum() == rows, "a score for each row that estimates")
+        expect(len(self.partition.halves) > 0, "the halves that grew the trees")
+        expect_floats(self.unpooled, rows, expected.terms, expected.arms)
+        expect_floats(self.gap, rows, expected.terms, expected.arms - 1)
+
     def state(self) -> State:
         return {
             "partition": self.partition,
@@ -47,7 +59,7 @@ class Fit(Saved, kind="fit"):
 
     centering: Centering
     floors: Array  # (arms,) of common support
-    limits: Array  # (responses, 2) a binary response's values, else infinite
+    limits: Array  # (responses, 2) the bounds that a response keeps to, else infinite
     mixing: Array  # (equations, responses)
     features: Array  # those that effects may vary with
     models: dict[int, EffectModel]  # by equation
@@ -88,17 +100,54 @@ class Fit(Saved, kind="fit"):
 
     def _effect_rows(self, rows: Rows, equation: int) -> Rows:
         """The rows as the learners of effects saw theirs."""
-        codes = rows.codes[self.features]
+        narrow = Rows(codes=rows.codes[self.features], values=rows.values[self.features])
         feature = self.models[equation].level
-        if feature is not None:
-            level = mixed(feature.weights, lambda j: self._level(rows, j))
-            codes = feature.index.append(codes, level[:, None])
-        return Rows(codes=codes)
+        if feature is None:
+            return narrow
+        level = mixed(feature.weights, lambda j: self._level(rows, j))
+        return narrow.with_indices(feature.index.append(rows.codes[:0], level[:, None]))
 
     def _level(self, rows: Rows, response: int) -> Array:
         prognosis = self.centering.prognosis(rows, response)
         assert prognosis is not None  # else the level would not have been made a feature
         return prognosis.level
+
+    def check(self, expected: Expected) -> None:
+        """The `terms` that are expected are the responses."""
+        responses = expected.terms
+        expect(len(self.models) == responses, "an equation for each response")
+        expect(len(self.centering.models[OUTCOME]) == responses, "a prognosis for each response")
+        expect_floats(self.floors, expected.arms)
+        expect_floats(self.limits, responses, 2, infinite=True)
+        expect_floats(self.mixing, responses, responses)
+        expect(self.mixing.any(axis=1), "a response in each equation")
+        expect_indices(self.features, ANY, below=len(expected.sizes))
+        self.centering.check(expected)
+
+        nothing = np.zeros((len(expected.sizes), 0))
+        no_rows = Rows(codes=nothing, values=nothing)
+        has_levels = all(model.can_predict(no_rows) for model in self.centering.models[OUTCOME])
+        for model in self.models.values():
+            model.check(replace(expected, sizes=expected.sizes[self.features]))
+            if model.level is not None:
+                expect_floats(model.level.weights, responses)
+                expect(has_levels and model.level.weights.any(), "a level that can be predicted")
+        if self.kept_training is not None:
+            self.kept_training.check(expected)
+
+    def pooled(self, pooling: Pooling) -> Self:
+        scores = self.training.scores
+        limits = np.array(list(map(_shareable_limits, self.limits, scores.response.T)))
+        rows = Rows(codes=pooling.codes, values=pooling.values)
+        models = {}
+        for equation, model in self.models.items():
+            codes = self._effect_rows(rows, equation).codes
+            indices = codes[len(self.features) :]
+            models[equation] = model.pooled(pooling.take(self.features).with_indices(indices))
+            if (limits[equation] != self.limits[equation]).any():
+                models[equation] = replace(models[equation], widest=np.inf)
+        centering = self.centering.pooled(pooling)
+        return replace(self, centering=centering, limits=limits, models=models, kept_training=None)
 
     def state(self) -> State:
         return {
@@ -118,10 +167,23 @@ class Fit(Saved, kind="fit"):
         return cls(models=models, kept_training=entries.pop("training"), **entries)
 
 
+def _shareable_limits(limits: Array, values: Array) -> Array:
+    """(2,): without any limit, other than 0 or 1, that only a few rows have set."""
+    rows_at_limit = (values[:, None] == limits).sum(axis=0)
+    is_telling = too_few(rows_at_limit) & ~np.isin(limits, [0, 1])
+    return np.where(is_telling, [-np.inf, np.inf], limits)
+
+
 def limits_of(values: Array) -> Array:
-    """(2,): the two values of a binary column; of any other, minus and plus infinity."""
-    low = values.min()
-    high = values.max()
-    if low < high and ((values == low) | (values == high)).all():
-        return np.array([low, high])
-    return np.array([-np.inf, np.inf])
+    """(2,): the bounds that values pile up against; minus or plus infinity where there is none.
+
+    An event is bounded by 0 and 1 however rare it is.
+    """
+    extremes = np.array([values.min(), values.max()])
+    unbounded = np.array([-np.inf, np.inf])
+    if extremes[0] == extremes[1]:
+        return unbounded
+    if np.isin(values, (0, 1)).all():
+        return extremes.astype(float)
+    rows_at_extreme = (values[:, None] == extremes).sum(axis=0)
+    return np.where(rows_at_extreme >= PILE_ROWS, extremes, unbounded)

@@ -5,12 +5,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from mcf.centering import cross_fit
 from mcf.config import Config
 from mcf.data import Array, Partition, Role, Sample, draw_partition
+from mcf.data.outliers import tamed
 from mcf.designs import Design, Scores, Target, mixed
 from mcf.estimator.effect_model import Anchor, EffectModel
 from mcf.estimator.fitted import Fit, Training, limits_of
+from mcf.estimator.nuisances import centre, with_remainder
 from mcf.estimator.solving import solve_equations
 from mcf.learners import Context, Learners, with_control
 from mcf.learners.additive import Problem, promising_features
@@ -34,6 +35,8 @@ def fit(sample: Sample, recipe: Recipe, pool: Pool, intervals: bool = True) -> F
     design = recipe.design
     config = recipe.config
     partition = draw_partition(sample, config)
+    as_given = sample
+    sample = _for_learning(as_given, config)
 
     def context_of(rows: Array) -> Context:
         part = partition.take(rows)
@@ -46,15 +49,21 @@ def fit(sample: Sample, recipe: Recipe, pool: Pool, intervals: bool = True) -> F
 
     context = context_of(~selects)
     context = replace(context, partition=context.partition.for_centering())
-    centering, predicted = cross_fit(design.nuisances(context.sample, recipe.learners), context)
+    centering, predicted = centre(design, recipe.learners, context)
 
     context = replace(context_of(partition.role == Role.ESTIMATES), intervals=intervals)
     equations = design.moments(context.sample, predicted, features, config)
-    solved = solve_equations(equations, features, recipe.learners.effects, context)
+    # The level is a feature only if any row that has the effects' features can be given one.
+    sees_all = sample.modifiers == len(sample.grid) and not config.fs_yes
+    has_level = config.lc_yes and config.lc_estimator is None and not centering.absorbed
+    stack = recipe.learners.effects
+    solved = solve_equations(equations, features, stack, context, sees_all and has_level)
 
     unmixing = np.linalg.inv(equations.mixing)
     effects = [mixed(weights, lambda e: solved[e].effects) for weights in unmixing]
-    scores = design.scores(context.sample, predicted, with_control(np.stack(effects, 1)), config)
+    by_arm = with_control(np.stack(effects, 1))
+    scores = design.scores(context.sample, predicted, by_arm, config)
+    scores = with_remainder(scores, centering, context.sample, pool)
 
     models = {}
     for e, weights in enumerate(equations.mixing):
@@ -65,6 +74,12 @@ def fit(sample: Sample, recipe: Recipe, pool: Pool, intervals: bool = True) -> F
             anchor=_anchor(scores, mixed(weights, scores.residual)),
             widest=float(np.ptp(limits_of(mixed(weights, lambda j: scores.response[:, j])))),
         )
+    limits = np.array([limits_of(response) for response in scores.response.T])
+
+    if sample is not as_given:  # Averages count every outcome in full.
+        estimating = as_given.take(partition.role == Role.ESTIMATES)
+        as_observed = design.scores(estimating, predicted, by_arm, config)
+        scores = replace(as_observed, remainder=scores.remainder)
     training = Training(
         partition=partition,
         scores=scores,
@@ -74,7 +89,7 @@ def fit(sample: Sample, recipe: Recipe, pool: Pool, intervals: bool = True) -> F
     return Fit(
         centering=centering,
         floors=scores.floors,
-        limits=np.array([limits_of(response) for response in scores.response.T]),
+        limits=limits,
         mixing=equations.mixing,
         features=features,
         models=models,
@@ -84,9 +99,15 @@ def fit(sample: Sample, recipe: Recipe, pool: Pool, intervals: bool = True) -> F
 
 def fit_scores(sample: Sample, partition: Partition, recipe: Recipe, pool: Pool) -> Scores:
     """Scores from the nuisances alone. They are enough for averages, and need no trees."""
-    context = Context(sample=sample, partition=partition, config=recipe.config, pool=pool)
-    _, predicted = cross_fit(recipe.design.nuisances(sample, recipe.learners), context)
+    learning = _for_learning(sample, recipe.config)
+    context = Context(sample=learning, partition=partition, config=recipe.config, pool=pool)
+    _, predicted = centre(recipe.design, recipe.learners, context)
     return recipe.design.scores(sample, predicted, None, recipe.config)
+
+
+def _for_learning(sample: Sample, config: Config) -> Sample:
+    """The sample that models learn from: a wild outcome must not move other rows' predictions."""
+    return tamed(sample) if config.gen_keep_outliers else sample
 
 
 def _select_features(sample: Sample, partition: Partition, recipe: Recipe, pool: Pool) -> Array:

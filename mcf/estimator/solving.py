@@ -25,19 +25,15 @@ class Solved:
 
 
 def solve_equations(
-    equations: Equations, features: Array, stack: Stack, context: Context
+    equations: Equations, features: Array, stack: Stack, context: Context, use_level: bool
 ) -> list[Solved]:
-    """The effects in each equation, as functions of these features."""
+    """The effects in each equation, as functions of these features and perhaps of the level."""
     sample = context.sample
-    config = context.config
-    # The level is a feature only if it can be had for any row that has the effects' features.
-    sees_all = sample.modifiers == len(sample.grid) and not config.fs_yes
-    use_level = config.lc_yes and sees_all and config.lc_estimator is None
     scales: list[float] = []
     levels: list[LevelFeature | None] = []
 
     def lessons() -> Iterator[Lesson]:
-        for weights, equation in zip(np.eye(len(equations.mixing)), equations.each, strict=True):
+        for weights, equation in zip(equations.mixing, equations.each, strict=True):
             moments = equation.moments
             scale = float(np.sqrt(np.mean(moments.weight * moments.y**2)))
             index = Index.of(equation.level[:, None], scale or 1) if use_level else None

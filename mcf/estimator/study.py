@@ -8,25 +8,30 @@ from typing import Any, Self, TypedDict, Unpack
 import numpy as np
 import pandas as pd
 
+from mcf.centering import Centering
+from mcf.checking import Expected, expect, expect_indices
 from mcf.config import Config
 from mcf.data import Array, Partition, Rows
 from mcf.data.arms import Arms
-from mcf.data.columns import require_columns
-from mcf.data.identity import KnownRows
-from mcf.data.propensities import check_propensities
-from mcf.data.schema import Schema, read_weights, require_enough_rows
+from mcf.data.columns import as_labels, require_columns
+from mcf.data.outcomes import outcome_names
+from mcf.data.reach import shareable_reach
+from mcf.data.recognition import KnownRows
+from mcf.data.schema import Schema, read_weights
 from mcf.designs import Design, Question, Scores, Target
+from mcf.disclosure import FEWEST_ROWS, too_few
 from mcf.estimator.effect_model import Effects
 from mcf.estimator.fitted import WITHOUT_ROWS, Fit
 from mcf.estimator.fitting import Recipe, fit
+from mcf.estimator.guards import check_study
 from mcf.learners import Learners, learners_for
+from mcf.learners.learner import Record
 from mcf.learners.own import UnsavedEstimator
 from mcf.parallel import open_pool
 from mcf.problems import NotApplicable, listing, require_among, suggestion
 from mcf.state import Saved, State
 
 SET_ASIDE = -2  # a training row that had no weight, or served only centering or selection
-ESTIMATOR_KEYWORDS = ("lc_estimator", "lc_propensity_estimator")
 
 
 class Which(TypedDict, total=False):
@@ -35,6 +40,10 @@ class Which(TypedDict, total=False):
     treatment: Any
     control: Any
     outcome: Hashable
+
+
+def absorbed_names(centering: Centering, schema: Schema) -> list[str]:
+    return [schema.name_of(grouping.features) for grouping in centering.absorbed]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,20 +70,58 @@ class Study(Saved, kind="study"):
             observed = design.read(present)
             schema = Schema.learn(present, config)
             sample, order = schema.sample(present, observed, design.arms, config)
-            require_enough_rows(sample, design.arms, config)
-            check_propensities(sample, design.arms, config.var_propensity_name)
+            check_study(present.iloc[order], sample, schema, design, config)
             recipe = Recipe(design=design, learners=learners, config=config)
             fitted = fit(sample, recipe, pool)
         position = position[order][fitted.training.estimates]
         return cls(recipe=recipe, schema=schema, fit=fitted, frame=kept, position=position)
 
-    def retrain(self, frame: pd.DataFrame, config: Config) -> Self:
+    def retrain(self, frame: pd.DataFrame, config: Config) -> "Study":
         """Another study of the same design, with the same learners."""
-        return self.train(frame, config, type(self.design), self.recipe.learners)
+        return Study.train(frame, config, type(self.design), self.recipe.learners)
 
     def without_rows(self) -> Self:
-        fit = replace(self.fit, kept_training=None)
-        return replace(self, fit=fit, frame=pd.DataFrame(), position=self.position[:0])
+        """The study for a file without data, in which nothing rests on a few rows."""
+        if not self.has_rows:
+            return self
+        self.require_shareable("A file without data")
+        present = self.frame[read_weights(self.frame, self.config.var_w_name) > 0]
+        features, pooling = self.schema.features.shareable(present)
+        features = replace(features, reach=shareable_reach(self.schema.features, present))
+        return replace(
+            self,
+            schema=replace(self.schema, features=features),
+            fit=replace(self.fit.pooled(pooling), floors=self.shareable_floors),
+            frame=pd.DataFrame(),
+            position=self.position[:0],
+        )
+
+    def require_shareable(self, product: str) -> None:
+        """Refuse to let the results of an arm, or of an outcome's class, of a few rows leave."""
+        counted = [
+            (arms.name, arms.labels, np.bincount(arm, minlength=len(arms.labels)))
+            for arms, arm in self.design.choices(self.scores.sample)
+        ]
+        for name, _ in self.design.classes:
+            codes, labels = as_labels(self.frame[name].iloc[self.position])
+            counted.append((name, labels, np.bincount(codes)))
+        for name, labels, rows in counted:
+            for rare in np.flatnonzero(too_few(rows)):
+                raise NotApplicable(
+                    f"{product} holds nothing that rests on fewer than {FEWEST_ROWS} rows, but "
+                    f"{name!r} is {labels[rare]!r} in {rows[rare]}. Merge that label with another, "
+                    "or train without its rows."
+                )
+
+    @property
+    def shareable_floors(self) -> Array:
+        """(arms,): the floors. Where one row sets each, the mean of the lowest few stands in."""
+        if self.config.cs_type != "min_max" or not self.has_rows:
+            return self.floors
+        by_arm = zip(self.scores.propensity.T, self.scores.sample.indicators.T, strict=True)
+        lowest = [np.sort(propensity[in_arm])[:FEWEST_ROWS] for propensity, in_arm in by_arm]
+        # The mean of equal numbers may be rounded to just above them.
+        return np.array([min(each.mean(), each.max()) for each in lowest])
 
     # What it is
 
@@ -101,6 +148,22 @@ class Study(Saved, kind="study"):
         """(arms,): the least propensities that count as support."""
         return self.fit.floors
 
+    @property
+    def centering(self) -> Centering:
+        return self.fit.centering
+
+    @property
+    def absorbed(self) -> list[str]:
+        """The names of the groups within which the scored rows are compared."""
+        return absorbed_names(self.centering, self.schema)
+
+    def effect_records(self) -> list[list[Record]]:
+        """For each equation, what its learners achieved, with losses in its own units."""
+        return [
+            [each._replace(loss=each.loss * model.scale**2) for each in model.stack.records()[0]]
+            for model in self.fit.models.values()
+        ]
+
     def limits(self, response: int) -> Array:
         """(2,): the least and the greatest value that a response can take."""
         return self.fit.limits[response]
@@ -113,7 +176,16 @@ class Study(Saved, kind="study"):
         """Costly results that several methods share, such as the validator's refits."""
         return {}
 
-    # Its training rows
+    # Its scored rows
+
+    @property
+    def trained(self) -> "Study":
+        """The study whose rows trained the model. It is another if these rows were held out."""
+        return self
+
+    @property
+    def is_held_out(self) -> bool:
+        return self.trained is not self
 
     @property
     def has_rows(self) -> bool:
@@ -123,8 +195,14 @@ class Study(Saved, kind="study"):
         if not self.has_rows:
             raise NotApplicable(WITHOUT_ROWS)
 
+    @property
+    def lacks_learners(self) -> bool:
+        """Whether it was trained with a caller's learners, and loaded without them."""
+        learners = self.config.estimators.values()
+        return any(isinstance(learner, UnsavedEstimator) for learner in learners)
+
     def require_learners(self, method: str) -> None:
-        if any(isinstance(getattr(self.config, x), UnsavedEstimator) for x in ESTIMATOR_KEYWORDS):
+        if self.lacks_learners:
             raise NotApplicable(
                 f"{method} retrains with your own learners, and a saved file does not hold "
                 "them. Train the model again with lc_estimator and lc_propensity_estimator."
@@ -141,7 +219,9 @@ class Study(Saved, kind="study"):
         return training.partition.take(training.estimates)
 
     def out_of_bag(self, equation: int) -> Effects:
-        """The scored rows' effects."""
+        """The scored rows' effects, from models that did not see them."""
+        if self.is_held_out:
+            return self.fit.predict(self.scores.sample.rows, equation)
         return self.fit.out_of_bag(equation)
 
     def leaves(self, rows: Rows, equation: int, trees: int) -> Array:
@@ -158,9 +238,22 @@ class Study(Saved, kind="study"):
         rows[self.position] = np.arange(len(self.scores.sample))
         return rows
 
+    @property
+    def observed_columns(self) -> list[Hashable]:
+        """Those that say what happened to a row, such as its arm and its outcomes."""
+        config = self.config
+        baseline = (*config.confounders, *config.var_propensity_name)
+        sampling = (config.var_w_name, config.var_cluster_name)
+        return [name for name in config.columns if name not in (*baseline, *sampling)]
+
     @cached_property
     def known_rows(self) -> KnownRows:
-        return KnownRows(self.frame, self.schema.modifier_readers, self.config.columns)
+        return KnownRows(
+            frame=self.frame,
+            readers=self.schema.modifier_readers,
+            baseline=(*self.config.var_x_name_adjust, *self.config.var_propensity_name),
+            observed=self.observed_columns,
+        )
 
     # From the caller's labels to targets
 
@@ -209,11 +302,36 @@ class Study(Saved, kind="study"):
 
     # Saving
 
+    def check_parts(self) -> None:
+        """Check every part of a loaded study, and that they belong together."""
+        design = self.design
+        config = self.config
+        expect(isinstance(design, Design), "a design")
+        expected = Expected(
+            sizes=self.schema.features.grid.size,
+            arms=len(design.arms.labels),
+            terms=len(design.responses),
+        )
+        for part in (design, self.schema, self.fit):
+            part.check(expected)
+
+        named = {design.arms.name, design.treatment.name, *self.schema.features.names}
+        outcomes = outcome_names(config.var_y_name, design.classes)
+        expect(design.outcomes == outcomes, "the outcomes that the keywords name")
+        expect(named.issubset(config.columns), "the columns that the keywords name")
+        expect(self.fit.features < self.schema.modifiers, "effects that vary with modifiers only")
+        if any(model.level is not None for model in self.fit.models.values()):
+            expect(self.schema.modifiers == len(expected.sizes), "a level that all rows have")
+        if self.has_rows:
+            expect(set(self.frame.columns).issuperset(config.columns), "the training columns")
+            expect(self.scores.labels == design.arms.labels, "scores of the design's arms")
+            expect_indices(self.position, len(self.scores.sample), below=len(self.frame))
+            expect(np.bincount(self.position) <= 1, "one score for each row")
+
     def state(self) -> State:
         keywords = self.config.all_keywords()
-        for name in ESTIMATOR_KEYWORDS:
-            if keywords[name] is not None:
-                keywords[name] = UnsavedEstimator(repr(keywords[name]))
+        for name, estimator in self.config.estimators.items():
+            keywords[name] = UnsavedEstimator(repr(estimator))
         return {
             "keywords": keywords,
             "design": self.design,

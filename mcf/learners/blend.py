@@ -1,14 +1,16 @@
 """Weights for the parts of a stack, by their loss out of sample."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Self
 
 import numpy as np
 from scipy.optimize import nnls
 
 from mcf.data import Array
-from mcf.learners.learner import Prior
+from mcf.learners.learner import Part, Prior
 from mcf.learners.moments import Moments
+from mcf.remembering import cached_property
 
 JITTER = 1e-10  # of the Gram matrix's diagonal, for parts that are all but equal
 
@@ -26,8 +28,12 @@ class Loss:
     @classmethod
     def of(cls, parts: Array, moments: Moments) -> Self:
         """From the parts' predictions out of sample, (rows, parts, terms)."""
+        moments = replace(moments, weight=moments.weight / moments.weight.mean())
         fitted = moments.beyond_constant(np.einsum("ijk,ik->ij", parts, moments.w))
         y = moments.residual()
+        unit = np.sqrt(np.mean(moments.weight * y**2)) or 1
+        fitted = fitted / unit
+        y = y / unit
         weighted = fitted.T * moments.weight
         gram = weighted @ fitted
         moment = weighted @ y
@@ -49,6 +55,53 @@ class Loss:
             moment = self.moment[free] - explained + precision[free] * mean[free]
             weights[free] = _non_negative(self.gram[np.ix_(free, free)], moment, precision[free])
         return weights
+
+
+@dataclass(frozen=True)
+class Weighing:
+    """A stack's parts, with their predictions (rows, parts, terms) out of sample."""
+
+    parts: list[Part]
+    predictions: Array
+    moments: Moments
+
+    @cached_property
+    def _loss(self) -> Loss:
+        return Loss.of(self.predictions, self.moments.around(self.predictions[:, 0]))
+
+    def _best(self, priors: list[Prior]) -> Array:
+        if all(np.isinf(prior.precision) for prior in priors):
+            return np.array([prior.mean for prior in priors], float)
+        return self._loss.best_weights(priors)
+
+    def weights(self) -> Array:
+        return self._best([part.prior for part in self.parts])
+
+    def rival_weights(self) -> Array:
+        return self._best([part.rival for part in self.parts])
+
+    def constant(self, weights: Array) -> Array:
+        """(terms,): the best beside these weights. A first part with a fixed weight has its own."""
+        if np.isinf(self.parts[0].prior.precision):
+            return np.zeros(self.predictions.shape[2])
+        variation = weighted_sum(weights, self.predictions)
+        return self.moments.best_constant(self.moments.y - self.moments.fitted(variation))
+
+    def loss(self, weights: Array) -> float:
+        return self.moments.loss(weighted_sum(weights, self.predictions) + self.constant(weights))
+
+    def loss_of(self, own: Array) -> float:
+        """The loss with the parts at these positions alone, beside any whose weight is fixed."""
+        priors = [
+            part.prior if j in own or np.isinf(part.prior.precision) else Prior(0)
+            for j, part in enumerate(self.parts)
+        ]
+        return self.loss(self._best(priors))
+
+
+def weighted_sum(weights: Array, parts: Array) -> Array:
+    """Σ_j weights[j] × parts[:, j]. Unlike BLAS, it rounds a row alike among any other rows."""
+    return reduce(np.add, (weight * parts[:, j] for j, weight in enumerate(weights)))
 
 
 def _non_negative(gram: Array, moment: Array, precision: Array) -> Array:

@@ -1,49 +1,95 @@
 """Which learners a study uses."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sklearn.base import is_classifier
 
-from mcf.config import Config
+from mcf.config import PLAIN_METHOD, Config
 from mcf.learners.additive.learners import (
-    AdditiveClassifier,
+    AdditiveLogit,
     AdditiveOutcome,
     AdditiveScores,
     Guide,
 )
+from mcf.learners.boosting import BoostedRules, BoostedTrees
 from mcf.learners.causal_forest import CausalForest
+from mcf.learners.cells import CellEffects
+from mcf.learners.classes import OneAgainstRest
+from mcf.learners.corrections import Constant
 from mcf.learners.folds import FoldLearner
+from mcf.learners.kernel import Kernel
+from mcf.learners.learner import Learner
 from mcf.learners.own import OwnClassifier, OwnRegressor, UnsavedEstimator
 from mcf.learners.random_forest import ResidualForest
+from mcf.learners.random_forest.plain import PlainForest
 from mcf.learners.stack import Stack
+
+CORRECTIONS = (CellEffects(), Kernel(), BoostedRules(), BoostedTrees(), ResidualForest())
+
+
+def of_classes(*members: Learner) -> Stack:
+    """A learner of class probabilities, from the members of a stack of logits."""
+    return Stack((OneAgainstRest(Stack(members)),))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Learners:
     """A learner for each kind of lesson. The defaults are the package's own."""
 
-    probabilities: Stack = Stack((AdditiveClassifier(),))
-    outcomes: Stack = Stack((AdditiveOutcome(), ResidualForest()))
+    probabilities: Stack = of_classes(AdditiveLogit(), *CORRECTIONS)
+    outcomes: Stack = Stack((AdditiveOutcome(), *CORRECTIONS))
     effects: Stack = Stack((Guide(), CausalForest()))
     scores: FoldLearner = AdditiveScores()  # for regressions that are repeated many times
+    absorbs_groups: bool = True  # it needs predictions from which their effects can be taken out
+
+
+PLAIN = Learners(
+    probabilities=Stack((PlainForest(),)), outcomes=Stack((PlainForest(),)), absorbs_groups=False
+)
 
 
 def learners_for(config: Config) -> Learners:
     """Those that the keywords ask for."""
-    chosen: dict = {}
-    if config.lc_propensity_estimator is not None:
-        chosen["probabilities"] = Stack((OwnClassifier(config.lc_propensity_estimator),))
-    if config.lc_estimator is not None:
-        chosen["outcomes"] = Stack((OwnRegressor(config.lc_estimator),))
-    if regresses(config.lc_estimator):
-        chosen["scores"] = OwnRegressor(config.lc_estimator)
+    learners = PLAIN if config.lc_estimator == PLAIN_METHOD else Learners()
+    estimators = config.estimators
+    if "lc_propensity_estimator" in estimators:
+        probabilities = Stack((OwnClassifier(config.lc_propensity_estimator),))
+        learners = replace(learners, probabilities=probabilities, absorbs_groups=False)
+    if "lc_estimator" in estimators:
+        own = OwnRegressor(config.lc_estimator)
+        learners = replace(learners, outcomes=Stack((own,)))
+        if regresses(config.lc_estimator):
+            learners = replace(learners, scores=own)
     if not config.cf_guide:
-        chosen["effects"] = Stack((CausalForest(),))
-    return Learners(**chosen)
+        learners = replace(learners, effects=Stack((CausalForest(),)))
+    return learners
+
+
+def each_alone() -> dict[str, Learners]:
+    """By name, each default learner as the only one of the nuisances.
+
+    Cell effects make sense only beside the additive model, so they keep it.
+    """
+
+    def pair(of_logits: Learner, of_outcomes: Learner, *others: Learner) -> Learners:
+        return Learners(
+            probabilities=of_classes(of_logits, *others),
+            outcomes=Stack((of_outcomes, *others)),
+            absorbs_groups=CellEffects() in others,
+        )
+
+    additive = AdditiveLogit(), AdditiveOutcome()
+    anew = Kernel(insists=True), BoostedRules(), BoostedTrees()
+    return {
+        AdditiveOutcome.name: pair(*additive),
+        CellEffects.name: pair(*additive, CellEffects()),
+        **{learner.name: pair(Constant(), Constant(), learner) for learner in anew},
+        PlainForest.name: PLAIN,
+    }
 
 
 def regresses(estimator: object) -> bool:
     """Whether a caller's estimator can take any number as its target, as a classifier cannot."""
     if isinstance(estimator, UnsavedEstimator):
         return True  # using it says that it is missing
-    return estimator is not None and not is_classifier(estimator)
+    return not is_classifier(estimator)

@@ -1,17 +1,33 @@
 """Cross-fitting: a learner fits a model without each fold, and that model predicts the fold."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import product
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from mcf.checking import Expected, expect
 from mcf.data import Array, Partition, Rows, Sample, Stream, generator, mean_of
+from mcf.data.grouping import Grouping
 from mcf.data.partition import NO_FOLD
-from mcf.learners.learner import Context, Learner, Learnt, Lesson, Part, Predictor, Query, ask
+from mcf.disclosure import Pooling
+from mcf.learners.learner import (
+    Context,
+    Interaction,
+    Learner,
+    Learnt,
+    Lesson,
+    Part,
+    Predictor,
+    Query,
+    ask,
+)
 from mcf.learners.moments import Moments
+from mcf.remembering import cached_property
 from mcf.state import Saved, State
+
+MOST_JUDGING_ROWS = 20_000  # of a fold, in a trial; a limit on cost
+AMPLE_COLUMNS = 200  # the basis of no further fold's model is added to so many
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,10 +35,18 @@ class Fold:
     """A lesson without one fold's rows."""
 
     number: int
-    trains: Array  # (rows,) whether the row is outside the fold
+    own: Array  # (rows,) whether the row is in the fold
+    trains: Array  # (rows,) whether it trains, as all or some of the others do
     everyone: Sample  # with the lesson's indices among the features
     lesson: Lesson
     seed: int
+
+    @classmethod
+    def of(cls, k: int, fold: Array, sample: Sample, lesson: Lesson, seed: int) -> Self:
+        """Fold `k`, given each row's fold."""
+        everyone = sample.with_indices(lesson.indices)
+        own = fold == k
+        return cls(number=k, own=own, trains=~own, everyone=everyone, lesson=lesson, seed=seed)
 
     @cached_property
     def sample(self) -> Sample:
@@ -40,11 +64,37 @@ class Fold:
         return np.average(self.lesson.moments.y, axis=0, weights=self.lesson.moments.weight)
 
     def guess(self, rows: Rows) -> Array | None:
-        """(rows, terms): the prediction of the member before, also fitted without this fold."""
-        if not self.lesson.earlier:
+        """(rows, terms): what the stack's first member predicts, also fitted without the fold."""
+        if self.lesson.first is None:
             return None
-        queries = ask([each.predictor for each in self.lesson.earlier], rows, self.number)
-        return queries[-1].prediction[0].sum(axis=1)
+        (query,) = ask([self.lesson.first.predictor], rows, self.number)
+        return query.prediction[0].sum(axis=1)
+
+    @cached_property
+    def own_guess(self) -> Array:
+        """(rows, terms): that prediction for the training rows."""
+        guess = self.guess(self.sample.rows)
+        assert guess is not None
+        return guess
+
+    @cached_property
+    def residual(self) -> Array:
+        """(rows,): what it leaves of their y."""
+        return self.moments.y - self.moments.fitted(self.own_guess)
+
+    @cached_property
+    def held_out(self) -> "Fold":
+        """The fold's own rows, in the place of the training rows."""
+        return replace(self, trains=self.own).thinned(MOST_JUDGING_ROWS)
+
+    def thinned(self, rows: int) -> "Fold":
+        """The fold with at most so many training rows, evenly spread."""
+        positions = np.flatnonzero(self.trains)
+        if len(positions) <= rows:
+            return self
+        trains = np.zeros_like(self.trains)
+        trains[positions[np.linspace(0, len(positions) - 1, rows).astype(int)]] = True
+        return replace(self, trains=trains)
 
     def generator(self) -> np.random.Generator:
         """Random numbers for this fold: one stream for probabilities, another for the rest."""
@@ -57,7 +107,7 @@ class FoldModel(Saved, ABC):
 
     @abstractmethod
     def predict(self, rows: Rows, guess: Array | None) -> Array:
-        """(rows, terms). `guess` is what the member before it in a stack predicts."""
+        """(rows, terms). `guess` is what the first member of its stack predicts."""
 
     def can_predict(self, rows: Rows) -> bool:
         """Whether the rows bring all that it needs."""
@@ -71,31 +121,69 @@ class FoldModel(Saved, ABC):
         """Whether its predictions may depend on any of these features."""
         return True
 
+    def basis(self, rows: Rows) -> Array | None:
+        """(rows, any): see `Predictor.basis`."""
+        return None
+
+    def groupings(self) -> list[Grouping]:
+        """See `Predictor.groupings`."""
+        return []
+
+    def interactions(self, rows: Rows) -> list[Interaction]:
+        """See `Predictor.interactions`."""
+        return []
+
+    def without_groups(self) -> Self:
+        """See `Predictor.without_groups`."""
+        return self
+
+
+class Trial(NamedTuple):
+    """A learner's first look at a lesson, on some of the rows."""
+
+    learner: "FoldLearner"  # for the folds, with any structure that the trial has chosen
+    model: FoldModel
+    least_z: float = 1.5  # that its slope needs on the fold's own rows, beside the other trials
+
 
 class FoldLearner(Learner):
     """A learner that only has to say how one model is fitted."""
 
-    label = "Cross-fitting"  # on the progress bar
     part = Part()  # by default its prediction counts in full
 
     @abstractmethod
     def fit(self, fold: Fold) -> FoldModel:
         """A model of the fold's training rows."""
 
-    def learn(self, lessons: list[Lesson], context: Context) -> list[Learnt]:
-        partition = context.partition
-        tasks = list(product(range(len(lessons)), partition.folds))
-        shared = context.sample, partition, lessons, self, context.config.gen_seed
-        fitted = iter(context.pool.map(_fit_fold, tasks, *shared, label=self.label))
-        return [self._assemble([next(fitted) for _ in partition.folds], partition) for _ in lessons]
+    def trial(self, fold: Fold) -> Trial | None:
+        """A first look, or None if it has nothing to add. Only a `Correction` is given one."""
+        raise NotImplementedError
 
-    def _assemble(self, by_fold: list[tuple[FoldModel, Array]], partition: Partition) -> Learnt:
-        terms = by_fold[0][1].shape[1]
-        out_of_fold = np.empty((len(partition.fold), 1, terms))
-        for k, (_, predicted) in enumerate(by_fold):
-            out_of_fold[_served(partition, k), 0] = predicted
-        predictor = CrossFitted([model for model, _ in by_fold])
-        return Learnt(predictor=predictor, out_of_sample=out_of_fold, parts=(self.part,))
+    def learn(self, lessons: list[Lesson], context: Context) -> list[Learnt]:
+        return cross_fit_all(list(enumerate([self] * len(lessons))), lessons, context)
+
+
+def cross_fit_all(
+    jobs: list[tuple[int, FoldLearner]], lessons: list[Lesson], context: Context
+) -> list[Learnt]:
+    """Cross-fit each job, a lesson's position and its learner, in one flat list of tasks."""
+    partition = context.partition
+    tasks = [(position, learner, k) for position, learner in jobs for k in partition.folds]
+    shared = context.sample, partition, lessons, context.config.gen_seed
+    fitted = iter(context.pool.map(_fit_fold, tasks, *shared, label="Cross-fitting"))
+    return [
+        _assemble([next(fitted) for _ in partition.folds], learner.part, partition)
+        for _, learner in jobs
+    ]
+
+
+def _assemble(by_fold: list[tuple[FoldModel, Array]], part: Part, partition: Partition) -> Learnt:
+    terms = by_fold[0][1].shape[1]
+    out_of_fold = np.empty((len(partition.fold), 1, terms))
+    for k, (_, predicted) in enumerate(by_fold):
+        out_of_fold[_served(partition, k), 0] = predicted
+    predictor = CrossFitted([model for model, _ in by_fold])
+    return Learnt(predictor=predictor, out_of_sample=out_of_fold, parts=(part,))
 
 
 def _served(partition: Partition, k: int) -> Array:
@@ -104,20 +192,17 @@ def _served(partition: Partition, k: int) -> Array:
 
 
 def _fit_fold(
-    task: tuple[int, int],
+    task: tuple[int, FoldLearner, int],
     sample: Sample,
     partition: Partition,
     lessons: list[Lesson],
-    learner: FoldLearner,
     seed: int,
 ) -> tuple[FoldModel, Array]:
     """The model of one lesson without one fold, and its predictions for that fold."""
-    position, k = task
-    lesson = lessons[position]
-    everyone = sample.with_indices(lesson.indices)
-    fold = Fold(number=k, trains=partition.fold != k, everyone=everyone, lesson=lesson, seed=seed)
+    position, learner, k = task
+    fold = Fold.of(k, partition.fold, sample, lessons[position], seed)
     model = learner.fit(fold)
-    rows = everyone.rows.take(np.flatnonzero(_served(partition, k)))
+    rows = fold.everyone.rows.take(np.flatnonzero(_served(partition, k)))
     return model, model.predict(rows, fold.guess(rows))
 
 
@@ -143,9 +228,38 @@ class CrossFitted(Predictor, kind="cross_fitted"):
         """The folds' mean. It counts in full: a weight below one shrinks the noise into bias."""
         return mean_of([np.asarray(model.covariance(query.rows)) for model in self.models])
 
-    def disagreement(self, query: Query) -> Array:
+    def disagreement(self, query: Query, weights: Array) -> Array:
         by_fold = query.prediction[:, :, 0]
-        return by_fold - mean_of(by_fold)
+        weight = 1 if query.first is None else weights[0]
+        return weight * (by_fold - mean_of(by_fold))
+
+    def basis(self, rows: Rows) -> list[Array]:
+        """The folds' own columns. Those that few folds chose are the likeliest to be wanting."""
+        blocks: list[Array] = []
+        for model in self.models:
+            if sum(block.shape[1] for block in blocks) >= AMPLE_COLUMNS:
+                break
+            columns = model.basis(rows)
+            if columns is not None:
+                blocks.append(columns)
+        return [block / np.float32(np.sqrt(len(blocks))) for block in blocks]
+
+    def groupings(self) -> list[Grouping]:
+        return self.models[0].groupings()
+
+    def interactions(self, rows: Rows) -> list[Interaction]:
+        return self.models[0].interactions(rows)
+
+    def without_groups(self) -> Predictor:
+        return CrossFitted([model.without_groups() for model in self.models])
+
+    def check(self, expected: Expected) -> None:
+        expect(len(self.models) > 0 and expected.parts == 1, "a model for each fold, as one part")
+        for model in self.models:
+            model.check(expected)
+
+    def pooled(self, pooling: Pooling) -> Self:
+        return replace(self, models=[model.pooled(pooling) for model in self.models])
 
     def state(self) -> State:
         return {"models": self.models}

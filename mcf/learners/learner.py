@@ -8,14 +8,15 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
 from mcf.config import Config
 from mcf.data import Array, Partition, Rows, Sample
+from mcf.data.grouping import Grouping
 from mcf.learners.moments import Moments
 from mcf.parallel import Pool
+from mcf.remembering import cached_property
 from mcf.state import Saved
 
 ROWS_AT_ONCE = 2_000_000  # summed over the lessons whose predictions are in memory together
@@ -39,7 +40,7 @@ class Lesson:
     moments: Moments
     indices: Array | None = None  # (indices, rows) codes of predictions that serve as features
     arm_means: Array | None = None  # (rows, arms) rough expected outcomes, to match rows on
-    earlier: tuple["Learnt", ...] = ()  # from the members before this one in a stack
+    first: "Learnt | None" = None  # what a stack's first member made of it
 
 
 class Prior(NamedTuple):
@@ -68,6 +69,8 @@ class Learnt:
 
 class Learner(ABC):
     """A way to fit f(x) in a moment equation. Most are `FoldLearner`s."""
+
+    name = "other"  # in tables for the caller
 
     @abstractmethod
     def learn(self, lessons: list[Lesson], context: Context) -> list[Learnt]:
@@ -102,13 +105,61 @@ class Predictor(Saved, ABC):
         """(rows, terms, terms): the noise in its parts, when they get these `weights`."""
         return 0.0
 
-    def disagreement(self, query: "Query") -> Array | None:
+    def disagreement(self, query: "Query", weights: Array) -> Array | None:
         """(folds, rows, terms): each fold's prediction less their mean, if it has folds."""
         return None
 
     def leaves(self, query: "Query", trees: int) -> Array | None:
         """(halves, trees, rows): each row's leaf, if it has trees that were grown on halves."""
         return None
+
+    def basis(self, rows: Rows) -> list[Array]:
+        """Blocks of columns (rows, any) in whose span its error is likely to lie.
+
+        A column is scaled so that a coefficient of one noise's standard deviation is plausible.
+        """
+        return []
+
+    def groupings(self) -> list[Grouping]:
+        """The ways to group rows into cells for which it has found effects."""
+        return []
+
+    def without_groups(self) -> "Predictor":
+        """The same function without the effects of cells and of features' many levels."""
+        return self
+
+    def interactions(self, rows: Rows) -> list["Interaction"]:
+        """The parts of its function that are more than a sum of single features' shapes."""
+        return []
+
+    def records(self) -> list[list["Record"]]:
+        """For each stack that it holds, what each learner there achieved."""
+        return []
+
+
+class Interaction(NamedTuple):
+    """A function of a few features that a learner has found."""
+
+    features: tuple[int, ...]
+    values: Array  # (rows,)
+
+
+def sum_by_features(features: Iterable[Iterable[int]], parts: Iterable[Array]) -> list[Interaction]:
+    """Add up the parts (rows,) that are of the same two or more features."""
+    sums: dict[tuple[int, ...], Array] = {}
+    for each, part in zip(features, parts, strict=True):
+        key = tuple(sorted({int(feature) for feature in each}))
+        if len(key) > 1:
+            sums[key] = sums.get(key, 0) + part
+    return [Interaction(key, values) for key, values in sums.items()]
+
+
+class Record(NamedTuple):
+    """What a learner achieved in a stack."""
+
+    learner: str
+    weight: float
+    loss: float  # out of sample; NaN for a learner that dropped out after its trial
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,7 +168,7 @@ class Query:
 
     predictor: Predictor
     rows: Rows
-    previous: "Query | None" = None  # to the member before it in a stack
+    first: "Query | None" = None  # to its stack's first member
     fold: int | None = None  # ask only the model that never saw this fold
 
     @cached_property
@@ -127,16 +178,14 @@ class Query:
 
     @property
     def guess(self) -> Array | None:
-        """(folds, rows, terms): what the member before predicts."""
-        if self.previous is None:
+        """(folds, rows, terms): what the first member predicts."""
+        if self.first is None:
             return None
-        return self.previous.prediction.sum(axis=2)
+        return self.first.prediction.sum(axis=2)
 
 
 def ask(predictors: Sequence[Predictor], rows: Rows, fold: int | None = None) -> list[Query]:
     """A query for each member of a stack. Nothing is computed until it is needed."""
-    queries: list[Query] = []
-    for predictor in predictors:
-        previous = queries[-1] if queries else None
-        queries.append(Query(predictor=predictor, rows=rows, previous=previous, fold=fold))
-    return queries
+    first = Query(predictor=predictors[0], rows=rows, fold=fold)
+    others = (Query(predictor=each, rows=rows, first=first, fold=fold) for each in predictors[1:])
+    return [first, *others]

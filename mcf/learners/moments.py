@@ -13,10 +13,12 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.special import expit
 
 from mcf.data import Array
 
 LEAST_PROBABILITY = 1e-3  # of a class's overall share; scores divide by probabilities
+LEAST_VARIANCE = 0.1  # of the mean p (1 - p); a working outcome divides by it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +28,7 @@ class Moments:
     y: Array  # (rows,), or (rows, classes) for probabilities
     w: Array  # (rows, terms)
     weight: Array  # (rows,)
+    logistic: bool = False  # y is 0 or 1, and f(x) is the logit of its mean
 
     @classmethod
     def of_mean(cls, y: Array, weight: Array) -> Self:
@@ -43,6 +46,31 @@ class Moments:
     def fitted(self, function: Array) -> Array:
         """w'f(x), from the function's values (rows, terms)."""
         return (self.w * function).sum(axis=1)
+
+    def loss(self, function: Array) -> float:
+        """The mean squared error of y, which for probabilities is Brier's score."""
+        if self.y.ndim == 2:  # the function is the classes' probabilities
+            squares = ((self.y - function) ** 2).mean(axis=1)
+        elif self.logistic:
+            squares = (self.y - expit(self.fitted(function))) ** 2
+        else:
+            squares = (self.y - self.fitted(function)) ** 2
+        return float(np.average(squares, weights=self.weight))
+
+    def around(self, function: Array) -> Self:
+        """The least-squares equation that a step of Newton's method from `function` solves.
+
+        With p = expit(f), it has the working outcome f + (y - p) / (p (1 - p)), and weights
+        p (1 - p). An equation that is not logistic is its own.
+        """
+        if not self.logistic:
+            return self
+        logit = self.fitted(function)
+        p = expit(logit)
+        variance = p * (1 - p)
+        variance = np.maximum(variance, LEAST_VARIANCE * variance.mean())
+        y = logit + (self.y - p) / variance
+        return replace(self, y=y, weight=self.weight * variance, logistic=False)
 
     def best_constant(self, y: Array) -> Array:
         """The constant f that fits `y` best, by least squares; `y` may have several columns."""

@@ -1,15 +1,22 @@
 """A stack of learners, which is a learner too. Every nuisance and every effect comes from one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import reduce
+from typing import Self
 
 import numpy as np
 
+from mcf.checking import ANY, Expected, expect, expect_floats
 from mcf.data import Array, Rows, mean_of
-from mcf.learners.blend import Loss
+from mcf.data.grouping import Grouping
+from mcf.data.partition import NO_FOLD
+from mcf.disclosure import Pooling
+from mcf.learners.blend import Weighing, weighted_sum
+from mcf.learners.corrections import Correction
 from mcf.learners.learner import (
     Context,
+    Interaction,
     Learner,
     Learnt,
     Lesson,
@@ -17,9 +24,12 @@ from mcf.learners.learner import (
     Predictor,
     Prior,
     Query,
+    Record,
     ask,
 )
 from mcf.learners.moments import Moments
+from mcf.learners.trials import learn_corrections
+from mcf.remembering import cached_property
 from mcf.state import State
 
 # A stack's own prediction has three parts, each a weighted sum of its members' parts.
@@ -29,26 +39,38 @@ PARTS = (
     Part(prior=Prior(0), rival=Prior(1)),
     Part(prior=Prior(0), rival=Prior(0), unpooled=True),
 )
+STACK = "stack"  # what a record calls all the learners together
 BIAS_SHARE = 1 / 10  # of the squared gap to the rival; set by simulation, so that intervals cover
 
 
 @dataclass(frozen=True)
 class Stack(Learner):
-    """Members learn in turn, and each may build on the one before. Their parts are then weighed."""
+    """The first member learns, the others may build on it, and then all their parts are weighed.
+
+    A member that is a `Correction` is first tried on a subsample, and drops out of a lesson in
+    which it gains nothing there.
+    """
 
     members: tuple[Learner, ...]
 
     def learn(self, lessons: list[Lesson], context: Context) -> list[Learnt]:
-        taught = []  # by member: the lessons as it saw them
-        results: list[list[Learnt]] = []  # by member, then by lesson
-        for member in self.members:
-            if results:
-                lessons = list(map(_after, lessons, results[-1]))
-            taught.append(lessons)
-            results.append(member.learn(lessons, context))
+        first, *others = self.members
+        firsts = first.learn(lessons, context)
+        following = list(map(_following, lessons, firsts))
 
-        by_lesson = zip(zip(*results, strict=True), lessons, strict=True)
-        stacked = [_weigh(learnt, lesson.moments) for learnt, lesson in by_lesson]
+        corrections = [member for member in others if isinstance(member, Correction)]
+        corrected = iter(learn_corrections(corrections, following, context))
+        by_member: list[Sequence[Learnt | None]] = [firsts]
+        for member in others:
+            is_correction = isinstance(member, Correction)
+            by_member.append(next(corrected) if is_correction else member.learn(following, context))
+
+        names = [member.name for member in self.members]
+        in_a_fold = context.partition.fold != NO_FOLD
+        stacked = [
+            _weigh(names, learnt, lesson.moments, in_a_fold)
+            for lesson, *learnt in zip(lessons, *by_member, strict=True)
+        ]
         if not context.intervals:
             return stacked
 
@@ -56,19 +78,35 @@ class Stack(Learner):
             lesson.moments.residual(learnt.out_of_sample[:, ESTIMATE])
             for lesson, learnt in zip(lessons, stacked, strict=True)
         ]
-        by_member = [
-            member.add_variance(learnt, seen, residuals, context)
-            for member, learnt, seen in zip(self.members, results, taught, strict=True)
+        taught = [lessons, *(following for _ in others)]
+        predictors = [
+            _with_variance(member, learnt, seen, residuals, context)
+            for member, learnt, seen in zip(self.members, by_member, taught, strict=True)
         ]
-        return list(map(_with_members, stacked, zip(*by_member, strict=True)))
+        return list(map(_with_members, stacked, zip(*predictors, strict=True)))
 
 
-def _after(lesson: Lesson, learnt: Learnt) -> Lesson:
-    return replace(lesson, earlier=(*lesson.earlier, learnt))
+def _following(lesson: Lesson, first: Learnt) -> Lesson:
+    """The lesson for the other members, which is always one of least squares."""
+    guess = first.out_of_sample.sum(axis=1)
+    return replace(lesson, first=first, moments=lesson.moments.around(guess))
 
 
-def _with_members(learnt: Learnt, members: tuple[Predictor, ...]) -> Learnt:
-    return replace(learnt, predictor=replace(blend_of(learnt), members=list(members)))
+def _with_variance(
+    member: Learner,
+    learnt: Sequence[Learnt | None],
+    lessons: list[Lesson],
+    residuals: list[Array],
+    context: Context,
+) -> Sequence[Predictor | None]:
+    if isinstance(member, Correction):
+        return [None if each is None else each.predictor for each in learnt]
+    return member.add_variance([each for each in learnt if each], lessons, residuals, context)
+
+
+def _with_members(learnt: Learnt, members: tuple[Predictor | None, ...]) -> Learnt:
+    present = [member for member in members if member is not None]
+    return replace(learnt, predictor=replace(blend_of(learnt), members=present))
 
 
 def blend_of(learnt: Learnt) -> "Blend":
@@ -77,35 +115,39 @@ def blend_of(learnt: Learnt) -> "Blend":
     return learnt.predictor
 
 
-def _weigh(members: tuple[Learnt, ...], moments: Moments) -> Learnt:
-    """Choose the weights that the members leave open, and the constant that goes with them."""
+def _weigh(
+    names: list[str], learnt: list[Learnt | None], moments: Moments, judges: Array
+) -> Learnt:
+    """Choose the weights that the members leave open, by their loss on the rows that judge."""
+    members = [member for member in learnt if member is not None]
     parts = [part for member in members for part in member.parts]
     predictions = np.concatenate([member.out_of_sample for member in members], axis=1)
-    fixed = [(part.prior.mean, part.rival.mean, part.unpooled) for part in parts]
-    weights = np.array(fixed, float).T
-    constant = np.zeros(predictions.shape[2])
-    if any(np.isfinite(part.prior.precision) for part in parts):
-        loss = Loss.of(predictions, moments)
-        weights[ESTIMATE] = loss.best_weights([part.prior for part in parts])
-        weights[RIVAL] = loss.best_weights([part.rival for part in parts])
-        variation = weighted_sum(weights[ESTIMATE], predictions)
-        constant = moments.best_constant(moments.y - moments.fitted(variation))
+    weighing = Weighing(parts, predictions[judges], moments.take(judges))
+    unpooled = [part.unpooled for part in parts]
+    weights = np.array([weighing.weights(), weighing.rival_weights(), unpooled], float)
+    constant = weighing.constant(weights[ESTIMATE])
+
+    ends = np.cumsum([len(member.parts) for member in members])
+    own_parts = iter(np.split(np.arange(len(parts)), ends[:-1]))
+    record = []
+    for name, member in zip(names, learnt, strict=True):
+        if member is None:
+            record.append(Record(name, weight=0.0, loss=np.nan))
+        else:
+            own = next(own_parts)
+            record.append(Record(name, float(weights[ESTIMATE, own].sum()), weighing.loss_of(own)))
+    record.append(Record(STACK, weight=np.nan, loss=weighing.loss(weights[ESTIMATE])))
 
     out_of_sample = _three_parts(weights, constant, predictions)
     gap = gap_of(out_of_sample)
-    ends = np.cumsum([len(member.parts) for member in members])
     blend = Blend(
         members=[member.predictor for member in members],
         weights=np.hsplit(weights, ends[:-1]),
         constant=constant,
         mean_gap=gap.T @ gap / len(gap),
+        record=record,
     )
     return Learnt(predictor=blend, out_of_sample=out_of_sample, parts=PARTS)
-
-
-def weighted_sum(weights: Array, parts: Array) -> Array:
-    """Σ_j weights[j] × parts[:, j]. Unlike BLAS, it rounds a row alike among any other rows."""
-    return reduce(np.add, (weight * parts[:, j] for j, weight in enumerate(weights)))
 
 
 def _three_parts(weights: Array, constant: Array, parts: Array) -> Array:
@@ -129,20 +171,53 @@ class Blend(Predictor, kind="blend"):
     weights: list[Array]  # by member: (3, its parts), for the estimate, its rival and the unpooled
     constant: Array  # (terms,)
     mean_gap: Array  # (terms, terms) the mean square of the training rows' gaps
+    record: list[Record]  # of every learner that was tried, and last of the stack
 
-    def read(self, rows: Rows) -> "Reading":
-        """Its answers for some rows."""
-        return Reading(self, ask(self.members, rows))
+    def read(self, rows: Rows, fold: int | None = None) -> "Reading":
+        """Its answers for some rows; with a `fold`, those of the models that never saw it."""
+        return Reading(self, ask(self.members, rows, fold))
 
     def can_predict(self, rows: Rows) -> bool:
         return all(member.can_predict(rows) for member in self.members)
 
     def predict(self, query: Query) -> Array:
-        return Reading(self, ask(self.members, query.rows, query.fold)).prediction[None]
+        return self.read(query.rows, query.fold).prediction[None]
 
     def covariance(self, query: Query, weights: Array) -> Array:
         reading = self.read(query.rows)
         return reading.noise() + reading.disagreement()
+
+    @property
+    def _in_use(self) -> list[Predictor]:
+        pairs = zip(self.members, self.weights, strict=True)
+        return [member for member, weights in pairs if weights[ESTIMATE].any()]
+
+    def basis(self, rows: Rows) -> list[Array]:
+        return [block for member in self._in_use for block in member.basis(rows)]
+
+    def interactions(self, rows: Rows) -> list[Interaction]:
+        return [each for member in self._in_use for each in member.interactions(rows)]
+
+    def groupings(self) -> list[Grouping]:
+        return [grouping for member in self.members for grouping in member.groupings()]
+
+    def without_groups(self) -> Self:
+        return replace(self, members=[member.without_groups() for member in self.members])
+
+    def records(self) -> list[list[Record]]:
+        """Those of the stacks inside it, if it only wraps some; else its own."""
+        return self.members[0].records() or [self.record]
+
+    def check(self, expected: Expected) -> None:
+        expect(len(self.members) > 0 and expected.parts == len(PARTS), "a stack with members")
+        expect_floats(self.constant, expected.terms)
+        expect_floats(self.mean_gap, expected.terms, expected.terms)
+        for position, (member, weights) in enumerate(zip(self.members, self.weights, strict=True)):
+            expect_floats(weights, len(PARTS), ANY)
+            member.check(replace(expected, parts=weights.shape[1], has_guess=position > 0))
+
+    def pooled(self, pooling: Pooling) -> Self:
+        return replace(self, members=[member.pooled(pooling) for member in self.members])
 
     def state(self) -> State:
         return {
@@ -150,7 +225,13 @@ class Blend(Predictor, kind="blend"):
             "weights": self.weights,
             "constant": self.constant,
             "mean_gap": self.mean_gap,
+            "record": self.record,
         }
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        record = [Record(str(name), *map(float, figures)) for name, *figures in state["record"]]
+        return replace(cls(**state), record=record)
 
 
 @dataclass(frozen=True)
@@ -190,7 +271,9 @@ class Reading:
 
     def disagreement(self) -> Array:
         """The covariance between the folds' models, which differ in the terms that they chose."""
-        by_member = list(_present(query.predictor.disagreement(query) for query in self.queries))
+        pairs = zip(self.queries, self.blend.weights, strict=True)
+        each = (query.predictor.disagreement(query, weights[ESTIMATE]) for query, weights in pairs)
+        by_member = list(_present(each))
         if not by_member:
             return np.zeros(())
         by_fold = reduce(np.add, by_member)

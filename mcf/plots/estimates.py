@@ -11,11 +11,19 @@ import numpy as np
 import pandas as pd
 
 from mcf.plots import Axes, style
+from mcf.plots.fonts import with_fallback_fonts
 
 CONTRAST_LABELS = ("treatment", "control")
 # Labels that say which effect is meant. Any other label, such as `group`, breaks an effect down.
 EFFECT_LABELS = ("outcome", "arm", "subgroup", *CONTRAST_LABELS)
-ALWAYS_NAMED = ("group", "minus", "feature", "term", "quantile")  # even if they do not vary
+ALWAYS_NAMED = (
+    "group",
+    "minus",
+    "feature",
+    "learner",
+    "term",
+    "quantile",
+)  # even if they do not vary
 JOINTS = {"control": " vs ", "minus": " minus "}  # what precedes a label, if not a comma
 
 MANY_OUTCOMES = 4  # so many are drawn as a path along the horizontal axis
@@ -45,6 +53,7 @@ def describe(table: pd.DataFrame, columns: list[str]) -> pd.Series:
     return pd.Series(phrases, index=table.index, dtype=object)
 
 
+@with_fallback_fonts
 def plot_estimates(
     table: pd.DataFrame, title: str, layout: Layout, level: float, ax: Axes | None
 ) -> Axes:

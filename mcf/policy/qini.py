@@ -10,6 +10,7 @@ from mcf.policy.limits import ROUNDING
 from mcf.policy.predictions import predict_sequentially
 from mcf.policy.prices import lowest_price
 from mcf.policy.problem import AllocationProblem
+from mcf.policy.reading import rare_event_sizes
 
 SPENDING_STEPS = 20  # from no budget to one that treats everyone
 PRICE_HALVINGS = 16  # of the bracket around each budget's price
@@ -22,6 +23,7 @@ def qini_curve(problem: AllocationProblem, folds: int) -> Estimates:
     """Estimate the gain over treating nobody, if each budget goes where it is predicted to do most.
 
     Each fold but the first spends its own part of the budget, by a model of the earlier folds.
+    Held-out rows spend it all together, by the trained model.
     """
     predictions = predict_sequentially(problem, folds, with_se=False, purpose="A Qini curve")
     fold = predictions.fold
@@ -40,7 +42,7 @@ def qini_curve(problem: AllocationProblem, folds: int) -> Estimates:
             arm = _best_within_budget(benefit[rows], costs[rows], weight[rows], budget)
             gains[rows, step] = problem.scores[rows, arm] - problem.scores[rows, 0]
 
-    means = column_means(gains, weight, problem.cluster)
+    means = column_means(gains, weight, problem.cluster, rare_event_sizes(problem))
     title = "Qini curve: gain over treating nobody, out of sample"
     layout = Layout(
         group="Budget per row" if problem.costs.any() else "Largest share treated",

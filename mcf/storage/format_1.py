@@ -4,18 +4,22 @@ Their JSON mirrors that release's classes, field by field. Here each becomes a p
 which the parts of the present format are built.
 """
 
-from collections.abc import Mapping
 from types import SimpleNamespace as Old
 from typing import Any
 
 import numpy as np
 
+from mcf.checking import ANY, Expected, expect, expect_floats
 from mcf.config import Config
 from mcf.data import Array, Role
+from mcf.data.arms import MAX_ARMS
+from mcf.data.features import scaling_of
 from mcf.data.partition import deal_partition
 from mcf.estimator import Study
+from mcf.forest import DEPTHS
 from mcf.learners.additive import effect_loadings
 from mcf.learners.additive.learners import prognosis_function
+from mcf.storage.archive import Archive
 from mcf.storage.encoding import build
 
 # Classes whose fields are still the entries of a kind
@@ -23,7 +27,6 @@ UNCHANGED = {
     "AdditiveModel": "additive_model",
     "Arms": "arms",
     "Basis": "basis",
-    "Features": "features",
     "Grid": "grid",
     "Grove": "grove",
     "Index": "index",
@@ -35,7 +38,7 @@ UNCHANGED = {
 MIDDLE_DEPTH = 1  # among the blend's weights, which run over the trees' depths and then the guide
 
 
-def migrate(content: Any, arrays: Mapping[str, Array]) -> Study:
+def migrate(content: Any, arrays: Archive) -> Study:
     """The study in a file of format 1."""
     study = _decode(content, arrays)
     keywords = vars(study.config)
@@ -49,14 +52,14 @@ def migrate(content: Any, arrays: Mapping[str, Array]) -> Study:
         "study",
         keywords=keywords,
         design=design,
-        schema=_part("schema", features=schema.features, modifiers=schema.modifiers),
+        schema=_part("schema", features=_features(schema.features), modifiers=schema.modifiers),
         fit=_fit(study.fit, schema.arms.labels, Config.parse(keywords)),
         frame=study.frame,
         position=study.position,
     )
 
 
-def _decode(value: Any, arrays: Mapping[str, Array]) -> Any:
+def _decode(value: Any, arrays: Archive) -> Any:
     match value:
         case list():
             return [_decode(item, arrays) for item in value]
@@ -78,7 +81,13 @@ def _part(kind: str, /, **state: Any) -> Any:
     return build(kind, state)
 
 
+def _features(features: Old) -> Any:
+    scaling = scaling_of(features.readers, features.edges, features.grid)
+    return _part("features", **vars(features), scaling=scaling)
+
+
 def _fit(fit: Old, labels: list[Any], config: Config) -> Any:
+    _check_sizes(fit, len(labels), len(config.var_y_name))
     # With an instrument, the effects of Y - pass_through × D were learnt; D is the last outcome.
     mixing = np.eye(len(fit.models))
     mixing[:, -1] -= fit.pass_through
@@ -95,6 +104,21 @@ def _fit(fit: Old, labels: list[Any], config: Config) -> Any:
     )
 
 
+def _check_sizes(fit: Old, arms: int, outcomes: int) -> None:
+    """Check the lengths by which the conversion makes room. All else is checked once it is done."""
+    expect(arms <= MAX_ARMS, "a few arms")
+    expect(len(fit.models) <= outcomes + 1, "a model for each response")
+    expect_floats(fit.centering.shares, arms)
+    for model in fit.models:
+        expect(len(model.weights) <= 2 * DEPTHS + 1, "a weight for each depth and the guide")
+        if model.guide is not None:
+            expect_floats(model.guide.means, ANY, arms - 1)
+    for folds in fit.centering.outcome_models:
+        for model in filter(None, folds):
+            expect_floats(model.lift, arms - 1)
+            expect(model.additive.roles <= arms + 1, "a function for the level and each arm")
+
+
 def _centering(centering: Old) -> Any:
     shares = centering.shares
     if not centering.propensity_models:
@@ -105,7 +129,7 @@ def _centering(centering: Old) -> Any:
         "propensity": [_sum_of([propensities], terms=len(shares))],
         "outcome": [_outcome_stack(folds, len(shares)) for folds in centering.outcome_models],
     }
-    return _part("centering", models=models)
+    return _part("centering", models=models, absorbed=[])
 
 
 def _propensity_model(model: Old | None, shares: Array) -> Any:
@@ -137,6 +161,7 @@ def _sum_of(members: list[list[Any]], terms: int) -> Any:
         weights=[np.array([[1.0], [1.0], [0.0]]) for _ in members],
         constant=np.zeros(terms),
         mean_gap=np.zeros((terms, terms)),
+        record=[],
     )
 
 
@@ -157,6 +182,7 @@ def _effect_model(fit: Old, j: int) -> Any:
         weights=weights,
         constant=fit.constant[j, 1:] / unit,
         mean_gap=old.mean_gap / unit**2,
+        record=[],
     )
     level = None
     if old.level_index is not None:
@@ -187,6 +213,7 @@ def _training(fit: Old, labels: list[Any], config: Config) -> Any:
     sample = _part(
         "sample",
         codes=old.codes,
+        values=old.grid.values_of(old.codes),
         grid=old.grid,
         modifiers=old.modifiers,
         arms=old.arms,
@@ -206,7 +233,10 @@ def _training(fit: Old, labels: list[Any], config: Config) -> Any:
         effects=training.scores.effects,
         propensity=training.scores.propensity,
         floors=fit.floors,
+        remainder=np.zeros_like(old.outcome),
     )
+    sample.check(Expected(sizes=sample.grid.size, arms=len(labels)))
+    expect(config.lc_cs_cv_k <= len(sample), "no more folds than rows")
     # Format 1 holds only the rows that estimate, and leaves their folds and halves to the seed.
     partition = deal_partition(sample, np.full(len(sample), Role.ESTIMATES, np.int8), config)
     return _part(

@@ -1,20 +1,25 @@
 """The additive model as a learner of propensities, outcomes, effects and scores."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 from scipy.special import expit
 
+from mcf.checking import ANY, Expected, expect, expect_floats, expect_indices
 from mcf.data import Array, Rows, Sample, standardise
+from mcf.disclosure import Pooling
+from mcf.learners.additive.basis import NO_FACTOR
 from mcf.learners.additive.fitting import fit_additive
 from mcf.learners.additive.model import AdditiveModel
 from mcf.learners.additive.problem import LOGISTIC, Problem, effect_loadings
 from mcf.learners.additive.tuning import STRICT, TUNING
 from mcf.learners.folds import Fold, FoldLearner, FoldModel
-from mcf.learners.learner import Part, Prior
+from mcf.learners.learner import Interaction, Part, Prior, sum_by_features
 from mcf.learners.moments import Moments, Prognosis, proper
 from mcf.state import State
+
+NAME = "additive model"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +29,7 @@ class AdditiveFunction(FoldModel, kind="additive_function"):
     model: AdditiveModel
     offset: Array  # (terms,)
     loadings: Array  # (terms, the model's roles)
+    many_levels: Array = field(default_factory=lambda: np.zeros(0, int))  # such features
 
     def predict(self, rows: Rows, guess: Array | None = None) -> Array:
         return self.offset + np.einsum("ir,kr->ik", self.model.predict(rows.codes), self.loadings)
@@ -35,8 +41,35 @@ class AdditiveFunction(FoldModel, kind="additive_function"):
     def uses(self, features: Array) -> bool:
         return bool(np.isin(features, self.model.features).any())
 
+    def basis(self, rows: Rows) -> Array:
+        return TUNING.basis_scale * self.without_groups().model.columns(rows.codes)
+
+    def interactions(self, rows: Rows) -> list[Interaction]:
+        basis = self.model.basis
+        of_level = basis.role == 0
+        features = [tuple(basis.feature[row[row != NO_FACTOR]]) for row in basis.factors[of_level]]
+        parts = self.model.columns(rows.codes).T * self.model.coefficients[of_level, None]
+        return sum_by_features(features, parts)
+
+    def without_groups(self) -> Self:
+        return replace(self, model=self.model.without(self.many_levels))
+
+    def check(self, expected: Expected) -> None:
+        self.model.check(expected)
+        expect_indices(self.many_levels, ANY, below=len(expected.sizes))
+        expect_floats(self.offset, expected.terms)
+        expect_floats(self.loadings, expected.terms, self.model.roles)
+
+    def pooled(self, pooling: Pooling) -> Self:
+        return replace(self, model=self.model.pooled(pooling))
+
     def state(self) -> State:
-        return {"model": self.model, "offset": self.offset, "loadings": self.loadings}
+        return {
+            "model": self.model,
+            "many_levels": self.many_levels,
+            "offset": self.offset,
+            "loadings": self.loadings,
+        }
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,35 +92,58 @@ class AdditiveProbabilities(FoldModel, kind="additive_probabilities"):
             logits = np.hstack([-logits, logits])
         return proper(expit(logits), self.shares)
 
+    def check(self, expected: Expected) -> None:
+        expect_floats(self.shares, expected.terms)
+        models = 1 if expected.terms == 2 else expected.terms
+        expect(
+            [model.roles for model in self.against_rest] == [1] * models, "a model of each class"
+        )
+        for model in self.against_rest:
+            model.check(expected)
+
+    def pooled(self, pooling: Pooling) -> Self:
+        return replace(self, against_rest=[model.pooled(pooling) for model in self.against_rest])
+
     def state(self) -> State:
         return {"against_rest": self.against_rest, "shares": self.shares}
 
 
-class AdditiveClassifier(FoldLearner):
-    """Learns class probabilities, such as propensities."""
+class AdditiveLogit(FoldLearner):
+    """Learns the logit of a probability."""
 
-    label = "Propensities"
+    name = NAME
 
     def fit(self, fold: Fold) -> FoldModel:
-        return AdditiveProbabilities.fit(fold.sample, fold.moments.y, fold.shares)
+        return AdditiveFunction(
+            model=fit_additive(Problem(fold.sample, fold.moments.y, LOGISTIC)),
+            offset=np.zeros(1),
+            loadings=np.ones((1, 1)),
+            many_levels=_many_levels(fold.sample),
+        )
 
 
 class AdditiveOutcome(FoldLearner):
     """Learns an outcome's `Prognosis`: rough constant effects, then the level and variation."""
 
-    label = "Centering"
+    name = NAME
 
     def fit(self, fold: Fold) -> FoldModel:
         moments = fold.moments
         _, assigned, centred_arms = Prognosis.of(moments.w)
-        constant = _constant_effects(moments, assigned, centred_arms)
+        constant = constant_effects(moments, assigned, centred_arms)
         rest = moments.y - assigned @ constant
         centre, scale = standardise(rest, moments.weight)
         model = fit_additive(Problem(fold.sample, (rest - centre) / scale, treated=centred_arms))
-        return prognosis_function(model, centre, scale, constant)
+        function = prognosis_function(model, centre, scale, constant)
+        return replace(function, many_levels=_many_levels(fold.sample))
 
 
-def _constant_effects(moments: Moments, assigned: Array, centred_arms: Array) -> Array:
+def _many_levels(sample: Sample) -> Array:
+    """The features whose levels get random effects."""
+    return np.flatnonzero(~sample.grid.ordered & (sample.grid.size > TUNING.dense_codes))
+
+
+def constant_effects(moments: Moments, assigned: Array, centred_arms: Array) -> Array:
     """The c that solves Cov(W̃, Y - D'c) = 0: W̃ is an instrument for D that x cannot confound."""
     weighted = centred_arms.T * moments.weight
     weighted -= np.outer(weighted.sum(axis=1), moments.weight / moments.weight.sum())
@@ -110,7 +166,7 @@ def prognosis_function(
 class Guide(FoldLearner):
     """Learns how effects vary. It is called the guide because half the trees build on it."""
 
-    label = "Guide"
+    name = NAME
     part = Part(prior=Prior(TUNING.guide_weight, TUNING.guide_precision), rival=Prior(0))
 
     def fit(self, fold: Fold) -> FoldModel:

@@ -1,11 +1,15 @@
 """A fitted additive model: sums of products of one-feature lookup tables."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
+from mcf.checking import Expected, expect, expect_floats
 from mcf.data import Array, Index
+from mcf.disclosure import Pooling
 from mcf.learners.additive.basis import Basis
+from mcf.learners.additive.pooling import pooled_basis, pooled_bounds
 from mcf.state import Saved, State
 
 
@@ -54,10 +58,52 @@ class AdditiveModel(Saved, kind="additive_model"):
                 covariances[rows, role] = (in_role @ by_column).T.astype(np.float32)
         return covariances
 
+    def columns(self, codes: Array) -> Array:
+        """Return (rows, columns): those of the first function."""
+        unscaled = np.ones((self.roles, codes.shape[1]))
+        blocks = self.basis.blocks(self._with_indices(codes), unscaled)
+        return np.hstack([design[self.basis.role == 0] for _, design in blocks]).T
+
+    def without(self, features: Array) -> "AdditiveModel":
+        """Return the model in which each shape of these features is constant."""
+        tables = self.basis.tables.copy()
+        shapes = np.isin(self.basis.feature, features)
+        if not shapes.any() and self.first_pass is None:
+            return self
+        tables[shapes] = np.median(tables[shapes], axis=1, keepdims=True)
+        first_pass = None if self.first_pass is None else self.first_pass.without(features)
+        return replace(self, basis=replace(self.basis, tables=tables), first_pass=first_pass)
+
     def _with_indices(self, codes: Array) -> Array:
         if self.first_pass is None or self.index is None:
             return codes
         return self.index.append(codes, self.first_pass.predict(codes))
+
+    def check(self, expected: Expected) -> None:
+        expect(0 < self.roles <= expected.arms + 1, "a function for the level and each arm at most")
+        expect((self.first_pass is None) == (self.index is None), "a first pass with its index")
+        if self.first_pass is not None and self.index is not None:
+            self.first_pass.check(expected)
+            expected = self.index.checked(expected, self.first_pass.roles)
+        self.basis.check(replace(expected, terms=self.roles))
+        columns = len(self.basis.role)
+        expect_floats(self.coefficients, columns)
+        expect_floats(self.covariance, columns, columns)
+        expect_floats(self.bounds, 2, self.roles, infinite=True)
+
+    def pooled(self, pooling: Pooling) -> Self:
+        codes = self._with_indices(pooling.codes)
+        basis, change = pooled_basis(self.basis, self.coefficients, codes, pooling)
+        model = replace(
+            self,
+            basis=basis,
+            coefficients=change @ self.coefficients,
+            covariance=change @ self.covariance @ change.T,
+            first_pass=None if self.first_pass is None else self.first_pass.pooled(pooling),
+        )
+        return replace(
+            model, bounds=pooled_bounds(model.predict(pooling.pooled_codes), self.bounds)
+        )
 
     def state(self) -> State:
         return {

@@ -131,6 +131,8 @@ class AdditiveTuning:
     guide_weight: float = 0.9
     guide_precision: float = 40
 
+    basis_scale: float = 0.3  # of a column, where the error that is left is sought in their span
+
 
 TUNING = AdditiveTuning()
 LENIENT = TUNING.lenient

@@ -42,8 +42,8 @@ class Soil:
         indices = sample.codes[:0] if lesson.indices is None else lesson.indices
         kinds = [Kind(lesson.moments.residual(), len(sample.grid) + len(indices))]
         guide_index = None
-        if lesson.earlier:
-            guess = lesson.earlier[-1].out_of_sample.sum(axis=1)
+        if lesson.first is not None:
+            guess = lesson.first.out_of_sample.sum(axis=1)
             guide_index = Index.of(guess)
             indices = guide_index.append(indices, guess)
             kinds.append(Kind(lesson.moments.residual(guess), len(sample.grid) + len(indices)))
@@ -61,7 +61,9 @@ class Soil:
 
 
 class CausalForest(Learner):
-    """Learns how effects vary, by honest trees. The member before it in a stack is its guide."""
+    """Learns how effects vary, by honest trees. Its stack's first member is its guide."""
+
+    name = "causal forest"
 
     def learn(self, lessons: list[Lesson], context: Context) -> list[Learnt]:
         sample = context.sample

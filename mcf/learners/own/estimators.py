@@ -1,24 +1,28 @@
 """The caller's scikit-learn estimators as learners. A saved model leaves them out."""
 
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone, is_classifier
 from sklearn.compose import ColumnTransformer
-from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
-from sklearn.utils.validation import has_fit_parameter
 
+from mcf.checking import Expected
 from mcf.data import Array, Rows
+from mcf.disclosure import Pooling
 from mcf.learners.folds import Fold, FoldLearner, FoldModel
 from mcf.learners.moments import as_level, proper
+from mcf.learners.own.nesting import fit_with_weights, seed, takes_weights
 from mcf.parallel import scikit_learn
 from mcf.problems import NotApplicable
 from mcf.state import Saved, State
 
 ENCODERS = (ColumnTransformer, OneHotEncoder, OrdinalEncoder, TargetEncoder)
+
+# A learner that takes no weights must be left with this share of the rows, and of each class.
+LEAST_KEPT_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -26,7 +30,7 @@ class OwnRegressor(FoldLearner):
     """Learns a level, E[y | x]. A classifier does so by its probabilities, not its labels."""
 
     estimator: Any
-    label = "Centering"
+    name = "your learner"
 
     def fit(self, fold: Fold) -> FoldModel:
         fitted = _fit_clone(self.estimator, fold, fold.moments.y)
@@ -38,7 +42,7 @@ class OwnClassifier(FoldLearner):
     """Learns class probabilities."""
 
     estimator: Any
-    label = "Propensities"
+    name = "your learner"
 
     def fit(self, fold: Fold) -> FoldModel:
         fitted = _fit_clone(self.estimator, fold, fold.moments.y.argmax(axis=1))
@@ -59,6 +63,10 @@ class OwnModel(FoldModel):
             "Standard errors of potential outcomes need the default lc_estimator; those of "
             "iate() do not."
         )
+
+    def pooled(self, pooling: Pooling) -> Self:
+        """No file holds it."""
+        return self
 
     def for_saving(self) -> Saved:
         return LeftOut()
@@ -99,6 +107,12 @@ class LeftOut(FoldModel, kind="left_out"):
     def can_predict(self, rows: Rows) -> bool:
         return False
 
+    def check(self, expected: Expected) -> None:
+        """It holds nothing."""
+
+    def pooled(self, pooling: Pooling) -> Self:
+        return self
+
     def state(self) -> State:
         return {}
 
@@ -128,36 +142,39 @@ def _fit_clone(template: Any, fold: Fold, target: Array) -> Any:
     """A seeded clone, fitted to the fold's training rows with their weights."""
     rng = fold.generator()
     estimator = clone(template)
-    unseeded = [
-        name
-        for name, value in estimator.get_params().items()
-        if name.endswith("random_state") and value is None
-    ]
-    estimator.set_params(**dict.fromkeys(unseeded, int(rng.integers(2**31))))
+    seed(estimator, int(rng.integers(2**31)))
 
     inputs = _inputs(estimator, fold.sample.rows)
     weight = fold.moments.weight
-    keywords = {}
-    if np.ptp(weight):
-        prefix, last = _last_step(estimator)
-        if has_fit_parameter(last, "sample_weight"):
-            keywords[f"{prefix}sample_weight"] = weight / weight.mean()
-        else:
-            drawn = rng.choice(len(weight), len(weight), p=weight / weight.sum())
-            inputs = inputs.iloc[drawn]
-            target = target[drawn]
     with scikit_learn():
-        estimator.fit(inputs, target, **keywords)
+        if not np.ptp(weight):
+            estimator.fit(inputs, target)
+        elif takes_weights(estimator):
+            fit_with_weights(estimator, inputs, target, weight / weight.mean())
+        else:
+            kept = _thinned_by_weight(template, target, weight, rng)
+            estimator.fit(inputs.iloc[kept], target[kept])
     return estimator
 
 
-def _last_step(estimator: Any) -> tuple[str, Any]:
-    """The prefix by which a pipeline routes arguments to its last step, and that step."""
-    prefix = ""
-    while isinstance(estimator, Pipeline):
-        name, estimator = estimator.steps[-1]
-        prefix += f"{name}__"
-    return prefix, estimator
+def _thinned_by_weight(
+    estimator: Any, target: Array, weight: Array, rng: np.random.Generator
+) -> Array:
+    """The positions of rows that stand for the weighted population without any weights.
+
+    This is rejection sampling: a row is kept with a chance in proportion to its weight. No row is
+    copied, since copies would straddle the folds of a learner that tunes itself.
+    """
+    chance = weight / weight.max()
+    classes = target if is_classifier(estimator) else np.zeros(len(target))
+    kept_share = min(chance[classes == each].mean() for each in np.unique(classes))
+    if kept_share < LEAST_KEPT_SHARE:
+        raise NotApplicable(
+            f"Your learner {estimator!r} takes no sample_weight, and the weights are too unequal "
+            "to be met by leaving out rows. Choose a learner whose fit takes sample_weight, or "
+            "the default one."
+        )
+    return np.flatnonzero(rng.random(len(chance)) < chance)
 
 
 def _inputs(estimator: Any, rows: Rows) -> pd.DataFrame:

@@ -1,0 +1,130 @@
+"""Estimates the error that is left in m̂, without the shrinkage that every learner has.
+
+An average effect's bias is about E[(m - m̂)(e - ê)] / Var(W̃). A row's own residual cannot tell the
+error at x from its noise, but other rows' residuals can: regressed on the learners' own columns,
+with hardly any ridge, they give a noisy estimate ρ_i of (m - m̂)(x_i) that has next to no bias in
+the columns' span. Adding it to m̂ removes that part of the bias from every mean of the scores. This
+is the second-order correction of Robins et al. (2017), spread over the rows.
+
+Its noise has nothing to do with the row's own arm. So it cannot bias a study whose propensities are
+right, and it shows in the scores' spread, and thus in all standard errors.
+"""
+
+from itertools import pairwise
+
+import numpy as np
+
+from mcf.data import Array, Sample, starts
+from mcf.learners.learner import Predictor
+from mcf.parallel import Pool, checkpoint
+
+BLOCK = 2048  # rows whose columns are held at once
+MOST_TASKS = 16
+# A direction that a ridge would fit by the share a is fitted by a + EXTRA × a (1 - a). The surplus
+# stands for the finer directions that the columns lack. Set by simulation on the rough designs.
+EXTRA = 4.0
+LEAST_EIGENVALUE = 0.01  # directions that the rows inform less are left out
+ROUNDING = 1e-7  # of the largest eigenvalue, as the sums are in single precision
+MOST_LEVERAGE = 0.5
+MOST_NOISE = 0.4  # the share by which the correction may raise an average's variance
+
+
+def estimate_remainder(
+    predictor: Predictor, sample: Sample, residual: Array, centred_arms: Array, pool: Pool
+) -> Array:
+    """(rows,): ρ, from the residuals of Y - m̂ - W̃'τ̂ and from W̃ (rows, arms - 1)."""
+    if not predictor.basis(sample.rows.take(np.arange(1))) or not residual.any():
+        return np.zeros(len(sample))
+    weight = sample.weight / sample.weight.mean()
+    targets = np.column_stack([residual, centred_arms])
+    tasks = _tasks(sample)
+    shared = predictor, sample, weight, targets
+    grams, moments = zip(*pool.map(_sums, tasks, *shared, label="Remaining bias"), strict=True)
+
+    eigenvalues, directions = np.linalg.eigh(sum(grams))
+    eigenvalues = eigenvalues.clip(0)
+    share = eigenvalues / (eigenvalues + 1)
+    gain = (1 + EXTRA * (1 - share)) / (eigenvalues + 1)
+    used = eigenvalues > LEAST_EIGENVALUE + ROUNDING * eigenvalues.max()
+    root = directions[:, used] * np.sqrt(gain[used])
+    by_task = pool.map(_leave_out, tasks, *shared, root, sum(moments), label="Remaining bias")
+    smoothed = np.concatenate(by_task)
+
+    # τ̂ has the same bias, which the residuals bring back. So its constant is solved for anew.
+    rough = (centred_arms.T * weight) @ (targets - smoothed)
+    change = np.linalg.lstsq(rough[:, 1:], rough[:, 0])[0]
+    remainder = smoothed[:, 0] - smoothed[:, 1:] @ change
+    return remainder * _affordable_share(remainder, residual, centred_arms, sample)
+
+
+def _tasks(sample: Sample) -> list[list[slice]]:
+    """For each task, a few blocks of rows that cut no cluster."""
+    firsts = np.unique(starts(sample.cluster)[sample.cluster[::BLOCK]])
+    blocks = [slice(*ends) for ends in pairwise([*firsts, len(sample)])]
+    step = -(-len(blocks) // MOST_TASKS)
+    return [blocks[start : start + step] for start in range(0, len(blocks), step)]
+
+
+def _columns(predictor: Predictor, sample: Sample, block: slice) -> Array:
+    checkpoint()
+    rows = sample.rows.take(np.arange(block.start, block.stop))
+    return np.hstack([np.ones((len(rows), 1), np.float32), *predictor.basis(rows)])
+
+
+def _sums(
+    blocks: list[slice], predictor: Predictor, sample: Sample, weight: Array, targets: Array
+) -> tuple[Array, Array]:
+    """B'WB and B'W × targets over some rows, where B holds the columns."""
+    gram = moment = np.zeros(())
+    for block in blocks:
+        root = np.sqrt(weight[block, None])
+        columns = _columns(predictor, sample, block) * root.astype(np.float32)
+        gram = gram + columns.T @ columns
+        moment = moment + columns.T @ (root * targets[block])
+    return gram, moment
+
+
+def _leave_out(
+    blocks: list[slice],
+    predictor: Predictor,
+    sample: Sample,
+    weight: Array,
+    targets: Array,
+    root: Array,
+    moment: Array,
+) -> Array:
+    """(rows, targets): the fit B R R' B'W × targets, less the part of each row's own cluster."""
+    fits = []
+    for block in blocks:
+        columns = _columns(predictor, sample, block) @ root.astype(np.float32)
+        weighted = columns * weight[block, None]
+        cluster = sample.cluster[block] - sample.cluster[block.start]
+        own = np.column_stack(
+            [_own_part(columns, weighted, target, cluster) for target in targets[block].T]
+        )
+        leverage = _own_part(columns, weighted, np.ones(len(columns)), cluster)
+        fit = columns @ (root.T @ moment) - own
+        fits.append(fit / (1 - leverage.clip(0, MOST_LEVERAGE))[:, None])
+    return np.concatenate(fits)
+
+
+def _own_part(columns: Array, weighted: Array, target: Array, cluster: Array) -> Array:
+    """(rows,): what the rows of each row's own cluster add to its fit."""
+    if cluster[-1] + 1 == len(cluster):
+        return np.einsum("ij,ij->i", columns, weighted) * target
+    by_cluster = np.add.reduceat(weighted * target[:, None], starts(cluster))
+    return np.einsum("ij,ij->i", columns, by_cluster[cluster])
+
+
+def _affordable_share(
+    remainder: Array, residual: Array, centred_arms: Array, sample: Sample
+) -> float:
+    """The share of the correction that adds at most `MOST_NOISE` to the variance of any effect."""
+    share = 1.0
+    for arm in centred_arms.T:
+        added, before = (
+            np.bincount(sample.cluster, sample.weight * arm * x) for x in (remainder, residual)
+        )
+        if added @ added > MOST_NOISE * (before @ before):
+            share = min(share, np.sqrt(MOST_NOISE * (before @ before) / (added @ added)))
+    return share

@@ -1,0 +1,207 @@
+"""Learns a level anew, as lines plus a kernel. The lines leave the metric to what is not linear."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from mcf.checking import ANY, Expected, expect, expect_floats
+from mcf.data import Array, Rows, Sample
+from mcf.disclosure import Pooling
+from mcf.learners.corrections import Correction, subsample
+from mcf.learners.folds import Fold, FoldModel, Trial
+from mcf.learners.kernel.inputs import Inputs
+from mcf.learners.kernel.metric import MetricSearch
+from mcf.learners.kernel.ridge import BLOCK, Ridge, among_centres, matern
+from mcf.learners.kernel.tuning import TUNING
+from mcf.learners.learner import Interaction, sum_by_features
+from mcf.learners.moments import as_level
+from mcf.remembering import cached_property
+from mcf.state import State
+
+
+@dataclass(frozen=True, kw_only=True)
+class KernelModel(FoldModel, kind="kernel"):
+    """level(x) = linear columns × slopes + kernel(inputs × metric, centres) × coefficients."""
+
+    inputs: Inputs
+    metric: Array  # (inputs, dimensions)
+    centres: Array  # (centres, dimensions)
+    slopes: Array  # (linear columns,)
+    coefficients: Array  # (centres,)
+    ridge: float
+
+    def predict(self, rows: Rows, guess: Array | None) -> Array:
+        assert guess is not None
+        smooth = self.inputs.smooth(rows)
+        # Sums along rows, unlike BLAS's, round a row alike among any other rows.
+        lines = np.ascontiguousarray(self.inputs.linear(rows, smooth) * self.slopes).sum(axis=1)
+        return as_level(lines + self._curved(smooth) - guess[:, 0], guess.shape[1])
+
+    def _curved(self, smooth: Array) -> Array:
+        """(rows,): the kernel's own part."""
+        points = _project(smooth, self.metric)
+        curved = np.empty(len(points))
+        for start in range(0, len(points), BLOCK):
+            values, _ = matern(points[start : start + BLOCK], self.centres)
+            curved[start : start + BLOCK] = (values * self.coefficients).sum(axis=1)
+        return curved
+
+    def interactions(self, rows: Rows) -> list[Interaction]:
+        lengths = np.linalg.norm(self.metric, axis=1)
+        features = self.inputs.features[lengths >= TUNING.named_length * lengths.max()]
+        return sum_by_features([features], [self._curved(self.inputs.smooth(rows))])
+
+    @cached_property
+    def _whitening(self) -> Array:
+        """(centres, centres): makes the coefficients' prior standard normal, in units of noise."""
+        root = np.linalg.cholesky(among_centres(self.centres))
+        return solve_triangular(root, np.eye(len(root)), lower=True).T / np.sqrt(self.ridge)
+
+    def basis(self, rows: Rows) -> Array:
+        values, _ = matern(_project(self.inputs.smooth(rows), self.metric), self.centres)
+        return TUNING.basis_scale * values @ self._whitening.astype(np.float32)
+
+    def check(self, expected: Expected) -> None:
+        expect(expected.has_guess and 0 < self.ridge < np.inf, "a level to correct, and a ridge")
+        self.inputs.check(expected)
+        expect_floats(self.metric, len(self.inputs.features), ANY)
+        expect_floats(self.centres, ANY, self.metric.shape[1])
+        expect(self.centres.size > 0, "a centre")
+        expect_floats(self.slopes, self.inputs.linear_columns)
+        expect_floats(self.coefficients, len(self.centres))
+
+    def pooled(self, pooling: Pooling) -> Self:
+        """Each centre is the mean of enough rows already."""
+        return replace(self, inputs=self.inputs.pooled(pooling))
+
+    def state(self) -> State:
+        return {
+            "inputs": self.inputs,
+            "metric": self.metric,
+            "centres": self.centres,
+            "slopes": self.slopes,
+            "coefficients": self.coefficients,
+            "ridge": self.ridge,
+        }
+
+
+def _project(inputs: Array, metric: Array) -> Array:
+    """inputs @ metric, added in an order that does not depend on the other rows."""
+    points = np.zeros((len(inputs), metric.shape[1]))
+    for j in np.flatnonzero(metric.any(axis=1)):
+        points += inputs[:, j, None] * metric[j]
+    return points
+
+
+@dataclass(frozen=True)
+class Kernel(Correction):
+    """Its trial chooses the metric and the centres; each fold then fits the coefficients."""
+
+    insists: bool = False  # whether it goes on where the first member seems to leave nothing
+    name = "kernel"
+
+    def trial(self, fold: Fold) -> Trial | None:
+        few = subsample(fold, TUNING.search_rows_share)
+        inputs = Inputs.choose(few.sample, few.own_guess[:, 0])
+        if not len(inputs.features):
+            return None
+        smooth = inputs.smooth(few.sample.rows)
+        _, rest = _fit_lines(inputs.linear(few.sample.rows, smooth), few)
+        count = min(TUNING.search_centres, len(smooth) // TUNING.rows_a_search_centre + 1)
+        centres = smooth[fold.generator().choice(len(smooth), count, replace=False)]
+        weight = few.moments.weight / few.moments.weight.mean()
+        # On a grid, a change of units leaves the search's input, and so its path, exactly as it is.
+        y = _on_grid(rest / (rest.std() or 1))
+        search = MetricSearch(inputs=smooth, centres=centres, y=y, weight=_on_grid(weight))
+
+        outer = search.mean_outer_gradient()
+        importance = outer.diagonal()
+        kept = np.sort(np.argsort(-importance, kind="stable")[: TUNING.most_features])
+        kept = kept[importance[kept] > TUNING.least_importance * importance.max()]
+        search = replace(search, inputs=smooth[:, kept], centres=centres[:, kept])
+        outer = outer[np.ix_(kept, kept)]
+
+        matrix = search.root(outer, TUNING.full_spread)
+        freedom = 0.0
+        if self.insists or search.fit(matrix).evidence > TUNING.least_evidence:
+            matrix, fit = search.best_metric(outer)
+            freedom = fit.freedom * (len(fold.everyone) / len(smooth)) ** TUNING.freedom_growth
+        elif weight @ rest**2 > weight @ few.residual**2:  # nor do the lines beat the bins
+            return None
+        metric = np.zeros((len(inputs.features), matrix.shape[1]))
+        metric[kept] = matrix
+        learner = PlacedKernel(inputs, metric, _centres(fold.everyone, inputs, metric, freedom))
+        return Trial(learner=learner, model=learner.fit(subsample(fold)))
+
+    def fit(self, fold: Fold) -> FoldModel:
+        raise NotImplementedError("The learner that its trial returns does the fitting.")
+
+
+@dataclass(frozen=True)
+class PlacedKernel(Correction):
+    """A kernel whose metric and centres are chosen."""
+
+    inputs: Inputs
+    metric: Array
+    centres: Array
+
+    def fit(self, fold: Fold) -> FoldModel:
+        rows = fold.sample.rows
+        smooth = self.inputs.smooth(rows)
+        slopes, rest = _fit_lines(self.inputs.linear(rows, smooth), fold)
+        weight = fold.moments.weight / fold.moments.weight.mean()
+        fit = Ridge.fit(_project(smooth, self.metric), self.centres, rest, weight)
+        slopes[0] += fit.constant
+        return KernelModel(
+            inputs=self.inputs,
+            metric=self.metric,
+            centres=self.centres,
+            slopes=slopes,
+            coefficients=fit.coefficients,
+            ridge=fit.ridge,
+        )
+
+
+def _on_grid(values: Array) -> Array:
+    return np.rint(values * TUNING.steps_a_unit) / TUNING.steps_a_unit
+
+
+def _fit_lines(columns: Array, fold: Fold) -> tuple[Array, Array]:
+    """The slopes, and what they leave of the level with its noise.
+
+    They start from those of the first member's level, which has little noise. The slopes of its
+    residual are added, shrunk by James and Stein's factor.
+    """
+    weight = fold.moments.weight / fold.moments.weight.mean()
+    level = fold.own_guess[:, 0]
+    centre = np.average(level, weights=weight)
+    weighted = columns.T * weight
+    gram = weighted @ columns + 1e-2 * np.eye(len(weighted))
+    targets = np.column_stack([level - centre, fold.residual])
+    slopes, extra = np.linalg.solve(gram, weighted @ targets).T
+    explained = extra @ gram @ extra
+    by_chance = len(gram) * np.average(fold.residual**2, weights=weight)
+    if explained > by_chance:
+        slopes = slopes + (1 - by_chance / explained) * extra
+    slopes[0] += centre
+    return slopes, level + fold.residual - columns @ slopes
+
+
+def _centres(sample: Sample, inputs: Inputs, metric: Array, freedom: float) -> Array:
+    """(centres, dimensions): the means of equally large sets of rows that lie close together."""
+    count = np.clip(TUNING.centres_a_freedom * freedom, TUNING.fewest_centres, TUNING.most_centres)
+    count = int(min(count, len(sample) // TUNING.fewest_rows))
+    enough = np.arange(0, len(sample), max(1, len(sample) // (4 * TUNING.fewest_rows * count)))
+    waiting = [(_project(inputs.smooth(sample.rows.take(enough)), metric), count)]
+    centres = []
+    while waiting:
+        points, count = waiting.pop()
+        if count == 1:
+            centres.append(points.mean(axis=0))
+            continue
+        order = points[:, points.var(axis=0).argmax()].argsort(kind="stable")
+        cut = len(points) * (count // 2) // count
+        waiting += [(points[order[:cut]], count // 2), (points[order[cut:]], count - count // 2)]
+    return np.array(centres)

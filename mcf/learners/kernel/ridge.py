@@ -1,0 +1,116 @@
+"""Kernel ridge regression on a few centres (Nyström's method), with its ridge set by the evidence.
+
+The kernel is Matérn's of order 3/2: k(a, b) = (1 + d) exp(-d), where d is the distance. With K the
+kernel between rows and centres, and C that among the centres, the model is
+
+    y = constant + K β + noise,    β ~ N(0, σ² C⁻¹ / ridge).
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import linalg
+
+from mcf.compiled import kernel
+from mcf.data import Array
+from mcf.learners.kernel.tuning import TUNING
+from mcf.parallel import checkpoint
+
+BLOCK = 512  # rows whose kernel matrix stays in the processor's cache
+RIDGES = np.logspace(-7, 1, 49)  # that are tried, as multiples of the largest eigenvalue
+
+
+def matern(points: Array, centres: Array) -> tuple[Array, Array]:
+    """(rows, centres): the kernel, and exp(-d). The kernel's gradient in a is -(a - b) exp(-d)."""
+    distance = _distances(points.astype(np.float32), centres.T.astype(np.float32))
+    decay = np.exp(-distance)
+    distance += 1
+    distance *= decay
+    return distance, decay
+
+
+@kernel
+def _distances(points: Array, centres: Array) -> Array:
+    """From (rows, dimensions) and (dimensions, centres). It rounds a row alike among any others."""
+    distances = np.zeros((len(points), centres.shape[1]), np.float32)
+    for row in range(len(points)):
+        squares = distances[row]
+        for dimension in range(len(centres)):
+            own = points[row, dimension]
+            theirs = centres[dimension]
+            for j in range(len(squares)):
+                squares[j] += (own - theirs[j]) ** 2
+        for j in range(len(squares)):
+            squares[j] = np.sqrt(squares[j])
+    return distances
+
+
+def among_centres(centres: Array) -> Array:
+    """C, steadied."""
+    return matern(centres, centres)[0] + TUNING.jitter * np.eye(len(centres))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ridge:
+    """A fit. The directions V and eigenvalues s solve K'WK V = C V diag(s), with V'CV = I."""
+
+    coefficients: Array  # (centres,) β
+    constant: float
+    ridge: float
+    evidence: float  # the log marginal likelihood, less that of a constant alone
+    noise: float  # σ²
+    directions: Array  # (centres, centres)
+    eigenvalues: Array  # (centres,)
+    mean_kernel: Array  # (centres,) which K is centred on
+
+    @classmethod
+    def fit(cls, points: Array, centres: Array, y: Array, weight: Array) -> Self:
+        """The weights should have a mean of one."""
+        mean_y = np.average(y, weights=weight)
+        gram, moment, mean_kernel = _normal_equations(points, centres, y - mean_y, weight)
+        eigenvalues, directions = linalg.eigh(gram, among_centres(centres), check_finite=False)
+        eigenvalues = eigenvalues.clip(0)
+        rotated = directions.T @ moment
+
+        total = weight @ (y - mean_y) ** 2 + 1e-300
+        ridges = (eigenvalues.max() + 1e-9) * RIDGES[:, None]
+        left = (total - (rotated**2 / (eigenvalues + ridges)).sum(axis=1)).clip(1e-12 * total)
+        complexity = np.log1p(eigenvalues / ridges).sum(axis=1)
+        evidence = -(len(y) * np.log(left / total) + complexity) / 2
+        best = evidence.argmax()
+        coefficients = directions @ (rotated / (eigenvalues + ridges[best]))
+        return cls(
+            coefficients=coefficients,
+            constant=float(mean_y - mean_kernel @ coefficients),
+            ridge=float(ridges[best, 0]),
+            evidence=float(evidence[best]),
+            noise=float(left[best] / len(y)),
+            directions=directions,
+            eigenvalues=eigenvalues,
+            mean_kernel=mean_kernel,
+        )
+
+    @property
+    def freedom(self) -> float:
+        """The effective number of parameters."""
+        return float((self.eigenvalues / (self.eigenvalues + self.ridge)).sum())
+
+
+def _normal_equations(
+    points: Array, centres: Array, y: Array, weight: Array
+) -> tuple[Array, Array, Array]:
+    """K'WK and K'Wy for a centred K and y, and the mean of K."""
+    gram = np.zeros((len(centres), len(centres)))
+    moment = np.zeros(len(centres))
+    total = np.zeros(len(centres))
+    root = np.sqrt(weight)
+    for start in range(0, len(y), BLOCK):
+        checkpoint()
+        rows = slice(start, start + BLOCK)
+        weighted = matern(points[rows], centres)[0] * root[rows, None]
+        gram += weighted.T @ weighted
+        moment += (root[rows] * y[rows]) @ weighted
+        total += root[rows] @ weighted
+    mean = total / weight.sum()
+    return gram - np.outer(total, mean), moment, mean
