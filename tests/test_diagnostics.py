@@ -187,6 +187,7 @@ def scale_with_propensity(model, propensity):
         scores,
         propensity=np.tile([1 - propensity, propensity], (rows, 1)),
         floors=np.zeros(2),
+        remainder=0 * scores.remainder,
     )
     effect = confounded_effect(scores, model.study.target(), np.ones(rows, bool))
     return effect.joint.estimate[1], np.sqrt(np.mean(scores.residual(0) ** 2))

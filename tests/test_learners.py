@@ -185,8 +185,8 @@ def test_by_learner_shows_which_learners_get_it_right(studies):
 def test_balance_checks_what_the_learners_found(studies, shape, term):
     table = studies[shape][1].predict().balance().to_frame().set_index("feature")
     learnt = table.loc[f"{term} (as learnt)"]
-    assert abs(learnt.before) > 0.5
-    assert abs(learnt.after) < 0.2
+    assert abs(learnt.before) > 0.3
+    assert abs(learnt.after) < 0.1
 
 
 @pytest.mark.parametrize("cross_fitted", [True, False])
