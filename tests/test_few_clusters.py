@@ -9,6 +9,7 @@ from mcf.data import Sample
 from mcf.designs import Scores, Target
 from mcf.effects import column_means, gather, score_means
 from mcf.effects.events import event_sizes
+from mcf.effects.population import EFFECTS, Population
 from mcf.effects.regression import regress_scores
 from mcf.plots.estimates import Layout
 from tests.helpers import simple, trained
@@ -196,3 +197,15 @@ def test_an_ordinary_outcome_keeps_the_plain_standard_error():
     scores = trial_scores(rng.lognormal(size=500), rng.random(500) < 0.3, 0.3)
     effect = gathered(score_means(scores, EFFECT, np.zeros(500, int), 1))
     assert effect.se[0] == pytest.approx(scores.of(EFFECT).std(ddof=1) / np.sqrt(500))
+
+
+@pytest.mark.parametrize(("schools", "source"), [(10, None), (100, EFFECTS)])
+def test_a_few_whole_clusters_may_line_up_with_their_effects_by_chance(
+    schools, source, monkeypatch
+):
+    frame = simple(600).assign(school=lambda frame: frame.index % schools)
+    model = trained(frame, var_cluster_name="school")
+    effects = frame.school.to_numpy()[model.study.position]
+    monkeypatch.setattr(Population, "_suspects", lambda _: [(EFFECTS, effects)])
+    population = model.predict().population
+    assert population.source_of(1 * (frame.school >= schools / 2).to_numpy()) == source

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy.special import gammaln
 from scipy.stats import hypergeom
 from sklearn.tree import DecisionTreeClassifier
 
@@ -11,6 +12,7 @@ from mcf.data import Array
 SMALL_GROUP = 10  # Groups with fewer rows may well have separate ranges by chance.
 EDGE_ROWS = 40  # So many rows on either side of a subset's last value show whether it was cut off.
 EDGE_BY_CHANCE = 1e-5  # An edge was cut if chance gives one so sharp less often than this.
+LINED_UP_BY_CHANCE = 1e-5  # Likewise for groups of whole clusters.
 MOST_ROWS = 5000  # An even selection of so many shows whether the features determine groups.
 SPARE_LEAVES = 6  # A plain rule has a leaf for each group, and at most so many more.
 ROUGH_LEAVES = 64  # A tree of this size stands for any rule.
@@ -33,6 +35,17 @@ def is_cut_from(values: Array, member: Array) -> bool:
         if np.count_nonzero(changes) > most_changes:
             return False
     return bool((np.diff(values[order].astype(float))[changes] > 0).all())
+
+
+def may_coincide(member: Array, cluster: Array) -> bool:
+    """Say whether the groups are so few whole clusters that they could line up by chance."""
+    clusters, first = np.unique(cluster, return_index=True)
+    if (member != member[first][clusters.searchsorted(cluster)]).any():
+        return False
+    _, sizes = np.unique(member[first], return_counts=True)
+    log_orders = gammaln(len(clusters) + 1) - gammaln(sizes + 1).sum()
+    log_lined_up = gammaln(len(sizes) + 1) + math.log(len(clusters))
+    return bool(log_lined_up - log_orders > math.log(LINED_UP_BY_CHANCE))
 
 
 def is_trimmed(values: Array, kept: Array) -> bool:

@@ -17,7 +17,7 @@ from mcf.data.identity import NEW
 from mcf.data.reach import far_outside
 from mcf.data.schema import read_weights
 from mcf.designs import Question, Target
-from mcf.effects.cuts import follows_exactly, is_cut_from, is_trimmed
+from mcf.effects.cuts import follows_exactly, is_cut_from, is_trimmed, may_coincide
 from mcf.effects.predictions import Predictions
 from mcf.estimator import Study
 from mcf.problems import NotApplicable
@@ -187,7 +187,7 @@ class Population:
         rows = self.score_row[self.keeps_score]
         member = member[self.keeps_score]
         for source, values in self._suspects():
-            if is_cut_from(values[rows], member):
+            if is_cut_from(values[rows], member) and not self._by_chance(source, rows, member):
                 legitimate = follows_exactly(*self.feature_values(self.keeps_score), member)
                 return None if legitimate else source
         return None
@@ -204,11 +204,17 @@ class Population:
             if source == TREATMENT:  # Those of one arm have effects on the treated.
                 continue
             trimmed = source == OUTCOME and any(is_trimmed(values[s], kept[s]) for s in strata)
-            if trimmed or any(is_cut_from(values[s], kept[s].astype(int)) for s in strata):
+            is_cut = any(is_cut_from(values[s], kept[s].astype(int)) for s in strata)
+            if trimmed or (is_cut and not self._by_chance(source, strata[0], kept)):
                 everyone = study.frame.iloc[study.position]
                 features, ordered = _read_features(study.schema.features.readers, everyone)
                 return None if follows_exactly(features, ordered, kept.astype(int)) else source
         return None
+
+    def _by_chance(self, source: str, rows: Array, member: Array) -> bool:
+        """A cluster's rows share the models that left it out, and so their predictions' errors."""
+        cluster = self.study.scores.sample.cluster[rows]
+        return source == EFFECTS and may_coincide(member, cluster)
 
     def _suspects(self) -> Iterator[tuple[str, Array]]:
         """Yield each variable of the scored rows that must not choose them, after its kind."""
