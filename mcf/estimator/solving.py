@@ -41,7 +41,9 @@ def solve_equations(
             levels.append(None if index is None else LevelFeature(weights=weights, index=index))
             yield _lesson(equation, scale or 1, index, sample.codes[:0])
 
-    narrow = replace(context, sample=replace(sample, frames=None).with_features(features))
+    # Ray stores an object once, but a copy of it again.
+    bare = sample if sample.frames is None else replace(sample, frames=None)
+    narrow = replace(context, sample=bare.with_features(features))
     solved = []
     for e, learnt in enumerate(stack.learn_each(lessons(), narrow)):
         predicted = scales[e] * learnt.out_of_sample
