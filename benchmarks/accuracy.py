@@ -105,13 +105,20 @@ def scores(test: pd.DataFrame, iate: ArrayLike, se: ArrayLike) -> dict[str, floa
     }
 
 
-def ours(train: pd.DataFrame, test: pd.DataFrame, **keywords: Any) -> dict[str, float]:
-    """Return this library's scores on one case."""
+def individual_effects(
+    train: pd.DataFrame, test: pd.DataFrame, **keywords: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return this library's effects (rows, arms - 1) for the test rows, and their errors."""
     results = model_for(train, **keywords).train(train).predict(test)
     tables = [results.iate(arm) for arm in range(1, train.d.max() + 1)]
     iate = np.column_stack([table["estimate"] for table in tables])
     se = np.column_stack([table["se"] for table in tables])
-    return scores(test, iate, se)
+    return iate, se
+
+
+def ours(train: pd.DataFrame, test: pd.DataFrame, **keywords: Any) -> dict[str, float]:
+    """Return this library's scores on one case."""
+    return scores(test, *individual_effects(train, test, **keywords))
 
 
 def _scores_file(peer: str) -> Path:

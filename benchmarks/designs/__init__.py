@@ -10,10 +10,17 @@ of its random draws, makes those scores stale.
 import numpy as np
 import pandas as pd
 
-from benchmarks.designs import confounded, rough, standard, varied
+from benchmarks.designs import confounded, rich, rough, standard, varied
 
 OWN_WIDTH = (
-    varied.TUNING + varied.HELD_OUT + rough.CONFOUNDED + confounded.TUNING + confounded.HELD_OUT
+    *varied.TUNING,
+    *varied.HELD_OUT,
+    *rough.CONFOUNDED,
+    *rough.VARIED,
+    *confounded.TUNING,
+    *confounded.HELD_OUT,
+    *rich.TUNING,
+    *rich.HELD_OUT,
 )
 VARIED = {design.__name__: design for design in OWN_WIDTH}
 

@@ -2,6 +2,7 @@
 
 Those in `CONFOUNDED` have a constant effect, and a confounder that is a function of the features.
 So all error in the ATE beyond noise is confounding that the centering has left in.
+Those in `VARIED` have effects with much to learn.
 """
 
 import numpy as np
@@ -13,7 +14,9 @@ from benchmarks.designs.parts import Array, feature_frame
 Rng = np.random.Generator
 
 
-def observed(rng: Rng, x: Array, base: Array, propensity: Array, effect: float) -> pd.DataFrame:
+def observed(
+    rng: Rng, x: Array, base: Array, propensity: Array, effect: Array | float
+) -> pd.DataFrame:
     """Assign two arms, and add the effect and standard normal noise to the `base` outcome."""
     arm = (rng.random(len(x)) < propensity).astype(int)
     outcome = base + arm * effect + rng.normal(size=len(x))
@@ -105,4 +108,27 @@ def many_weak(rng: Rng, n: int) -> pd.DataFrame:
     return observed(rng, x, confounder, expit(0.8 * confounder), 1.0)
 
 
+def network_effect(rng: Rng, n: int) -> pd.DataFrame:
+    x = rng.normal(size=(n, 10))
+    return observed(rng, x, random_network(x, 5), expit(x[:, 0] / 2), random_network(x, 6))
+
+
+def tree_effect(rng: Rng, n: int) -> pd.DataFrame:
+    x = rng.normal(size=(n, 10))
+    return observed(rng, x, random_tree(x, 7, 4), expit(x[:, 0] / 2), random_tree(x, 8, 5))
+
+
+def many_trees_effect(rng: Rng, n: int) -> pd.DataFrame:
+    x = rng.normal(size=(n, 20))
+    base = sum(random_tree(x, 100 + k, 3) for k in range(20)) / 4.5
+    effect = sum(random_tree(x, 200 + k, 3) for k in range(20)) / 4.5
+    return observed(rng, x, base, expit(x[:, 0] / 2), effect)
+
+
+def map_effect(rng: Rng, n: int) -> pd.DataFrame:
+    x = rng.random((n, 6))
+    return observed(rng, x, 2 * x[:, 2], expit(x[:, 3] - 0.5), 2 * towns(x, 9, 12, 0.015))
+
+
 CONFOUNDED = (kang_schafer, eligibility_rules, tangled, places, cells, earnings_shock, many_weak)
+VARIED = (network_effect, tree_effect, many_trees_effect, map_effect)
