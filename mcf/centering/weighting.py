@@ -15,6 +15,8 @@ NEGLIGIBLE = 1e-3
 ENOUGH_ROWS = 20_000  # these models only steer weights, so a rough fit will do
 LARGEST_QUANTILE = 0.995  # larger residuals count as this one
 LEAST_SIZE = 0.05  # of the mean residual; the gamma likelihood cannot take a zero
+FAR_ROWS_A_ROOT = 1.0  # at most so many times √n residuals count as far out
+LEAST_LIMIT = 4  # in mean absolute residuals, which is 3.2 standard deviations of normal noise
 VARIANCE_FLOOR = 0.3  # of the mean variance; it keeps a few quiet rows from taking over
 
 
@@ -32,6 +34,20 @@ def precision(sample: Sample, residual: Array) -> Array:
     model = fit_additive(Problem(sample.take(keep), target, GAMMA, level=STRICT), products=False)
     variance = np.exp(2 * model.predict(sample.codes)[:, 0])
     return 1 / (variance + VARIANCE_FLOOR * variance.mean())
+
+
+def beyond_tails(residual: Array, precision: Array) -> Array:
+    """(rows,): the part of each residual that lies far out, in units of the row's own noise.
+
+    Learning effects without it is Huber's method. Ever fewer rows are that far out as the sample
+    grows, so the bias from skewed noise fades. An outcome that is mostly one value has its effect
+    in its tail, and must not come here.
+    """
+    noise = precision**-0.5
+    size = np.abs(residual) / noise
+    far_share = FAR_ROWS_A_ROOT / math.sqrt(len(size))
+    limit = noise * max(np.quantile(size, 1 - far_share), LEAST_LIMIT * size.mean())
+    return residual - residual.clip(-limit, limit)
 
 
 def average_over_adjusters(sample: Sample, propensity: Array) -> tuple[Array, Array]:

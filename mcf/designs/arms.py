@@ -14,6 +14,7 @@ from mcf.centering import (
     Nuisance,
     Predicted,
     average_over_adjusters,
+    beyond_tails,
     precision,
     support_floors,
 )
@@ -91,9 +92,18 @@ class ArmsDesign(Design, kind="arms_design"):
             y = mixed(weights, lambda j: centred[:, j])
             prognosis = Prognosis.of(mixed(weights, lambda j: predicted[OUTCOME][j]))
             residual = y - (centred_arms * prognosis.effects).sum(axis=1)
-            efficient = weight * precision(narrow, residual)
+            outcome = mixed(weights, lambda j: response[:, j])
+            inverse_variance = precision(narrow, residual)
+            if np.mean(outcome == np.median(outcome)) < 1 / 2:
+                y = y - beyond_tails(residual, inverse_variance)
+            efficient = weight * inverse_variance
             moments = Moments(y=y, w=centred_arms, weight=efficient / efficient.mean())
-            return Equation(moments=moments, level=prognosis.level, effects=prognosis.effects)
+            return Equation(
+                moments=moments,
+                outcome=outcome,
+                level=prognosis.level,
+                effects=prognosis.effects,
+            )
 
         mixing = self.mixing(sample, predicted)
         return Equations(mixing=mixing, each=map(equation, mixing))

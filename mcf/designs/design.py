@@ -36,7 +36,8 @@ class Equation(NamedTuple):
     """One equation for the learners of effects."""
 
     moments: Moments
-    level: Array  # (rows,) of its outcome
+    outcome: Array  # (rows,) before it was centred
+    level: Array  # (rows,) of that outcome
     effects: Array  # (rows, arms - 1) a first guess
 
 

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from mcf.centering import OUTCOME
 from mcf.config import Config
 from mcf.data import Array, Partition, Role, Sample, draw_partition
 from mcf.data.outliers import tamed
@@ -56,8 +57,8 @@ def fit(sample: Sample, recipe: Recipe, pool: Pool, intervals: bool = True) -> F
     # The level is a feature only if any row that has the effects' features can be given one.
     sees_all = sample.modifiers == len(sample.grid) and not config.fs_yes
     has_level = config.lc_yes and config.lc_estimator is None and not centering.absorbed
-    stack = recipe.learners.effects
-    solved = solve_equations(equations, features, stack, context, sees_all and has_level)
+    prognoses = centering.models[OUTCOME] if sees_all and has_level else None
+    solved = solve_equations(equations, features, recipe.learners.effects, context, prognoses)
 
     unmixing = np.linalg.inv(equations.mixing)
     effects = [mixed(weights, lambda e: solved[e].effects) for weights in unmixing]

@@ -9,6 +9,7 @@ from mcf.data import Array, Index
 from mcf.designs import Equation, Equations
 from mcf.estimator.effect_model import LevelFeature
 from mcf.learners import Blend, Context, Lesson, Stack, with_control
+from mcf.learners.learner import Outcome
 from mcf.learners.stack import ESTIMATE, UNPOOLED, blend_of, gap_of
 
 
@@ -25,9 +26,16 @@ class Solved:
 
 
 def solve_equations(
-    equations: Equations, features: Array, stack: Stack, context: Context, use_level: bool
+    equations: Equations,
+    features: Array,
+    stack: Stack,
+    context: Context,
+    prognoses: list[Blend] | None,
 ) -> list[Solved]:
-    """The effects in each equation, as functions of these features and perhaps of the level."""
+    """The effects in each equation, as functions of these features.
+
+    With the responses' `prognoses`, the level is a feature too, and the outcomes are modelled.
+    """
     sample = context.sample
     scales: list[float] = []
     levels: list[LevelFeature | None] = []
@@ -36,10 +44,22 @@ def solve_equations(
         for weights, equation in zip(equations.mixing, equations.each, strict=True):
             moments = equation.moments
             scale = float(np.sqrt(np.mean(moments.weight * moments.y**2)))
-            index = Index.of(equation.level[:, None], scale or 1) if use_level else None
             scales.append(scale)
-            levels.append(None if index is None else LevelFeature(weights=weights, index=index))
-            yield _lesson(equation, scale or 1, index, sample.codes[:0])
+            lesson = _lesson(equation, scale or 1)
+            if prognoses is None:
+                levels.append(None)
+                yield lesson
+                continue
+            index = Index.of(equation.level[:, None], scale or 1)
+            levels.append(LevelFeature(weights=weights, index=index))
+            first, *others = np.flatnonzero(weights)
+            outcome = Outcome(
+                values=equation.outcome / (scale or 1),
+                scale=scale or 1,
+                prognosis=None if others else prognoses[first],
+            )
+            indices = index.append(sample.codes[:0], equation.level[:, None])
+            yield replace(lesson, indices=indices, outcome=outcome)
 
     # Ray stores an object once, but a copy of it again.
     bare = sample if sample.frames is None else replace(sample, frames=None)
@@ -60,11 +80,10 @@ def solve_equations(
     return solved
 
 
-def _lesson(equation: Equation, scale: float, index: Index | None, no_codes: Array) -> Lesson:
+def _lesson(equation: Equation, scale: float) -> Lesson:
     """The equation with an outcome of order one, so that no learner depends on its units."""
     level = equation.level[:, None]
     return Lesson(
         moments=replace(equation.moments, y=equation.moments.y / scale),
-        indices=None if index is None else index.append(no_codes, level),
         arm_means=(level + with_control(equation.effects)) / scale,
     )

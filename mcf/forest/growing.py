@@ -42,6 +42,16 @@ def growth_for(
     )
 
 
+def has_large_trees(rows: int) -> bool:
+    """Say whether half of so many rows are enough for trees that are much larger than usual."""
+    return rows / 2 >= TUNING.least_large_factor * TUNING.rows_per_root * rows**0.5
+
+
+def large_rows(rows: int, available: int) -> int:
+    """Return how many rows grow a large tree. Its nodes hold as many as a usual tree's."""
+    return min(available, int(TUNING.large_rows_per_root * rows**0.5))
+
+
 def split_statistics(outcome: Array, arm: Array, weight: Array, neighbours: Array) -> Array:
     """Return (rows, lanes): what each row adds to the sums from which a split's gain follows.
 

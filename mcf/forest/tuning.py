@@ -13,6 +13,10 @@ class TreeTuning:
 
     # A tree grows on at most this many times √n of a sample's n rows.
     rows_per_root: int = 25
+    # Where a half has `least_large_factor` times as many, a share of the trees grows on more.
+    large_rows_per_root: int = 130
+    least_large_factor: float = 3
+    large_share: float = 0.08  # a limit on cost
 
     # Node sizes hold for a tree with two arms that grows on `reference_rows`. Other trees
     # multiply them by √(rows / reference_rows) × √(arms / 2).
@@ -51,7 +55,7 @@ class TreeTuning:
     match_slack: float = 0.5  # for speed, a match may be this much farther than the nearest
 
     # A half's trees draw their rows from at most this many times √n: enough for them to differ.
-    growers_a_root: int = 100
+    growers_a_root: int = 160
     ridge: float = 0.02  # of all rows' Gram matrix, added to each node's
 
     # The variance is read from residuals whose signs are flipped at random. Limits on cost.

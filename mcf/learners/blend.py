@@ -91,11 +91,10 @@ class Weighing:
         return self.moments.loss(weighted_sum(weights, self.predictions) + self.constant(weights))
 
     def loss_of(self, own: Array) -> float:
-        """The loss with the parts at these positions alone, beside any whose weight is fixed."""
-        priors = [
-            part.prior if j in own or np.isinf(part.prior.precision) else Prior(0)
-            for j, part in enumerate(self.parts)
-        ]
+        """The loss with the parts at these positions alone, beside any that they correct."""
+        priors = [part.prior if j in own else Prior(0) for j, part in enumerate(self.parts)]
+        if self.parts[own[0]].corrects:
+            priors[0] = self.parts[0].prior
         return self.loss(self._best(priors))
 
 

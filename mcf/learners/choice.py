@@ -11,7 +11,9 @@ from mcf.learners.additive.learners import (
     AdditiveScores,
     Guide,
 )
+from mcf.learners.arm_outcomes import ArmPursuit, OwnScale, SeparateArms
 from mcf.learners.boosting import BoostedRules, BoostedTrees
+from mcf.learners.boosting.tuning import TUNING as BOOSTING
 from mcf.learners.causal_forest import CausalForest
 from mcf.learners.cells import CellEffects
 from mcf.learners.classes import OneAgainstRest
@@ -20,11 +22,14 @@ from mcf.learners.folds import FoldLearner
 from mcf.learners.kernel import Kernel
 from mcf.learners.learner import Learner
 from mcf.learners.own import OwnClassifier, OwnRegressor, UnsavedEstimator
+from mcf.learners.pursuit import OutcomePursuit, Pursuit
 from mcf.learners.random_forest import ResidualForest
 from mcf.learners.random_forest.plain import PlainForest
 from mcf.learners.stack import Stack
+from mcf.learners.terms import ByTerm
 
 CORRECTIONS = (CellEffects(), Kernel(), BoostedRules(), BoostedTrees(), ResidualForest())
+OF_EFFECTS = (Pursuit(), ArmPursuit(), OwnScale(), SeparateArms(), ByTerm(Kernel()), ByTerm(BoostedRules(most_rows=BOOSTING.most_rows_of_effects)), ByTerm(BoostedTrees()))
 
 
 def of_classes(*members: Learner) -> Stack:
@@ -37,8 +42,8 @@ class Learners:
     """A learner for each kind of lesson. The defaults are the package's own."""
 
     probabilities: Stack = of_classes(AdditiveLogit(), *CORRECTIONS)
-    outcomes: Stack = Stack((AdditiveOutcome(), *CORRECTIONS))
-    effects: Stack = Stack((Guide(), CausalForest()))
+    outcomes: Stack = Stack((AdditiveOutcome(), *CORRECTIONS, OutcomePursuit()))
+    effects: Stack = Stack((Guide(), CausalForest(), *OF_EFFECTS))
     scores: FoldLearner = AdditiveScores()  # for regressions that are repeated many times
     absorbs_groups: bool = True  # it needs predictions from which their effects can be taken out
 

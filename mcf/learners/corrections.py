@@ -1,16 +1,16 @@
 """Learners that correct the level which a stack's first member predicts."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from mcf.checking import Expected, expect_floats
+from mcf.checking import Expected, expect, expect_floats
 from mcf.data import Array, Rows
 from mcf.disclosure import Pooling
 from mcf.learners.folds import Fold, FoldLearner, FoldModel, Trial
-from mcf.learners.learner import Part, Prior
+from mcf.learners.learner import Interaction, Part, Prior
 from mcf.learners.moments import Moments
 from mcf.state import State
 
@@ -20,13 +20,18 @@ FEWEST_TRIAL_ROWS = 3200
 MOST_TRIAL_ROWS = 20_000
 
 
+def change(mean: float, precision: float) -> Part:
+    """The part of a correction, with this prior for its weight."""
+    return Part(prior=Prior(mean, precision), rival=Prior(0), corrects=True)
+
+
 class Correction(FoldLearner):
     """Its prediction is a change to the first member's, so a weight of zero leaves that as it is.
 
     Some learn what the first member leaves. Others learn the level anew, and give the difference.
     """
 
-    part = Part(prior=Prior(mean=0, precision=2), rival=Prior(0))
+    part = change(mean=0, precision=2)
 
     def trial(self, fold: Fold) -> Trial | None:
         return Trial(learner=self, model=self.fit(subsample(fold)))
@@ -36,6 +41,33 @@ def subsample(fold: Fold, share: float = 1) -> Fold:
     """The fold with only as many training rows as a trial needs, or a `share` of those."""
     rows = share * TRIAL_ROWS_A_ROOT * math.sqrt(len(fold.trains))
     return fold.thinned(int(np.clip(rows, FEWEST_TRIAL_ROWS, MOST_TRIAL_ROWS)))
+
+
+@dataclass(frozen=True)
+class Anew(FoldModel, kind="anew"):
+    """Makes a model of the whole function a change to the first member's."""
+
+    model: FoldModel
+
+    def predict(self, rows: Rows, guess: Array | None) -> Array:
+        assert guess is not None
+        return self.model.predict(rows, None) - guess
+
+    def basis(self, rows: Rows) -> Array | None:
+        return self.model.basis(rows)
+
+    def interactions(self, rows: Rows) -> list[Interaction]:
+        return self.model.interactions(rows)
+
+    def check(self, expected: Expected) -> None:
+        expect(expected.has_guess, "a function to correct")
+        self.model.check(replace(expected, has_guess=False))
+
+    def pooled(self, pooling: Pooling) -> Self:
+        return replace(self, model=self.model.pooled(pooling))
+
+    def state(self) -> State:
+        return {"model": self.model}
 
 
 @dataclass(frozen=True)

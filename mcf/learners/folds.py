@@ -142,7 +142,7 @@ class Trial(NamedTuple):
     """A learner's first look at a lesson, on some of the rows."""
 
     learner: "FoldLearner"  # for the folds, with any structure that the trial has chosen
-    model: FoldModel
+    model: FoldModel | None  # None if it is to go on without being compared with the others
     least_z: float = 1.5  # that its slope needs on the fold's own rows, beside the other trials
 
 

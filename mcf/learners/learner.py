@@ -33,6 +33,14 @@ class Context:
     intervals: bool = False  # whether `Predictor.covariance` must be prepared
 
 
+class Outcome(NamedTuple):
+    """What the y of an equation of effects was before it was centred."""
+
+    values: Array  # (rows,) in the units of y
+    scale: float  # of those units
+    prognosis: "Predictor | None"  # the stack that centred it, in the original units
+
+
 @dataclass(frozen=True, kw_only=True)
 class Lesson:
     """One equation to solve, with what may help."""
@@ -40,6 +48,7 @@ class Lesson:
     moments: Moments
     indices: Array | None = None  # (indices, rows) codes of predictions that serve as features
     arm_means: Array | None = None  # (rows, arms) rough expected outcomes, to match rows on
+    outcome: "Outcome | None" = None  # only if the features hold all that confounds
     first: "Learnt | None" = None  # what a stack's first member made of it
 
 
@@ -55,6 +64,7 @@ class Part(NamedTuple):
 
     prior: Prior = Prior(1)
     rival: Prior = Prior(1)  # in a second estimate, whose gap to the first hints at bias
+    corrects: bool = False  # whether it is a change to the first member's prediction
     unpooled: bool = False  # noisy, but never shrunk to a constant; it can rank rows that tie
 
 
@@ -75,6 +85,10 @@ class Learner(ABC):
     @abstractmethod
     def learn(self, lessons: list[Lesson], context: Context) -> list[Learnt]:
         """Fit all the lessons, handing the pool flat lists of tasks."""
+
+    def in_stack(self, terms: int) -> list["Learner"]:
+        """What it stands for in a stack whose equations have so many terms."""
+        return [self]
 
     def add_variance(
         self, learnt: list[Learnt], lessons: list[Lesson], residuals: list[Array], context: Context

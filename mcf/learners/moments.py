@@ -81,6 +81,11 @@ class Moments:
         """What no constant f explains of `y`."""
         return y - self.w @ self.best_constant(y)
 
+    def own_part(self, term: int) -> Array:
+        """(rows,): what the other columns of w do not explain of this one."""
+        inverse = np.linalg.pinv(self.gram, hermitian=True)[term]
+        return self.w @ inverse / inverse[term]
+
     def residual(self, function: Array | None = None) -> Array:
         """What a function (rows, terms) and the best constant beside it leave of y."""
         if function is None:

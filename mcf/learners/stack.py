@@ -54,7 +54,9 @@ class Stack(Learner):
     members: tuple[Learner, ...]
 
     def learn(self, lessons: list[Lesson], context: Context) -> list[Learnt]:
-        first, *others = self.members
+        terms = lessons[0].moments.w.shape[1]
+        members = [each for member in self.members for each in member.in_stack(terms)]
+        first, *others = members
         firsts = first.learn(lessons, context)
         following = list(map(_following, lessons, firsts))
 
@@ -65,7 +67,7 @@ class Stack(Learner):
             is_correction = isinstance(member, Correction)
             by_member.append(next(corrected) if is_correction else member.learn(following, context))
 
-        names = [member.name for member in self.members]
+        names = [member.name for member in members]
         in_a_fold = context.partition.fold != NO_FOLD
         stacked = [
             _weigh(names, learnt, lesson.moments, in_a_fold)
@@ -81,7 +83,7 @@ class Stack(Learner):
         taught = [lessons, *(following for _ in others)]
         predictors = [
             _with_variance(member, learnt, seen, residuals, context)
-            for member, learnt, seen in zip(self.members, by_member, taught, strict=True)
+            for member, learnt, seen in zip(members, by_member, taught, strict=True)
         ]
         return list(map(_with_members, stacked, zip(*predictors, strict=True)))
 
@@ -128,14 +130,13 @@ def _weigh(
     constant = weighing.constant(weights[ESTIMATE])
 
     ends = np.cumsum([len(member.parts) for member in members])
-    own_parts = iter(np.split(np.arange(len(parts)), ends[:-1]))
+    named = zip(names, learnt, strict=True)
+    owners = np.array([name for name, member in named if member for _ in member.parts])
     record = []
-    for name, member in zip(names, learnt, strict=True):
-        if member is None:
-            record.append(Record(name, weight=0.0, loss=np.nan))
-        else:
-            own = next(own_parts)
-            record.append(Record(name, float(weights[ESTIMATE, own].sum()), weighing.loss_of(own)))
+    for name in dict.fromkeys(names):
+        own = np.flatnonzero(owners == name)
+        loss = weighing.loss_of(own) if len(own) else np.nan
+        record.append(Record(name, float(weights[ESTIMATE, own].sum()), loss))
     record.append(Record(STACK, weight=np.nan, loss=weighing.loss(weights[ESTIMATE])))
 
     out_of_sample = _three_parts(weights, constant, predictions)

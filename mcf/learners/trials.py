@@ -9,7 +9,8 @@ from mcf.learners.corrections import Correction
 from mcf.learners.folds import Fold, FoldLearner, Trial, cross_fit_all
 from mcf.learners.learner import Context, Learnt, Lesson
 
-FEWEST_ROWS = 100  # with fewer, nothing beyond the first member can be learnt
+FEWEST_TO_CORRECT = 100  # with fewer rows, nothing beyond the first member can be learnt
+LEAST_SLOPE = 0.12  # set by simulation
 
 
 def learn_corrections(
@@ -17,7 +18,7 @@ def learn_corrections(
 ) -> list[list[Learnt | None]]:
     """By correction and then by lesson: what it learnt, or None where it dropped out."""
     learnt: list[list[Learnt | None]] = [[None for _ in lessons] for _ in corrections]
-    if not corrections or len(context.sample) < FEWEST_ROWS:
+    if not corrections or len(context.sample) < FEWEST_TO_CORRECT:
         return learnt
     tasks = list(product(range(len(lessons)), corrections))
     shared = context.sample, context.partition, lessons, context.config.gen_seed
@@ -57,25 +58,32 @@ def _survivors(trials: dict[int, Trial], held_out: Fold) -> dict[int, FoldLearne
     changes = {
         c: held_out.moments.fitted(trial.model.predict(rows, held_out.own_guess))
         for c, trial in trials.items()
+        if trial.model is not None
     }
+    dropped = set()
     while changes:
-        z = _z_scores(np.column_stack(list(changes.values())), held_out)
-        margin = z - [trials[c].least_z for c in changes]
+        slopes, errors = _regress(np.column_stack(list(changes.values())), held_out)
+        least_z = np.array([trials[c].least_z for c in changes])
+        # A slope that is surely positive but small would not repay the cross-fitting.
+        needed = np.where(least_z < 0, least_z, np.maximum(least_z, LEAST_SLOPE / errors))
+        margin = slopes / errors - needed
         if margin.min() >= 0:
             break
-        del changes[list(changes)[margin.argmin()]]
-    return {c: trials[c].learner for c in changes}
+        weakest = list(changes)[margin.argmin()]
+        dropped.add(weakest)
+        del changes[weakest]
+    return {c: trial.learner for c, trial in trials.items() if c not in dropped}
 
 
-def _z_scores(changes: Array, held_out: Fold) -> Array:
-    """Those of the slopes in a regression of the first member's residual on the changes."""
+def _regress(changes: Array, held_out: Fold) -> tuple[Array, Array]:
+    """The slopes of the first member's residual on the changes, and their standard errors."""
     root = np.sqrt(held_out.moments.weight)
-    centred = changes - np.average(changes, axis=0, weights=held_out.moments.weight)
-    columns = centred * root[:, None]
+    columns = held_out.moments.beyond_constant(changes) * root[:, None]
     lengths = np.linalg.norm(columns, axis=0)
-    columns = columns / np.where(lengths > 0, lengths, 1)
-    residual = root * held_out.residual
+    lengths[lengths == 0] = 1
+    columns = columns / lengths
+    residual = root * held_out.moments.beyond_constant(held_out.residual)
     inverse = np.linalg.inv(columns.T @ columns + 1e-6 * np.eye(len(lengths)))
     slopes = inverse @ (columns.T @ residual)
     noise = np.mean((residual - columns @ slopes) ** 2)
-    return slopes / np.sqrt(noise * inverse.diagonal() + 1e-300)
+    return slopes / lengths, np.sqrt(noise * inverse.diagonal() + 1e-300) / lengths

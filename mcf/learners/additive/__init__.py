@@ -7,5 +7,5 @@ that it learns (`evidence`), which drops the idle ones.
 
 from mcf.learners.additive.fitting import fit_additive, fit_trend, promising_features
 from mcf.learners.additive.model import AdditiveModel
-from mcf.learners.additive.problem import GAMMA, LOGISTIC, Problem, effect_loadings
+from mcf.learners.additive.problem import GAMMA, LOGISTIC, POISSON, Family, Problem, effect_loadings
 from mcf.learners.additive.tuning import STRICT

@@ -51,7 +51,7 @@ def maximise_evidence(
             kept = kept[alive]
             kept_gram = kept_gram[alive][:, alive]
         prior = precision[group[kept]] + JITTER * diagonal[kept]
-        root = _inverse_root(kept_gram, prior)
+        root = inverse_root(kept_gram, prior)
         mean = root.T @ (root @ moment[kept])
         variance = np.einsum("ij,ij->j", root, root)
         freedom = np.bincount(group[kept], 1 - prior * variance, groups)
@@ -95,7 +95,7 @@ def _has_converged(precision: Array, updated: Array) -> bool:
     return bool((change < TUNING.prior_tolerance).all())
 
 
-def _inverse_root(gram: Array, prior: Array) -> Array:
+def inverse_root(gram: Array, prior: Array) -> Array:
     """Return R with R'R = (gram + diag(prior))⁻¹, for a quarter of the work of the inverse."""
     while np.isfinite(prior).all():
         try:

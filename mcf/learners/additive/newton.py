@@ -14,6 +14,7 @@ from mcf.learners.additive.problem import GAUSSIAN, Problem
 from mcf.learners.additive.search import RoleScores, TermSearch
 from mcf.learners.additive.shapes import CONSTANT, Column, Term
 from mcf.learners.additive.tuning import STRICT, TUNING
+from mcf.learners.ranges import informed_range
 
 LARGEST_STEP = 30  # on the scale of the link, whose exponential must not overflow
 LEAST_DISPERSION = 1e-8  # keeps the scores of a perfect fit finite
@@ -146,7 +147,7 @@ class NewtonFit:
         stride = 1 + len(self.link) // TUNING.range_rows
         functions = model.predict(self.search.codes[:, ::stride])
         information = self.multipliers[:, ::stride] ** 2 * self.weight[::stride]
-        ranges = [_informed_range(functions[:, r], information[r]) for r in range(self.roles)]
+        ranges = [informed_range(functions[:, r], information[r]) for r in range(self.roles)]
         return replace(model, bounds=np.transpose(ranges))
 
     def _coefficients(self) -> Array:
@@ -155,16 +156,16 @@ class NewtonFit:
     def _move_to(self, link: Array) -> None:
         """Set the prediction, and the scores and the information that go with it."""
         gradient, curvature = self.family.derivatives(self.target, link)
-        dispersion = self._dispersion(gradient)
+        dispersion = self._dispersion(gradient, curvature)
         self.link = link
         self.score = self.weight * gradient / dispersion
         self.information = self.weight * curvature / dispersion
 
-    def _dispersion(self, gradient: Array) -> float:
+    def _dispersion(self, gradient: Array, curvature: Array) -> float:
         """Return Pearson's estimate: the mean squared residual, allowing for the parameters."""
         if self.family.known_dispersion:
             return 1.0
-        mean_square = self.weight @ gradient**2 / self.weight.sum()
+        mean_square = self.weight @ gradient**2 / (self.weight @ curvature)
         residual_share = max(1 - self.freedom / len(gradient), TUNING.least_residual_share)
         return mean_square / residual_share + LEAST_DISPERSION
 
@@ -245,18 +246,3 @@ def _constant_term(role: int) -> Term:
         precision=TUNING.constant_precision,
         coefficients=np.zeros(1),
     )
-
-
-def _informed_range(values: Array, information: Array) -> tuple[float, float]:
-    """Return bounds on a function: the range of its values in rows that inform it, and a margin.
-
-    A product of shapes can run wild on a row unlike any other; this reins it in.
-    """
-    order = values.argsort()
-    information_up_to = information[order].cumsum()
-    total = information_up_to[-1]
-    # A typical row's information is the mean weighted by itself, Σ I² / Σ I.
-    tail = TUNING.range_tail * (information @ information) / total
-    low, high = np.interp([tail, total - tail], information_up_to, values[order])
-    margin = abs(high - low) / TUNING.range_parts
-    return low - margin, high + margin

@@ -63,7 +63,7 @@ LOGISTIC = Family(
 )
 
 
-def _gamma_start(mean: float) -> float:
+def _log_start(mean: float) -> float:
     return float(np.log(mean))
 
 
@@ -76,7 +76,20 @@ def _gamma_loss(target: Array, link: Array) -> Array:
 
 
 # For positive targets, with a logarithmic link.
-GAMMA = Family(start=_gamma_start, derivatives=_gamma_derivatives, loss=_gamma_loss)
+GAMMA = Family(start=_log_start, derivatives=_gamma_derivatives, loss=_gamma_loss)
+
+
+def _poisson_derivatives(target: Array, link: Array) -> tuple[Array, Array]:
+    mean = np.exp(link)
+    return target - mean, np.maximum(mean, LEAST_CURVATURE)
+
+
+def _poisson_loss(target: Array, link: Array) -> Array:
+    return np.exp(link) - target * link
+
+
+# For counts, with a logarithmic link. Their variance may be any multiple of their mean.
+POISSON = Family(start=_log_start, derivatives=_poisson_derivatives, loss=_poisson_loss)
 
 
 @dataclass(frozen=True)

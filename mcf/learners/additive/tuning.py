@@ -114,8 +114,6 @@ class AdditiveTuning:
 
     # Predictions are kept within the range of the training rows' predictions.
     range_rows: int = 20_000  # at most so many rows set it; a limit on cost
-    range_tail: float = 1.5  # the information of so many typical rows is cut from each end
-    range_parts: int = 5  # one such part of the range is then added to each end
 
     # `fit_trend`: the prior standard deviation of the whole trend, beside a noise of one.
     trend_spread: float = 0.15

@@ -121,9 +121,11 @@ class RuleSum(FoldModel, kind="rule_sum"):
         }
 
 
+@dataclass(frozen=True)
 class BoostedRules(Correction):
     """Each fold makes its own search, as a rule that was chosen with a row would fit its noise."""
 
+    most_rows: int = TUNING.most_rows
     name = "boosted rules"
 
     def trial(self, fold: Fold) -> Trial | None:
@@ -131,7 +133,7 @@ class BoostedRules(Correction):
         return Trial(learner=self, model=model)
 
     def fit(self, fold: Fold) -> FoldModel:
-        return RuleSearch(fold.thinned(TUNING.most_rows)).run(TUNING.rounds)
+        return RuleSearch(fold.thinned(self.most_rows)).run(TUNING.rounds)
 
 
 class RuleSearch:
@@ -162,15 +164,19 @@ class RuleSearch:
     def noise(self) -> float:
         return float(np.mean((self.weight * self.residual) ** 2)) + 1e-300
 
+    @property
+    def loss(self) -> float:
+        return float(self.weight @ self.residual**2)
+
     def run(self, rounds: int) -> RuleSum:
         """The mean of the later rounds' fits, which is steadier than the last."""
         fits = []
         for _ in range(rounds):
             checkpoint()
-            before = set(self.rules)
+            before = self.loss
             self._refit(list(dict.fromkeys([*self.rules, *self._proposals()])))
             fits.append((self.constant, self.slopes, self.rules))
-            if set(self.rules) == before:
+            if before - self.loss < TUNING.progress * self.noise:
                 break
         constants, slopes, later = zip(*fits[len(fits) // 2 :], strict=True)
         coefficients: dict[Conjunction, float] = defaultdict(float)

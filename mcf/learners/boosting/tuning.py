@@ -26,6 +26,7 @@ class BoostingTuning:
     line_to_stay: float = 5
     proposals: int = 30  # splits in a round
     few_rules: int = 6  # with fewer, splits are also sought within halves of the rows
+    progress: float = 12  # a round that gains less is the last
     rounds: int = 10  # a limit on cost, as are the following
     trial_rounds: int = 6
     most_conditions: int = 8
@@ -34,6 +35,7 @@ class BoostingTuning:
     most_rules: int = 150
     most_lines: int = 30
     most_rows: int = 50_000
+    most_rows_of_effects: int = 250_000
     basis_scale: float = 0.3  # of a rule, where the error that is left is sought in their span
 
 

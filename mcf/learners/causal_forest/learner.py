@@ -12,6 +12,7 @@ import numpy as np
 from mcf.config import Config
 from mcf.data import Array, Index, Partition, Sample, Stream, generator, renumber, starts
 from mcf.forest import DEPTHS, TUNING, grow, growth_for, match, split_statistics
+from mcf.forest.growing import has_large_trees, large_rows
 from mcf.learners.causal_forest.loads import loads, solve
 from mcf.learners.causal_forest.predictor import MIDDLE, Filled, Forests
 from mcf.learners.learner import Context, Learner, Learnt, Lesson, Part, Predictor, Prior
@@ -20,10 +21,15 @@ from mcf.parallel import block_size
 
 
 class Kind(NamedTuple):
-    """Plain trees are grown on the centred outcome; guided trees on what the guide leaves of it."""
+    """Plain trees are grown on the centred outcome; guided trees on what the guide leaves of it.
+
+    A large sample also has a few large trees. The stack's weights, one for each depth of each kind,
+    thus choose both how many rows a tree sees and how deep it is read.
+    """
 
     outcome: Array  # (rows,)
     features: int  # they split on the first so many
+    large: bool = False  # whether each sees several times the usual number of rows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +53,8 @@ class Soil:
             guide_index = Index.of(guess)
             indices = guide_index.append(indices, guess)
             kinds.append(Kind(lesson.moments.residual(guess), len(sample.grid) + len(indices)))
+        if has_large_trees(len(sample)):
+            kinds.append(kinds[-1]._replace(large=True))
         return cls(
             moments=lesson.moments,
             arm_means=lesson.arm_means,
@@ -89,7 +97,7 @@ class CausalForest(Learner):
             Learnt(
                 predictor=each,
                 out_of_sample=np.concatenate([next(read) for _ in blocks]),
-                parts=_parts(guided=each.guide_index is not None),
+                parts=_parts(each.guide_index is not None, kinds=len(each.halves[0])),
             )
             for each in forests
         ]
@@ -118,7 +126,7 @@ def _with_noise(half: list[Filled], noise_sums: list[Array]) -> list[Filled]:
     return [replace(filled, noise_sums=sums) for filled, sums in pairs]
 
 
-def _parts(guided: bool) -> tuple[Part, ...]:
+def _parts(guided: bool, kinds: int) -> tuple[Part, ...]:
     """The rival of a guided stack is the plain trees alone; theirs is their middle depth."""
     parts = []
     for depth in range(DEPTHS):
@@ -129,9 +137,9 @@ def _parts(guided: bool) -> tuple[Part, ...]:
             parts.append(Part(prior=beside_guide, rival=alone, unpooled=is_middle))
         else:
             parts.append(Part(prior=alone, rival=Prior(float(is_middle)), unpooled=is_middle))
-    if guided:
-        parts += [Part(prior=Prior(0, each), rival=Prior(0)) for each in TUNING.precision]
-    return tuple(parts)
+    precisions = TUNING.precision if guided else TUNING.precision_alone
+    further = [Part(prior=Prior(0, each), rival=Prior(0), corrects=guided) for each in precisions]
+    return tuple(parts + further * (kinds - 1))
 
 
 def _grow_half(
@@ -162,14 +170,26 @@ def _grow_half(
         penalty = config.cf_p_diff_penalty * outcome.var() / 2
         rule = config.cf_mce_vart
         growth = growth_for(len(sample), len(growers), kind.features, sample.arms, rule, penalty)
-        # The forest's trees are dealt out in turn to every half of every kind.
-        trees = len(range(k * halves + half, config.cf_boot, len(soil.kinds) * halves))
+        if kind.large:
+            growth = growth._replace(rows=large_rows(len(sample), len(growers)))
+        trees = _tree_counts(soil.kinds, halves, config.cf_boot)[k, half]
         statistics = split_statistics(outcome, arm, weight, neighbours)
         seeds = rng.integers(2**62, size=trees)
         grove = grow(grow_codes[: kind.features], grid, statistics, growth, seeds)
         sums = grove.fill(fill_codes, loads(filling, kind.outcome[fillers, None]))
         filled.append(Filled(grove=grove, sums=sums))
     return filled
+
+
+def _tree_counts(kinds: list[Kind], halves: int, trees: int) -> Array:
+    """(kinds, halves). Large trees have a small share; the others are dealt out in turn."""
+    counts = np.zeros((len(kinds), halves), int)
+    is_large = np.array([kind.large for kind in kinds])
+    counts[is_large] = max(1, round(TUNING.large_share * trees / halves))
+    places = halves * np.count_nonzero(~is_large)
+    rest = max(trees - counts.sum(), places)
+    counts[~is_large] = np.bincount(np.arange(rest) % places).reshape(-1, halves)
+    return counts
 
 
 def _blocks(sample: Sample) -> list[slice]:

@@ -53,7 +53,7 @@ class Filled(Saved, kind="filled_trees"):
 
 @dataclass(frozen=True, kw_only=True)
 class Forests(Predictor, kind="causal_forest"):
-    """Plain trees and, after a guide, guided trees. Each depth of each kind is a part."""
+    """Plain trees, guided ones after a guide, and perhaps large ones. Each depth of each kind is a part."""
 
     halves: list[list[Filled]]  # by half, then by kind
     gram: Array  # (terms, terms) of all training rows
@@ -99,11 +99,12 @@ class Forests(Predictor, kind="causal_forest"):
         return solve(np.concatenate(by_kind, axis=1), self.gram, columns)
 
     def check(self, expected: Expected) -> None:
-        by_kind = [expected]
+        kinds = expected.parts // DEPTHS
+        expect(len(self.halves) > 0 and expected.parts == DEPTHS * kinds > 0, "trees to weigh")
+        by_kind = [expected] * kinds
         if self.guide_index is not None:
             expect(expected.has_guess, "a guide before guided trees")
-            by_kind.append(self.guide_index.checked(expected, expected.terms))
-        expect(len(self.halves) > 0 and expected.parts == DEPTHS * len(by_kind), "trees to weigh")
+            by_kind[1:] = [self.guide_index.checked(expected, expected.terms)] * (kinds - 1)
         expect_floats(self.gram, expected.terms, expected.terms)
         for half in self.halves:
             for filled, of_kind in zip(half, by_kind, strict=True):

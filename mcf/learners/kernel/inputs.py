@@ -22,15 +22,15 @@ class Inputs(Saved, kind="kernel_inputs"):
     dummies: Array  # (dummies, 2): a feature and a code
 
     @classmethod
-    def choose(cls, sample: Sample, guess: Array) -> Self:
+    def choose(cls, sample: Sample, guess: Array, most: int, most_dummies: int) -> Self:
         """Where there are too many, those that go most with the `guess` (rows,) are kept."""
         ordered = np.flatnonzero(sample.grid.ordered)
         values = sample.values[ordered].clip(-3, 3)
         centred = guess - guess.mean()
         relevance = (values @ centred) ** 2 + (values**2 @ centred) ** 2 / 2
-        features = np.sort(ordered[np.argsort(-relevance, kind="stable")[: TUNING.most_inputs]])
+        features = np.sort(ordered[np.argsort(-relevance, kind="stable")[:most]])
         knots = [_knots(sample, feature) for feature in features]
-        return cls(features=features, knots=knots, dummies=_dummies(sample))
+        return cls(features=features, knots=knots, dummies=_dummies(sample)[:most_dummies])
 
     def smooth(self, rows: Rows) -> Array:
         """(rows, inputs), each of order one."""
@@ -76,6 +76,14 @@ class Inputs(Saved, kind="kernel_inputs"):
         return {"features": self.features, "knots": self.knots, "dummies": self.dummies}
 
 
+def project(inputs: Array, matrix: Array) -> Array:
+    """inputs @ matrix, added in an order that does not depend on the other rows."""
+    points = np.zeros((len(inputs), matrix.shape[1]))
+    for j in np.flatnonzero(matrix.any(axis=1)):
+        points += inputs[:, j, None] * matrix[j]
+    return points
+
+
 def _knots(sample: Sample, feature: int) -> Array:
     """(2, points): the identity, or for a skewed feature the map to its normal scores.
 
@@ -104,7 +112,7 @@ def _knots(sample: Sample, feature: int) -> Array:
 
 
 def _dummies(sample: Sample) -> Array:
-    """(dummies, 2): the most common levels of unordered features, and the gaps of ordered ones."""
+    """(dummies, 2): unordered features' levels and ordered ones' gaps, the most common first."""
     candidates = []
     for feature, codes in enumerate(sample.codes):
         if sample.grid.ordered[feature]:
@@ -113,4 +121,4 @@ def _dummies(sample: Sample) -> Array:
             counts = np.bincount(codes)
         common = np.flatnonzero(counts >= TUNING.fewest_rows)
         candidates += [(-counts[code], feature, code) for code in common]
-    return np.array(sorted(candidates)[: TUNING.most_dummies], int).reshape(-1, 3)[:, 1:]
+    return np.array(sorted(candidates), int).reshape(-1, 3)[:, 1:]

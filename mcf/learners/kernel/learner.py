@@ -11,7 +11,7 @@ from mcf.data import Array, Rows, Sample
 from mcf.disclosure import Pooling
 from mcf.learners.corrections import Correction, subsample
 from mcf.learners.folds import Fold, FoldModel, Trial
-from mcf.learners.kernel.inputs import Inputs
+from mcf.learners.kernel.inputs import Inputs, project
 from mcf.learners.kernel.metric import MetricSearch
 from mcf.learners.kernel.ridge import BLOCK, Ridge, among_centres, matern
 from mcf.learners.kernel.tuning import TUNING
@@ -41,7 +41,7 @@ class KernelModel(FoldModel, kind="kernel"):
 
     def _curved(self, smooth: Array) -> Array:
         """(rows,): the kernel's own part."""
-        points = _project(smooth, self.metric)
+        points = project(smooth, self.metric)
         curved = np.empty(len(points))
         for start in range(0, len(points), BLOCK):
             values, _ = matern(points[start : start + BLOCK], self.centres)
@@ -60,7 +60,7 @@ class KernelModel(FoldModel, kind="kernel"):
         return solve_triangular(root, np.eye(len(root)), lower=True).T / np.sqrt(self.ridge)
 
     def basis(self, rows: Rows) -> Array:
-        values, _ = matern(_project(self.inputs.smooth(rows), self.metric), self.centres)
+        values, _ = matern(project(self.inputs.smooth(rows), self.metric), self.centres)
         return TUNING.basis_scale * values @ self._whitening.astype(np.float32)
 
     def check(self, expected: Expected) -> None:
@@ -87,14 +87,6 @@ class KernelModel(FoldModel, kind="kernel"):
         }
 
 
-def _project(inputs: Array, metric: Array) -> Array:
-    """inputs @ metric, added in an order that does not depend on the other rows."""
-    points = np.zeros((len(inputs), metric.shape[1]))
-    for j in np.flatnonzero(metric.any(axis=1)):
-        points += inputs[:, j, None] * metric[j]
-    return points
-
-
 @dataclass(frozen=True)
 class Kernel(Correction):
     """Its trial chooses the metric and the centres; each fold then fits the coefficients."""
@@ -104,7 +96,9 @@ class Kernel(Correction):
 
     def trial(self, fold: Fold) -> Trial | None:
         few = subsample(fold, TUNING.search_rows_share)
-        inputs = Inputs.choose(few.sample, few.own_guess[:, 0])
+        inputs = Inputs.choose(
+            few.sample, few.own_guess[:, 0], TUNING.most_inputs, TUNING.most_dummies
+        )
         if not len(inputs.features):
             return None
         smooth = inputs.smooth(few.sample.rows)
@@ -112,8 +106,7 @@ class Kernel(Correction):
         count = min(TUNING.search_centres, len(smooth) // TUNING.rows_a_search_centre + 1)
         centres = smooth[fold.generator().choice(len(smooth), count, replace=False)]
         weight = few.moments.weight / few.moments.weight.mean()
-        # On a grid, a change of units leaves the search's input, and so its path, exactly as it is.
-        y = _on_grid(rest / (rest.std() or 1))
+        y = _standardised(rest, weight)
         search = MetricSearch(inputs=smooth, centres=centres, y=y, weight=_on_grid(weight))
 
         outer = search.mean_outer_gradient()
@@ -152,7 +145,7 @@ class PlacedKernel(Correction):
         smooth = self.inputs.smooth(rows)
         slopes, rest = _fit_lines(self.inputs.linear(rows, smooth), fold)
         weight = fold.moments.weight / fold.moments.weight.mean()
-        fit = Ridge.fit(_project(smooth, self.metric), self.centres, rest, weight)
+        fit = Ridge.fit(project(smooth, self.metric), self.centres, rest, weight)
         slopes[0] += fit.constant
         return KernelModel(
             inputs=self.inputs,
@@ -164,7 +157,12 @@ class PlacedKernel(Correction):
         )
 
 
+def _standardised(y: Array, weight: Array) -> Array:
+    return _on_grid(y / (np.sqrt(np.mean(weight * y**2)) or 1))
+
+
 def _on_grid(values: Array) -> Array:
+    """On a grid, a change of units leaves the search's input, and so its path, exactly as it is."""
     return np.rint(values * TUNING.steps_a_unit) / TUNING.steps_a_unit
 
 
@@ -194,7 +192,7 @@ def _centres(sample: Sample, inputs: Inputs, metric: Array, freedom: float) -> A
     count = np.clip(TUNING.centres_a_freedom * freedom, TUNING.fewest_centres, TUNING.most_centres)
     count = int(min(count, len(sample) // TUNING.fewest_rows))
     enough = np.arange(0, len(sample), max(1, len(sample) // (4 * TUNING.fewest_rows * count)))
-    waiting = [(_project(inputs.smooth(sample.rows.take(enough)), metric), count)]
+    waiting = [(project(inputs.smooth(sample.rows.take(enough)), metric), count)]
     centres = []
     while waiting:
         points, count = waiting.pop()

@@ -1,0 +1,272 @@
+"""Fits f_k(x) = constant_k + Σ_r curve_rk(direction_r'z), after Friedman and Stuetzle (1981).
+
+Directions are added one at a time, while the evidence rises. After each, Gauss-Newton steps move
+all directions and curves together, under normal priors that MacKay's updates learn. All terms of
+the equation share the directions, and each has its own curves.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from mcf.data import Array
+from mcf.learners.additive.evidence import inverse_root
+from mcf.learners.moments import Moments
+from mcf.learners.pursuit.curves import SHAPES, gradients, shapes
+from mcf.learners.pursuit.tuning import TUNING
+from mcf.parallel import checkpoint
+from mcf.remembering import cached_property
+
+BLOCK = 4096  # rows whose columns are held at once
+FLAT = 1e-3  # the constants' prior precision
+STIFF = 1e3  # that which keeps a direction's length
+JITTER = 2e-6  # of the Gram matrix's diagonal, which is summed in single precision
+TINY = 1e-6  # no prior variance is smaller
+
+
+@dataclass(frozen=True, kw_only=True)
+class Data:
+    """An equation whose y and w were multiplied by the root of its weights."""
+
+    inputs: Array  # (inputs, rows) centred
+    w: Array  # (terms, rows)
+    y: Array  # (rows,)
+
+    @classmethod
+    def of(cls, inputs: Array, moments: Moments) -> Self:
+        root = np.sqrt(moments.weight / moments.weight.mean())
+        return cls(
+            inputs=np.ascontiguousarray(inputs, np.float32),
+            w=np.ascontiguousarray(moments.w.T * root, np.float32),
+            y=(moments.y * root).astype(np.float32),
+        )
+
+    def take(self, rows: slice) -> Self:
+        return replace(self, inputs=self.inputs[:, rows], w=self.w[:, rows], y=self.y[rows])
+
+    def blocks(self) -> Iterator[Self]:
+        for start in range(0, len(self.y), BLOCK):
+            checkpoint()
+            yield self.take(slice(start, start + BLOCK))
+
+    @cached_property
+    def covariance(self) -> Array:
+        return (self.inputs @ self.inputs.T).astype(float) / len(self.y)
+
+    def spread(self, directions: Array) -> Array:
+        """(directions, 1): the standard deviation of each one's index."""
+        variance = ((directions @ self.covariance) * directions).sum(axis=1, keepdims=True)
+        return np.sqrt(variance.clip(1e-30))
+
+    def index(self, directions: Array) -> Array:
+        return directions.astype(np.float32) @ self.inputs
+
+    def columns(self, directions: Array) -> Array:
+        """(coefficients, rows): w itself, and then w × shape by direction, term and shape."""
+        products = shapes(self.index(directions))[:, None] * self.w[:, None]
+        return np.vstack([self.w, products.reshape(-1, len(self.y))])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ridges:
+    """Some directions with their priors. The best curves along them follow."""
+
+    data: Data
+    directions: Array  # (directions, inputs), each with an index of variance one
+    entry_variance: Array  # (directions, inputs)
+    curve_variance: Array  # (directions, terms, 2) of the line's coefficient, and of the kinks'
+    noise: float
+    evidence: float = -np.inf  # Laplace's approximation, at the step before
+
+    @classmethod
+    def none(cls, data: Data) -> Self:
+        nothing = np.zeros((0, len(data.inputs)))
+        start = cls(
+            data=data,
+            directions=nothing,
+            entry_variance=nothing,
+            curve_variance=np.zeros((0, len(data.w), 2)),
+            noise=float(data.y.var()) + TINY,
+        )
+        return replace(start, noise=start.mean_square, evidence=start._log_likelihood)
+
+    @cached_property
+    def _precision(self) -> Array:
+        of_curves = 1 / np.repeat(self.curve_variance, [1, SHAPES - 1], axis=2)
+        return np.append(np.full(len(self.data.w), FLAT), of_curves)
+
+    @cached_property
+    def _fit(self) -> tuple[Array, float]:
+        """The coefficients, and the residuals' sum of squares."""
+        stacked = (np.vstack([b.columns(self.directions), b.y]) for b in self.data.blocks())
+        sums = sum((each @ each.T).astype(float) for each in stacked)
+        gram = sums[:-1, :-1]
+        moment = sums[-1, :-1]
+        ridge = self.noise * self._precision + JITTER * gram.diagonal()
+        coefficients = np.linalg.solve(gram + np.diag(ridge), moment)
+        return coefficients, sums[-1, -1] - coefficients @ (2 * moment - gram @ coefficients)
+
+    @property
+    def coefficients(self) -> Array:
+        return self._fit[0]
+
+    @property
+    def constant(self) -> Array:
+        return self.coefficients[: len(self.data.w)]
+
+    @property
+    def curves(self) -> Array:
+        """(directions, terms, shapes)"""
+        terms = len(self.data.w)
+        return self.coefficients[terms:].reshape(-1, terms, SHAPES)
+
+    @property
+    def mean_square(self) -> float:
+        return max(self._fit[1] / len(self.data.y), TINY)
+
+    @property
+    def _log_likelihood(self) -> float:
+        return -len(self.data.y) * np.log(self.mean_square) / 2
+
+    def _penalised(self, priors: Self) -> float:
+        """The χ² plus the penalty, under another's priors."""
+        of_entries = (self.directions**2 / priors.entry_variance).sum()
+        return self._fit[1] / priors.noise + self.coefficients**2 @ priors._precision + of_entries
+
+    def residual(self, block: Data, columns: Array) -> Array:
+        return block.y - self.coefficients.astype(np.float32) @ columns
+
+    def with_direction(self, direction: Array) -> Self:
+        curve_variance = np.full((1, len(self.data.w), 2), TUNING.first_curve_variance * self.noise)
+        return replace(
+            self,
+            directions=np.vstack([self.directions, direction]),
+            entry_variance=np.vstack([self.entry_variance, direction**2 + 1 / len(direction)]),
+            curve_variance=np.concatenate([self.curve_variance, curve_variance]),
+        )
+
+    def settled(self, most_steps: int) -> Self:
+        """After steps, until they gain little."""
+        ridges = self
+        for step in range(most_steps):
+            before = ridges
+            ridges = before._stepped()
+            if step > 1 and before._penalised(ridges) - ridges._penalised(ridges) < TUNING.settled:
+                break
+        return ridges
+
+    def _linearised(self) -> tuple[Array, Array]:
+        """J'J and J'r in units of noise, where J holds the derivatives by all parameters."""
+        sums = np.zeros(())
+        for block in self.data.blocks():
+            columns = block.columns(self.directions)
+            by_term = self.curves.astype(np.float32) @ gradients(block.index(self.directions))
+            by_entry = (by_term * block.w).sum(axis=1)[:, None] * block.inputs
+            residual = self.residual(block, columns)
+            stacked = np.vstack([columns, by_entry.reshape(-1, len(residual)), residual])
+            sums = sums + stacked @ stacked.T
+        return sums[:-1, :-1] / self.noise, sums[-1, :-1] / self.noise
+
+    def _stepped(self) -> Self:
+        """After one Gauss-Newton step in the directions, and one update of the priors."""
+        gram, gradient = self._linearised()
+        first_entry = len(self.coefficients)
+        # Only a direction's turning counts, because its curves can make up for its length.
+        lengthening = self.directions @ self.data.covariance
+        for r, each in enumerate(lengthening):
+            own = slice(first_entry + r * len(each), first_entry + (r + 1) * len(each))
+            gram[own, own] += STIFF * np.outer(each, each)
+
+        present = np.append(self.coefficients, self.directions)
+        precision = np.append(self._precision, 1 / self.entry_variance)
+        root = inverse_root(gram, precision + JITTER * gram.diagonal())
+        mean = root.T @ (root @ (gradient + gram @ present))
+        freedom = (1 - precision * (root**2).sum(axis=0)).clip(TINY)
+
+        complexity = -2 * np.log(root.diagonal()).sum() - np.log(precision).sum()
+        complexity -= np.log1p(STIFF * (self.entry_variance * lengthening**2).sum(axis=1)).sum()
+        evidence = self._log_likelihood - (present**2 @ precision + complexity) / 2
+        updated = replace(self._with_priors(mean, freedom), evidence=evidence)
+
+        turn = mean[first_entry:].reshape(self.directions.shape) - self.directions
+        turn /= np.maximum(1, self.data.spread(turn) / TUNING.longest_turn)
+        for length in (1, 0.4, 0.1):
+            directions = self.directions + length * turn
+            moved = replace(updated, directions=directions / self.data.spread(directions))
+            if moved._penalised(updated) < self._penalised(updated) + TUNING.settled:
+                break
+        return moved
+
+    def _with_priors(self, mean: Array, freedom: Array) -> Self:
+        """MacKay's update, from the posterior means and the effective numbers of parameters."""
+        curves = slice(len(self.data.w), len(self.coefficients))
+        entries = slice(len(self.coefficients), None)
+
+        def by_kind(values: Array) -> Array:
+            return np.add.reduceat(values[curves].reshape(self.curves.shape), [0, 1], axis=2)
+
+        curve_variance = by_kind(mean**2) / (by_kind(freedom) + TUNING.curve_caution)
+        squares = mean[entries].reshape(self.directions.shape) ** 2
+        used = freedom[entries].reshape(self.directions.shape)
+        of_feature = squares.sum(axis=0) / (used.sum(axis=0) + TUNING.feature_caution)
+        entry_variance = squares + TUNING.borrowing * of_feature
+        entry_variance /= used + TUNING.borrowing + TUNING.entry_caution
+        rows = len(self.data.y)
+        return replace(
+            self,
+            curve_variance=curve_variance + 1e-3 * self.noise,
+            entry_variance=entry_variance + 1e-4,
+            noise=self.mean_square * rows / (rows - freedom.sum()),
+        )
+
+
+def pursue(data: Data, most_directions: int, rival: float, rng: np.random.Generator) -> Ridges:
+    """Search on some of the rows, and take the last steps on all.
+
+    The `rival` is the mean square that another learner leaves of the same y.
+    """
+    few = data.take(slice(None, None, -(-len(data.y) // TUNING.search_rows)))
+    most_parameters = min(TUNING.most_parameters, len(few.y) // TUNING.rows_a_parameter)
+    best = Ridges.none(few)
+    room = most_parameters // (len(data.inputs) + len(data.w) * SHAPES)
+    for _ in range(min(most_directions, room)):
+        longer = best.with_direction(_proposal(best, rng)).settled(TUNING.steps)
+        if longer.evidence < best.evidence + TUNING.least_evidence:
+            break
+        gain = best.mean_square - longer.mean_square
+        best = longer
+        if best.mean_square - rival > TUNING.patience * gain:
+            break
+    if not len(best.directions) or len(few.y) == len(data.y):
+        return best
+    return replace(best, data=data).settled(TUNING.last_steps)
+
+
+def _proposal(ridges: Ridges, rng: np.random.Generator) -> Array:
+    """The candidate direction along which a line, a kink and a step best explain the residuals."""
+    data = ridges.data
+    residuals = [ridges.residual(b, b.columns(ridges.directions)) for b in data.blocks()]
+    scores = data.w * np.concatenate(residuals)
+    candidates = [each for score in scores for each in _stein_directions(data.inputs, score)]
+    if len(ridges.directions):
+        importance = np.sqrt(np.mean(ridges.directions**2, axis=0))
+        candidates += list(importance * rng.normal(size=(TUNING.random_proposals, len(importance))))
+    directions = np.array(candidates) / data.spread(np.array(candidates))
+
+    tests = []
+    for index in data.index(directions):
+        probes = np.array([index, np.abs(index) - 0.8, np.tanh(2 * index) - 0.73 * index])
+        tests.append(((probes @ scores.T) ** 2 / (probes**2 @ scores.T**2 + TINY)).sum())
+    return directions[np.argmax(tests)]
+
+
+def _stein_directions(inputs: Array, score: Array) -> list[Array]:
+    """By Stein's lemma, the scores' first two moments point along the curves that are missing."""
+
+    def faded(moment: Array) -> Array:
+        return moment**3 / (moment**2 + TUNING.proposal_caution * (score @ score) + TINY)
+
+    _, vectors = np.linalg.eigh(faded((inputs * score) @ inputs.T))
+    return [faded(inputs @ score), *vectors.T[:2], *vectors.T[-2:]]
