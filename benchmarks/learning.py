@@ -69,7 +69,9 @@ def complete_peers(designs: list[str]) -> None:
             errors = []
             for seed in range(1 if is_large else 2):
                 train, test = frames(design, seed)
-                error = peers.run(peer, train, test, size)["iate"] - test.filter(regex="^tau").values
+                error = (
+                    peers.run(peer, train, test, size)["iate"] - test.filter(regex="^tau").values
+                )
                 errors.append(np.sqrt(np.mean(error**2)))
             known[design][peer] = round(float(np.mean(errors)), 3)
         PEER_FILE.write_text(json.dumps(known, indent=1))

@@ -29,7 +29,15 @@ from mcf.learners.stack import Stack
 from mcf.learners.terms import ByTerm
 
 CORRECTIONS = (CellEffects(), Kernel(), BoostedRules(), BoostedTrees(), ResidualForest())
-OF_EFFECTS = (Pursuit(), ArmPursuit(), OwnScale(), SeparateArms(), ByTerm(Kernel()), ByTerm(BoostedRules(most_rows=BOOSTING.most_rows_of_effects)), ByTerm(BoostedTrees()))
+OF_EFFECTS = (
+    Pursuit(),
+    ArmPursuit(),
+    OwnScale(),
+    SeparateArms(),
+    ByTerm(Kernel()),
+    ByTerm(BoostedRules(most_rows=BOOSTING.most_rows_of_effects)),
+    ByTerm(BoostedTrees()),
+)
 
 
 def of_classes(*members: Learner) -> Stack:

@@ -8,12 +8,13 @@ from typing import Self
 import numpy as np
 
 from mcf.checking import ANY, Expected, expect, expect_floats
-from mcf.data import Array, Rows, mean_of
+from mcf.data import Array, Rows, Sample, mean_of
 from mcf.data.grouping import Grouping
 from mcf.data.partition import NO_FOLD
 from mcf.disclosure import Pooling
 from mcf.learners.blend import Weighing, weighted_sum
 from mcf.learners.corrections import Correction
+from mcf.learners.error_left import ErrorLeft
 from mcf.learners.learner import (
     Context,
     Interaction,
@@ -40,7 +41,6 @@ PARTS = (
     Part(prior=Prior(0), rival=Prior(0), unpooled=True),
 )
 STACK = "stack"  # what a record calls all the learners together
-BIAS_SHARE = 1 / 10  # of the squared gap to the rival; set by simulation, so that intervals cover
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,9 @@ class Stack(Learner):
             _with_variance(member, learnt, seen, residuals, context)
             for member, learnt, seen in zip(members, by_member, taught, strict=True)
         ]
-        return list(map(_with_members, stacked, zip(*predictors, strict=True)))
+        shared = context.sample, lessons, [learnt.out_of_sample for learnt in stacked]
+        errors = context.pool.map(_error_left, range(len(lessons)), *shared, label="Variances")
+        return list(map(_with_intervals, stacked, zip(*predictors, strict=True), errors))
 
 
 def _following(lesson: Lesson, first: Learnt) -> Lesson:
@@ -106,9 +108,21 @@ def _with_variance(
     return member.add_variance([each for each in learnt if each], lessons, residuals, context)
 
 
-def _with_members(learnt: Learnt, members: tuple[Predictor | None, ...]) -> Learnt:
+def _error_left(
+    position: int, sample: Sample, lessons: list[Lesson], predicted: list[Array]
+) -> ErrorLeft:
+    prediction = predicted[position]
+    moments = lessons[position].moments
+    return ErrorLeft.estimate(sample, moments, prediction[:, ESTIMATE], gap_of(prediction))
+
+
+def _with_intervals(
+    learnt: Learnt, members: tuple[Predictor | None, ...], error_left: ErrorLeft
+) -> Learnt:
     present = [member for member in members if member is not None]
-    return replace(learnt, predictor=replace(blend_of(learnt), members=present))
+    return replace(
+        learnt, predictor=replace(blend_of(learnt), members=present, error_left=error_left)
+    )
 
 
 def blend_of(learnt: Learnt) -> "Blend":
@@ -140,12 +154,11 @@ def _weigh(
     record.append(Record(STACK, weight=np.nan, loss=weighing.loss(weights[ESTIMATE])))
 
     out_of_sample = _three_parts(weights, constant, predictions)
-    gap = gap_of(out_of_sample)
     blend = Blend(
         members=[member.predictor for member in members],
         weights=np.hsplit(weights, ends[:-1]),
         constant=constant,
-        mean_gap=gap.T @ gap / len(gap),
+        error_left=ErrorLeft.none(len(constant)),
         record=record,
     )
     return Learnt(predictor=blend, out_of_sample=out_of_sample, parts=PARTS)
@@ -171,7 +184,7 @@ class Blend(Predictor, kind="blend"):
     members: list[Predictor]
     weights: list[Array]  # by member: (3, its parts), for the estimate, its rival and the unpooled
     constant: Array  # (terms,)
-    mean_gap: Array  # (terms, terms) the mean square of the training rows' gaps
+    error_left: ErrorLeft
     record: list[Record]  # of every learner that was tried, and last of the stack
 
     def read(self, rows: Rows, fold: int | None = None) -> "Reading":
@@ -212,7 +225,7 @@ class Blend(Predictor, kind="blend"):
     def check(self, expected: Expected) -> None:
         expect(len(self.members) > 0 and expected.parts == len(PARTS), "a stack with members")
         expect_floats(self.constant, expected.terms)
-        expect_floats(self.mean_gap, expected.terms, expected.terms)
+        self.error_left.check(expected)
         for position, (member, weights) in enumerate(zip(self.members, self.weights, strict=True)):
             expect_floats(weights, len(PARTS), ANY)
             member.check(replace(expected, parts=weights.shape[1], has_guess=position > 0))
@@ -225,7 +238,7 @@ class Blend(Predictor, kind="blend"):
             "members": self.members,
             "weights": self.weights,
             "constant": self.constant,
-            "mean_gap": self.mean_gap,
+            "error_left": self.error_left,
             "record": self.record,
         }
 
@@ -249,20 +262,22 @@ class Reading:
         return _three_parts(np.hstack(self.blend.weights), self.blend.constant, parts)
 
     def covariance(self, gap: Array, single_fold: bool) -> Array:
-        """(rows, terms, terms) of the estimate: noise + disagreement + an allowance for bias.
+        """(rows, terms, terms) of the estimate: noise + disagreement + the error that is left.
 
         - The noise is each member's own `covariance`: the guide's posterior, and the trees'
           Σ weight² × residual².
-        - The disagreement is the covariance between the folds' models. It counts twice for an
+        - The disagreement is the covariance between the folds' models. It counts once more for an
           estimate from a `single_fold`'s model, as a training row's is.
-        - The allowance is a share of the squared `gap` (rows, terms) to the rival estimate, at the
-          row itself plus on average. The rival of the guide and the trees is the plain trees alone.
+        - The error that is left is estimated from the training rows' residuals. More of it goes to
+          rows with a large `gap` (rows, terms) to the rival estimate, which is the plain trees'.
 
-        For an individual effect, `EffectModel.covariance` then adds the ATE's own variance.
+        The sum is widened in the tails of the features that matter. For an individual effect,
+        `EffectModel.covariance` then adds the ATE's own variance.
         """
-        disagreement = self.disagreement() * (2 if single_fold else 1)
-        bias = BIAS_SHARE * (outer_squares(gap[..., None]) + self.blend.mean_gap)
-        return self.noise() + disagreement + bias
+        left = self.blend.error_left
+        disagreement = (left.disagreement_factor + single_fold) * self.disagreement()
+        total = self.noise() + disagreement + left.allowance(gap)
+        return total * left.widening(self.queries[0].rows)[:, None, None]
 
     def noise(self) -> Array:
         """The sum of the members' own covariances."""

@@ -68,7 +68,11 @@ class TermChange(FoldModel, kind="term_change"):
     def of(cls, model: FoldModel, fold: TermFold) -> Self:
         few = fold.thinned(RANGE_ROWS)
         change = model.predict(few.sample.rows, few.own_guess)[:, 0]
-        return cls(model, fold.term, rounded_outward(np.array(informed_range(change, few.moments.weight)), STEP))
+        return cls(
+            model,
+            fold.term,
+            rounded_outward(np.array(informed_range(change, few.moments.weight)), STEP),
+        )
 
     def predict(self, rows: Rows, guess: Array | None) -> Array:
         assert guess is not None

@@ -1,4 +1,4 @@
-"""Plots with a row for each feature: balance, and groups' profiles."""
+"""Plots with a row for each feature or pattern: balance, groups' profiles, and p-values."""
 
 from typing import Any
 
@@ -10,6 +10,7 @@ from mcf.plots.fonts import with_fallback_fonts
 from mcf.tables import number
 
 NOTABLE_IMBALANCE = 0.1  # the conventional limit for a standardised difference
+SMALLEST_SHOWN = 1e-4  # of p-values
 MOST_FEATURES = 20  # that a plot shows
 LINK_LINE: dict[str, Any] = {"color": "#cccccc", "linewidth": 1}  # from before weighting to after
 
@@ -61,6 +62,24 @@ def plot_profiles(
     ax.set_xticks(range(len(ticks)), ticks, fontsize=style.SMALL_FONT)
     style.label_rows(ax, features)
     ax.grid(visible=False)
+    return ax
+
+
+@with_fallback_fonts
+def plot_evidence(
+    labels: pd.Series, p_values: pd.Series, level: float, title: str, ax: Axes | None
+) -> Axes:
+    """Draw p-values on a logarithmic scale, with a line at the test's `level`."""
+    caption = f"p-value, allowing for all patterns tried. The dashed line is at {level}"
+    ax = style.axes(ax, title, x_label=caption, height=style.LEAST_HEIGHT)
+    rows = np.arange(len(labels))
+    shown = p_values.clip(lower=SMALLEST_SHOWN)
+    ax.hlines(rows, shown, 1, **LINK_LINE)
+    ax.plot(shown, rows, clip_on=False, **style.marker(0))
+    ax.axvline(level, linestyle="--", **style.THIN_LINE)
+    ax.set(xscale="log", xlim=(SMALLEST_SHOWN, 1))
+    ax.set_xticks([SMALLEST_SHOWN, 0.001, 0.01, 0.1, 1], ["≤ 0.0001", "0.001", "0.01", "0.1", "1"])
+    style.label_rows(ax, list(labels))
     return ax
 
 

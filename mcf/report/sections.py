@@ -236,7 +236,7 @@ class Report:
         return section
 
     def _tests(self) -> Section:
-        """Run the three tests for heterogeneity."""
+        """Run the tests for heterogeneity."""
         section = Section(heading="Do the effects really vary?")
         validator = section.attempt(HeterogeneityValidator, self.population)
         if validator is None:

@@ -160,8 +160,20 @@ def _sum_of(members: list[list[Any]], terms: int) -> Any:
         members=[_part("cross_fitted", models=models) for models in members],
         weights=[np.array([[1.0], [1.0], [0.0]]) for _ in members],
         constant=np.zeros(terms),
-        mean_gap=np.zeros((terms, terms)),
+        error_left=_error_left(np.zeros((terms, terms))),
         record=[],
+    )
+
+
+def _error_left(mean_gap: Any) -> Any:
+    """Format 1 allowed a tenth of the squared gap to the rival, at the row and on average."""
+    return _part(
+        "error_left",
+        everywhere=mean_gap / 10,
+        per_gap=1 / 10,
+        disagreement_factor=1.0,
+        features=np.zeros(0, int),
+        importance=np.zeros(0),
     )
 
 
@@ -181,7 +193,7 @@ def _effect_model(fit: Old, j: int) -> Any:
         members=members,
         weights=weights,
         constant=fit.constant[j, 1:] / unit,
-        mean_gap=old.mean_gap / unit**2,
+        error_left=_error_left(old.mean_gap / unit**2),
         record=[],
     )
     level = None

@@ -9,11 +9,12 @@ from mcf.estimator import Study, Which
 from mcf.keywords import spells_out
 from mcf.problems import check_count, check_share
 from mcf.validation.calibration import Calibration, calibrate, rank_group_effects
+from mcf.validation.pooled import PooledTest, pooled_test
 from mcf.validation.pooling import Alternative, deflated, medians, scaled_sum
 from mcf.validation.ranking import Weighting
 from mcf.validation.refits import folded_refits, out_of_bag, refit, split_once
 from mcf.validation.testing import RankTest
-from mcf.validation.verdicts import HeterogeneitySummary, HeterogeneityTest
+from mcf.validation.verdicts import HeterogeneitySummary, HeterogeneityTest, Verdict
 
 
 class HasStudy(Protocol):
@@ -25,13 +26,14 @@ class HasStudy(Protocol):
 
 @spells_out(Which)
 class HeterogeneityValidator:
-    """Ranks rows by predicted effect, and checks with their scores whether the top ranks gain more.
+    """Tests whether effects vary, and whether the rows that the model ranks highest gain more.
 
+    `pooled` reads the scores alone. The other tests compare them with a ranking by predicted effect.
     Scores come once, from the trained model. Rankings come from refits that never saw the rows
     that they rank; refits are kept, so further tests on the same folds are free. The validator of
-    `model.evaluate(test)` needs none: the trained model ranks all rows, and every test is the same.
+    `model.evaluate(test)` needs none: the trained model ranks all rows, and those tests are all the same.
 
-    Every test takes `target` (`"autoc"` stresses the very top ranks, `"qini"` all ranks more
+    Each of those takes `target` (`"autoc"` stresses the very top ranks, `"qini"` all ranks more
     evenly), `treatment` and `control` (by default each arm against the model's control), and
     `outcome` if the model has several.
     """
@@ -39,6 +41,14 @@ class HeterogeneityValidator:
     def __init__(self, model: HasStudy) -> None:
         self._model = model
         self._study.require_rows()
+
+    def pooled(self, **which: Unpack[Which]) -> PooledTest:
+        """Run the recommended test, which uses all rows at once and needs no refit.
+
+        It looks in the scores for a trend across the features, for a change with any one feature,
+        and for a joint pattern in any two. Its p-value allows for all that it looks at.
+        """
+        return pooled_test(self._study, self._study.outcome_targets(**which))
 
     def sequential(
         self,
@@ -49,7 +59,7 @@ class HeterogeneityValidator:
         weighted: bool = False,
         **which: Unpack[Which],
     ) -> HeterogeneityTest:
-        """Run the recommended test (Wager 2024): a model of the earlier folds ranks each fold.
+        """Test the model's ranking (Wager 2024): a model of the earlier folds ranks each fold.
 
         The folds' z-scores are then uncorrelated under the null, so their scaled sum is standard
         normal. With `weighted`, a fold counts by the square root of its model's sample size.
@@ -126,10 +136,11 @@ class HeterogeneityValidator:
     def summary(
         self, folds: int = 5, *, target: Weighting = "autoc", **which: Unpack[Which]
     ) -> HeterogeneitySummary:
-        """Put the three tests in one table, and say what may be concluded."""
+        """Put the four tests in one table, and say what may be concluded."""
+        tests: dict[str, Verdict] = {"pooled": self.pooled(**which)}
         if self._study.is_held_out:
-            return HeterogeneitySummary(tests={"held out": self.holdout(target=target, **which)})
-        tests = {
+            return HeterogeneitySummary(tests | {"held out": self.holdout(target=target, **which)})
+        tests |= {
             "sequential": self.sequential(folds, target=target, **which),
             "median": self.median(folds, target=target, **which),
             "oob (heuristic)": self.oob(target=target, **which),

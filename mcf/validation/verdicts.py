@@ -20,6 +20,12 @@ VARIES = (
 REVERSED = (
     "For {contrasts}, rows that the model ranks higher gain less: do not target by this ranking."
 )
+RANKS = "For {contrasts}, rows that the model ranks higher do gain more."
+CANNOT_RANK = "For {contrasts}, the model is not shown to rank the rows by their gain."
+RANKS_ONLY = (
+    "For {contrasts}, rows that the model ranks higher did gain more in the split that was drawn. "
+    "That is a hint, which another seed may not repeat."
+)
 NOT_REJECTED = (
     "For {contrasts}, the test does not find that the effect on {outcome} varies. Not rejecting is "
     "not evidence of equal effects: the sample may be too small."
@@ -27,19 +33,11 @@ NOT_REJECTED = (
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class HeterogeneityTest(Table):
-    """A test of whether the rows that a model ranks highest gain more than the rest.
-
-    Attributes:
-        by_arm: Each contrast's `statistic` and `p_value`, Holm-adjusted over the contrasts,
-            and its `p_unadjusted`.
-        by_fold: Each fold's RATE, with its standard error, z-score and p-value.
-    """
+class Verdict(Table):
+    """A test of each contrast of one outcome."""
 
     title: str
     by_arm: pd.DataFrame
-    by_fold: pd.DataFrame
-    rates: list[list[Rate]]  # by contrast, then by fold
 
     @property
     def p_value(self) -> float:
@@ -52,6 +50,42 @@ class HeterogeneityTest(Table):
         strongest = int(self.by_arm.p_unadjusted.argmin())
         return float(self.by_arm.statistic.iloc[strongest])
 
+    def to_frame(self) -> pd.DataFrame:
+        """Return a copy of `by_arm`."""
+        return self.by_arm.copy()
+
+    def sentences(self, cases: dict[str, pd.Series]) -> list[str]:
+        """Fill each template with the contrasts that it applies to, if there are any."""
+        return [
+            template.format(
+                contrasts=_join_with_and(self._contrasts[applies]), outcome=self._outcome
+            )
+            for template, applies in cases.items()
+            if applies.any()
+        ]
+
+    @property
+    def _contrasts(self) -> pd.Series:
+        return describe(self.by_arm, ["treatment", "control"])
+
+    @property
+    def _outcome(self) -> str:
+        return str(self.by_arm.outcome[0])
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class HeterogeneityTest(Verdict):
+    """A test of whether the rows that a model ranks highest gain more than the rest.
+
+    Attributes:
+        by_arm: Each contrast's `statistic` and `p_value`, Holm-adjusted over the contrasts,
+            and its `p_unadjusted`.
+        by_fold: Each fold's RATE, with its standard error, z-score and p-value.
+    """
+
+    by_fold: pd.DataFrame
+    rates: list[list[Rate]]  # by contrast, then by fold
+
     @property
     def conclusion(self) -> str:
         """What may be concluded at the 5% level, in plain words."""
@@ -62,16 +96,7 @@ class HeterogeneityTest(Table):
             REVERSED: rejected & ~positive,
             NOT_REJECTED: ~rejected,
         }
-        sentences = []
-        for template, applies in cases.items():
-            if applies.any():
-                contrasts = _join_with_and(self._contrasts[applies])
-                sentences.append(template.format(contrasts=contrasts, outcome=self._outcome))
-        return " ".join(sentences)
-
-    def to_frame(self) -> pd.DataFrame:
-        """Return a copy of `by_arm`."""
-        return self.by_arm.copy()
+        return " ".join(self.sentences(cases))
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw each contrast's TOC curve, averaged over the folds, with a pointwise 95% band."""
@@ -81,14 +106,6 @@ class HeterogeneityTest(Table):
             if rates
         }
         return plot_toc(curves, self.title, f"Effect on {self._outcome}", ax)
-
-    @property
-    def _contrasts(self) -> pd.Series:
-        return describe(self.by_arm, ["treatment", "control"])
-
-    @property
-    def _outcome(self) -> str:
-        return str(self.by_arm.outcome[0])
 
 
 def _join_with_and(names: pd.Series) -> str:
@@ -109,15 +126,25 @@ def _mean_toc(rates: list[Rate]) -> pd.DataFrame:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class HeterogeneitySummary(Table):
-    """The sequential, median and out-of-bag tests side by side. The first gives the conclusion."""
+    """Tests side by side. The first says whether effects vary, and the second ranks the rows."""
 
-    tests: dict[str, HeterogeneityTest]
+    tests: dict[str, Verdict]
     title: str = "Do the effects vary? (p-values are Holm-adjusted over arms)"
 
     @property
     def conclusion(self) -> str:
-        """What the first test allows one to conclude."""
-        return self._first.conclusion
+        """What the first test allows one to conclude, and whether the model's ranking bears it out."""
+        first, ranking = self._first, self._ranking
+        varies = first.by_arm.p_value < SIGNIFICANCE_LEVEL
+        ranks = ranking.by_arm.p_value < SIGNIFICANCE_LEVEL
+        right = ranking.by_arm.statistic > 0
+        cases = {
+            RANKS: varies & ranks & right,
+            CANNOT_RANK: varies & ~ranks,
+            RANKS_ONLY: ~varies & ranks & right,
+            REVERSED: ranks & ~right,
+        }
+        return " ".join([first.conclusion, *first.sentences(cases)])
 
     def to_frame(self) -> pd.DataFrame:
         """Return a row for each test and contrast."""
@@ -126,9 +153,13 @@ class HeterogeneitySummary(Table):
         return stacked.reset_index("test").reset_index(drop=True)
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw the first test's TOC curves."""
-        return self._first.plot(ax)
+        """Draw the TOC curves of the first test of a ranking."""
+        return self._ranking.plot(ax)
 
     @property
-    def _first(self) -> HeterogeneityTest:
+    def _first(self) -> Verdict:
         return next(iter(self.tests.values()))
+
+    @property
+    def _ranking(self) -> HeterogeneityTest:
+        return next(test for test in self.tests.values() if isinstance(test, HeterogeneityTest))

@@ -20,7 +20,9 @@ def _lines_in_kinks() -> tuple[Array, Array]:
     points, weights = np.polynomial.hermite_e.hermegauss(40)
     (values,), _ = _kinks(points[None])
     weights = weights / weights.sum()
-    return tuple((values @ each)[:, None].astype(np.float32) for each in (weights, weights * points))
+    return tuple(
+        (values @ each)[:, None].astype(np.float32) for each in (weights, weights * points)
+    )
 
 
 INTERCEPTS, SLOPES = _lines_in_kinks()

@@ -34,7 +34,9 @@ class RidgeSum(FoldModel, kind="ridge_sum"):
     constant: Array  # (terms,)
 
     @classmethod
-    def fit(cls, sample: Sample, moments: Moments, most: int, left: Array, rng: np.random.Generator) -> Self:
+    def fit(
+        cls, sample: Sample, moments: Moments, most: int, left: Array, rng: np.random.Generator
+    ) -> Self:
         """With at most so many directions, in competition with a model that has `left` residuals.
 
         The equation's y should be of order one.

@@ -1,0 +1,37 @@
+"""What the searches for a pattern in the rows' scores share: ranks, and tests of products."""
+
+import numpy as np
+
+from mcf.data import Array, starts
+
+
+def ranks(codes: Array) -> Array:
+    """(features, rows): each row's mid-rank among the codes, as a share between 0 and 1."""
+    shares = np.empty(codes.shape, np.float32)
+    for feature, column in enumerate(codes):
+        counts = np.bincount(column)
+        shares[feature] = ((counts.cumsum() - counts / 2) / len(column))[column]
+    return shares
+
+
+def by_cluster(values: Array, cluster: Array) -> Array:
+    """(..., clusters): the sums of `values` (..., rows)."""
+    if cluster[-1] + 1 == len(cluster):
+        return values
+    return np.add.reduceat(values, starts(cluster), axis=-1)
+
+
+def product_tests(columns: Array, score: Array, cluster: Array) -> Array:
+    """(columns, columns): the squared z-score of Σ score × column_a × column_b, for a < b.
+
+    Each sum's variance is the sum of its clusters' squares. The other entries are zero.
+    """
+    weighted = columns * (score / (np.abs(score).max() or 1))
+    sums = weighted @ columns.T
+    if cluster[-1] + 1 == len(cluster):
+        variances = weighted**2 @ columns.T**2
+    else:
+        variances = np.zeros_like(sums)
+        for a, each in enumerate(weighted):
+            variances[a, a:] = (by_cluster(each * columns[a:], cluster) ** 2).sum(axis=1)
+    return np.triu(np.divide(sums**2, variances, out=np.zeros_like(sums), where=variances > 0), 1)
