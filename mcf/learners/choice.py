@@ -31,12 +31,12 @@ from mcf.learners.terms import ByTerm
 CORRECTIONS = (CellEffects(), Kernel(), BoostedRules(), BoostedTrees(), ResidualForest())
 OF_EFFECTS = (
     Pursuit(),
-    ArmPursuit(),
-    OwnScale(),
-    SeparateArms(),
     ByTerm(Kernel()),
     ByTerm(BoostedRules(most_rows=BOOSTING.most_rows_of_effects)),
     ByTerm(BoostedTrees()),
+    ArmPursuit(),
+    OwnScale(),
+    SeparateArms(),
 )
 
 
@@ -81,7 +81,8 @@ def learners_for(config: Config) -> Learners:
 def each_alone() -> dict[str, Learners]:
     """By name, each default learner as the only one of the nuisances.
 
-    Cell effects make sense only beside the additive model, so they keep it.
+    Cell effects make sense only beside the additive model, so they keep it. Projection pursuit
+    learns no probabilities, and leaves them to the additive model.
     """
 
     def pair(of_logits: Learner, of_outcomes: Learner, *others: Learner) -> Learners:
@@ -97,6 +98,9 @@ def each_alone() -> dict[str, Learners]:
         AdditiveOutcome.name: pair(*additive),
         CellEffects.name: pair(*additive, CellEffects()),
         **{learner.name: pair(Constant(), Constant(), learner) for learner in anew},
+        OutcomePursuit.name: replace(
+            pair(*additive), outcomes=Stack((Constant(), OutcomePursuit()))
+        ),
         PlainForest.name: PLAIN,
     }
 

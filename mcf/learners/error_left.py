@@ -1,9 +1,9 @@
 """Estimates the error that all the learners have left in a function, for its intervals.
 
-Let δ(x) be that error, and s_i the score of row i's residual, whose mean is δ(x_i). Two rows' noises
-are independent, so the mean of s_i s_j is δ(x_i) δ(x_j), and that is near δ² if the rows are near
-each other. This finds error that is local in a few features. Error that is spread thinly over many
-features shows instead as an excess in the tests of all products of two features.
+Let δ(x) be that error, and s_i the score of row i's residual, whose mean is δ(x_i). Two rows'
+noises are independent, so the mean of s_i s_j is δ(x_i) δ(x_j), and that is near δ² if the rows are
+near each other. This finds error that is local in a few features. Error that is spread thinly over
+many features shows instead as an excess in the tests of all products of two features.
 
 Each sees only the coarser part of the error, and so is scaled up.
 """

@@ -22,8 +22,8 @@ from mcf.remembering import cached_property
 from mcf.state import State
 
 LENIENCE = 1.0  # in a trial's z-score: an effect is much harder to tell from noise than a level
-STEP = 1 / 64  # to which those bounds are rounded
 RANGE_ROWS = 4000  # at most so many set a change's bounds; a limit on cost
+STEP = 1 / 64  # to which those bounds are rounded
 LEAST_MULTIPLIER = 1e-3  # of its root mean square; the working outcome divides by it
 
 
@@ -68,11 +68,8 @@ class TermChange(FoldModel, kind="term_change"):
     def of(cls, model: FoldModel, fold: TermFold) -> Self:
         few = fold.thinned(RANGE_ROWS)
         change = model.predict(few.sample.rows, few.own_guess)[:, 0]
-        return cls(
-            model,
-            fold.term,
-            rounded_outward(np.array(informed_range(change, few.moments.weight)), STEP),
-        )
+        bounds = np.array(informed_range(change, few.moments.weight))
+        return cls(model, fold.term, rounded_outward(bounds, STEP))
 
     def predict(self, rows: Rows, guess: Array | None) -> Array:
         assert guess is not None
@@ -100,9 +97,8 @@ class ByTerm(Correction):
     learner: Correction
     term: int = 0
 
-    @property
-    def name(self) -> str:
-        return self.learner.name
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "name", self.learner.name)
 
     def in_stack(self, terms: int) -> list[Learner]:
         return [replace(self, term=term) for term in range(terms)]
@@ -112,7 +108,7 @@ class ByTerm(Correction):
         trial = self.learner.trial(narrowed)
         if trial is None:
             return None
-        assert trial.model is not None
+        assert trial.model is not None and isinstance(trial.learner, Correction)
         return Trial(
             learner=replace(self, learner=trial.learner),
             model=TermChange.of(trial.model, narrowed),

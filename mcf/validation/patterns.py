@@ -1,8 +1,8 @@
 """Tests of all rows' scores for patterns in the features. None of them splits the sample.
 
 Under the null, each cluster's centred score is as likely to have the other sign. So a test that
-squares sums of scores times functions of x has a known law, whatever the functions are. It is what a
-test of a ranking that is linear in the scores becomes when it is averaged over all splits.
+squares sums of scores times functions of x has a known law, whatever the functions are. It is what
+a test of a ranking that is linear in the scores becomes when it is averaged over all splits.
 """
 
 from collections.abc import Iterator
@@ -16,15 +16,18 @@ from mcf.designs import Scores, Target
 from mcf.learners.patterns import by_cluster, product_tests, ranks
 
 # The shares of the test's level that go to each kind of pattern. Set by simulation.
-TREND_SHARE = 0.6
-SHAPES_SHARE = 0.25
-PAIRS_SHARE = 0.15
+TREND_SHARE = 0.7
+SHAPES_SHARE = 0.18
+PAIRS_SHARE = 0.12
 
 STEPS = 16  # an ordered feature is cut into so many quantiles
 MOST_LEVELS = 60  # of an unordered feature; the rarer ones count as one
 FEW_LEVELS = 8  # with no more, a feature's levels are in the trend too
 MOST_PAIRED = 50  # features, which are those with the clearest shapes; a limit on cost
 FEWEST_ROWS = 30  # on either side of a step, or in a level
+INDEX_WEIGHT = 1.2  # in the trend, of the predicted outcome and the propensity, against a feature
+FAINT_MEAN = 0.3  # spreads of those two, as shares of the noise's
+FAINT_PROPENSITY = 0.2
 TREND_RIDGE = 0.3  # correlated features count as fewer, but not their faintest differences
 
 
@@ -42,18 +45,28 @@ class CentredScores(NamedTuple):
     sample: Sample
     score: Array
     weight: Array
+    indices: Array  # (any, rows) predictions that effects often vary with, each of order one
 
     @classmethod
     def of(cls, scores: Scores, target: Target) -> "CentredScores":
         supported = scores.supported(target)
         sample = scores.sample.take(supported)
         weight = sample.weight
-        # A score's variance is in proportion to Σ 1 / e. But weights that follow a feature that
-        # only adjusts would change the effect that is tested.
+        indices = np.zeros((0, len(sample)))
+        # Anything that follows a feature that only adjusts would change the effect that is tested.
         if sample.modifiers == len(sample.grid):
-            weight = weight / (1 / scores.propensity[supported][:, target.arms]).sum(axis=1)
+            propensity = scores.propensity[supported][:, target.arms]
+            weight = weight / (1 / propensity).sum(axis=1)  # a score's variance grows with Σ 1 / e
+            mean = scores.mean[supported, target.outcome]
+            noise = scores.residual(target.outcome).std()
+            share = propensity[:, 0] / propensity.sum(axis=1)
+            noise_of_arm = np.sqrt(share.mean() * (1 - share.mean()))
+            by_mean = _faded(mean, weight, FAINT_MEAN * noise)
+            by_share = _faded(share, weight, FAINT_PROPENSITY * noise_of_arm)
+            indices = np.array([by_mean, by_share])
         values = scores.of(target)[supported]
-        return cls(sample, weight * (values - np.average(values, weights=weight)), weight)
+        score = weight * (values - np.average(values, weights=weight))
+        return cls(sample=sample, score=score, weight=weight, indices=indices)
 
     def standardised(self, columns: Array) -> Array:
         """Those of the columns (any, rows) that vary, with a mean of 0 and a variance of 1."""
@@ -65,6 +78,12 @@ class CentredScores(NamedTuple):
     def p_value(self, columns: Array) -> float:
         """Of the sum of the squares of Σ score × column, for standardised columns."""
         return sign_flip_p_value(by_cluster(columns * self.score, self.sample.cluster))
+
+
+def _faded(prediction: Array, weight: Array, faint: float) -> Array:
+    """A prediction, standardised; but near zero if its spread is `faint`, and so mostly noise."""
+    centred = prediction - np.average(prediction, weights=weight)
+    return centred / (np.sqrt(np.average(centred**2, weights=weight) + faint**2) or 1)
 
 
 def sign_flip_p_value(sums: Array) -> float:
@@ -125,14 +144,15 @@ def _shapes(sample: Sample, feature: int, position: Array) -> Array:
 
 
 def _trend_p_value(centred: CentredScores, positions: Array) -> float:
-    """Of lines in all ordered features' ranks, together with the levels of the others."""
+    """Of lines in all ordered features' ranks and in the indices, with the others' levels."""
     grid = centred.sample.grid.take(np.arange(len(positions)))
     few_levels = np.flatnonzero(~grid.ordered & (grid.size <= 1 + FEW_LEVELS))
     levels = [_levels(centred.sample.codes[feature], FEW_LEVELS) for feature in few_levels]
     columns = centred.standardised(np.vstack([positions[grid.ordered], *levels]))
     correlation = (columns * centred.weight) @ columns.T / centred.weight.sum()
     eigenvalues, directions = np.linalg.eigh(correlation)
-    return centred.p_value((directions / np.sqrt(eigenvalues + TREND_RIDGE)).T @ columns)
+    lines = (directions * np.sqrt((1 + TREND_RIDGE) / (eigenvalues + TREND_RIDGE))).T @ columns
+    return centred.p_value(np.vstack([lines, INDEX_WEIGHT * centred.indices]))
 
 
 def _waves(sample: Sample, feature: int, position: Array) -> Array:

@@ -28,10 +28,11 @@ class HasStudy(Protocol):
 class HeterogeneityValidator:
     """Tests whether effects vary, and whether the rows that the model ranks highest gain more.
 
-    `pooled` reads the scores alone. The other tests compare them with a ranking by predicted effect.
-    Scores come once, from the trained model. Rankings come from refits that never saw the rows
-    that they rank; refits are kept, so further tests on the same folds are free. The validator of
-    `model.evaluate(test)` needs none: the trained model ranks all rows, and those tests are all the same.
+    `pooled` reads the scores alone. The other tests compare them with a ranking by predicted
+    effect. Scores come once, from the trained model. Rankings come from refits that never saw the
+    rows that they rank; refits are kept, so further tests on the same folds are free. The validator
+    of `model.evaluate(test)` needs none: the trained model ranks all rows, and the tests of a
+    ranking are all the same.
 
     Each of those takes `target` (`"autoc"` stresses the very top ranks, `"qini"` all ranks more
     evenly), `treatment` and `control` (by default each arm against the model's control), and

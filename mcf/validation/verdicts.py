@@ -133,7 +133,7 @@ class HeterogeneitySummary(Table):
 
     @property
     def conclusion(self) -> str:
-        """What the first test allows one to conclude, and whether the model's ranking bears it out."""
+        """What the first test allows one to conclude, and whether the ranking bears it out."""
         first, ranking = self._first, self._ranking
         varies = first.by_arm.p_value < SIGNIFICANCE_LEVEL
         ranks = ranking.by_arm.p_value < SIGNIFICANCE_LEVEL

@@ -8,7 +8,7 @@ from mcf.data import MISSING, Array
 from mcf.data.grid import BINS
 from mcf.disclosure import FEWEST_ROWS, Pooling, Recoding
 from mcf.learners.additive.basis import MAX_FACTORS, NO_FACTOR, Basis
-from mcf.learners.additive.tuning import TUNING
+from mcf.learners.ranges import MARGIN
 
 # Columns are collinear where their correlations have an eigenvalue below this. Derived: tables are
 # in single precision, and the square of its rounding is about 1e-14.
@@ -108,5 +108,5 @@ def pooled_bounds(functions: Array, bounds: Array) -> Array:
     ranked = np.sort(functions, axis=0)
     lowest = ranked[FEWEST_ROWS - 1]
     highest = ranked[-FEWEST_ROWS]
-    margin = (highest - lowest) / TUNING.range_parts
+    margin = (highest - lowest) * MARGIN
     return np.array([lowest - margin, highest + margin]).clip(*bounds)

@@ -31,6 +31,7 @@ PURSUIT_PRECISION = 10  # of the prior for its weight
 LEAST_VARIATION = 0.5  # of an outcome that is modelled by its logarithm: deviation over mean
 UNLIKELY = 0.05  # overlap is poor if an arm has a smaller chance than this ...
 FOLLOWING_Z = 2.0  # by so many standard errors, an arm that goes its own way has a slope below 1
+TRIMMED = 0.03  # of each tail in that regression, so that no few rows decide it
 POOR_SHARE = 0.25  # ... in this share of the rows
 
 
@@ -89,7 +90,10 @@ class ArmOutcomes(Correction):
 
 @dataclass(frozen=True)
 class ArmPursuit(ArmOutcomes):
-    """Takes over the centering's projection pursuit, and expects the weight that it has there."""
+    """Takes over the centering's projection pursuit, which the arms' own outcomes have judged.
+
+    The more it is preferred there to the additive model, the more weight is expected here.
+    """
 
     models: tuple[RidgeSum, ...] = ()  # by fold
     part: Part = Correction.part
@@ -104,7 +108,7 @@ class ArmPursuit(ArmOutcomes):
             models = ridge_sums(member)
             weight = min(float(weights[ESTIMATE, 0]), 1)
             if models and weight > 0:
-                part = change(mean=weight**2, precision=PURSUIT_PRECISION)
+                part = change(mean=max(2 * weight - 1, 0), precision=PURSUIT_PRECISION)
                 return Trial(learner=replace(self, models=models, part=part), model=None)
         return None
 
@@ -184,5 +188,6 @@ def _go_their_own_ways(outcome: Array, fold: Fold) -> bool:
     means = model.predict(sample.take(smallest).rows)[:, sample.shares.argmax()]
     if not np.ptp(means):
         return False
-    line = linregress(means, outcome[smallest])
+    own = outcome[smallest]
+    line = linregress(means, own.clip(*np.quantile(own, [TRIMMED, 1 - TRIMMED])))
     return bool(line.slope < min(1 / 2, 1 - FOLLOWING_Z * line.stderr))

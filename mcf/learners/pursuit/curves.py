@@ -1,41 +1,69 @@
-"""The shapes that a curve is made of: a line, and kinks that are orthogonal to it."""
+"""The shapes that a curve is made of: a line, and rounded kinks that are orthogonal to it."""
 
 import numpy as np
 
+from mcf.compiled import kernel
 from mcf.data import Array
 from mcf.learners.pursuit.tuning import TUNING
 
-KNOTS = np.array(TUNING.knots, np.float32)[:, None]
-SHAPES = 1 + len(KNOTS)
+SHAPES = 1 + len(TUNING.knots)
 
 
-def _kinks(index: Array) -> tuple[Array, Array]:
-    """(directions, knots, rows): their values, and the distances from their knots."""
-    distance = index[:, None] - KNOTS
-    return np.sqrt(distance**2 + TUNING.rounding**2), distance
-
-
-def _lines_in_kinks() -> tuple[Array, Array]:
-    """(knots, 1) each: the intercept and slope of each kink's best line, for a normal index."""
+def _kink_table() -> Array:
+    """(knots, 4): a kink's knot and squared rounding, and its best line for a normal index."""
     points, weights = np.polynomial.hermite_e.hermegauss(40)
-    (values,), _ = _kinks(points[None])
     weights = weights / weights.sum()
-    return tuple(
-        (values @ each)[:, None].astype(np.float32) for each in (weights, weights * points)
-    )
+    knots = np.array(TUNING.knots)
+    rounding = np.full(len(knots), TUNING.rounding**2)
+    values = np.sqrt((points - knots[:, None]) ** 2 + rounding[:, None])
+    return np.column_stack([knots, rounding, values @ weights, values @ (weights * points)])
 
 
-INTERCEPTS, SLOPES = _lines_in_kinks()
+KINKS = _kink_table().astype(np.float32)
 
 
 def shapes(index: Array) -> Array:
     """(directions, shapes, rows), from the indices (directions, rows)."""
-    line = index[:, None]
-    values, _ = _kinks(index)
-    return np.concatenate([line, values - INTERCEPTS - SLOPES * line], axis=1)
+    return _shapes(index.astype(np.float32, copy=False), KINKS)
 
 
-def gradients(index: Array) -> Array:
-    """(directions, shapes, rows): the shapes' derivatives by the index."""
-    values, distance = _kinks(index)
-    return np.concatenate([np.ones_like(index)[:, None], distance / values - SLOPES], axis=1)
+def slopes(index: Array, curves: Array, w: Array) -> Array:
+    """(directions, rows): the derivative of w'f by each index, for w (terms, rows)."""
+    return _slopes(index, curves.astype(np.float32), w, KINKS)
+
+
+@kernel
+def _shapes(index: Array, kinks: Array) -> Array:
+    values = np.empty((len(index), 1 + len(kinks), index.shape[1]), np.float32)
+    for direction in range(len(index)):
+        u = index[direction]
+        for row in range(len(u)):
+            values[direction, 0, row] = u[row]
+        for k in range(len(kinks)):
+            knot, rounding, intercept, slope = kinks[k]
+            kink = values[direction, 1 + k]
+            for row in range(len(u)):
+                kink[row] = np.sqrt((u[row] - knot) ** 2 + rounding) - intercept - slope * u[row]
+    return values
+
+
+@kernel
+def _slopes(index: Array, curves: Array, w: Array, kinks: Array) -> Array:
+    total = np.zeros(index.shape, np.float32)
+    gradient = np.empty(index.shape[1], np.float32)
+    for direction in range(len(index)):
+        u = index[direction]
+        own = total[direction]
+        for shape in range(1 + len(kinks)):
+            gradient[:] = 1
+            if shape > 0:
+                knot, rounding, _, slope = kinks[shape - 1]
+                for row in range(len(u)):
+                    past = u[row] - knot
+                    gradient[row] = past / np.sqrt(past**2 + rounding) - slope
+            for term in range(len(w)):
+                coefficient = curves[direction, term, shape]
+                multiplier = w[term]
+                for row in range(len(u)):
+                    own[row] += coefficient * gradient[row] * multiplier[row]
+    return total

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from mcf.checking import ANY, Expected, expect_floats
-from mcf.data import Array, Rows, Sample, standardise
+from mcf.data import Array, Rows, standardise
 from mcf.disclosure import Pooling
 from mcf.learners.corrections import Anew, Correction, subsample
 from mcf.learners.folds import CrossFitted, Fold, FoldModel, Trial
@@ -32,31 +32,6 @@ class RidgeSum(FoldModel, kind="ridge_sum"):
     bounds: Array  # (directions, 2) of each index
     curves: Array  # (directions, terms, shapes)
     constant: Array  # (terms,)
-
-    @classmethod
-    def fit(
-        cls, sample: Sample, moments: Moments, most: int, left: Array, rng: np.random.Generator
-    ) -> Self:
-        """With at most so many directions, in competition with a model that has `left` residuals.
-
-        The equation's y should be of order one.
-        """
-        # Features are chosen by the mean of the terms' scores, in which the level counts too.
-        signal = moments.w.sum(axis=1) * moments.residual()
-        inputs = Inputs.choose(sample, signal, TUNING.most_inputs, TUNING.most_dummies)
-        columns = inputs.linear(sample.rows, inputs.smooth(sample.rows))[:, 1:].T
-        means = columns.mean(axis=1)
-        data = Data.of(columns - means[:, None], moments)
-        ridges = pursue(data, most, np.average(left**2, weights=moments.weight), rng)
-        information = (data.w.astype(float) ** 2).sum(axis=0)
-        bounds = [informed_range(index, information) for index in data.index(ridges.directions)]
-        return cls(
-            inputs=inputs,
-            directions=np.column_stack([-ridges.directions @ means, ridges.directions]),
-            bounds=rounded_outward(np.reshape(bounds, (-1, 2)), INDEX_STEP),
-            curves=ridges.curves,
-            constant=ridges.constant,
-        )
 
     def _shapes(self, rows: Rows) -> Array:
         """(directions, shapes, rows)"""
@@ -106,25 +81,55 @@ class RidgeSum(FoldModel, kind="ridge_sum"):
         }
 
 
+@dataclass(frozen=True)
 class Pursuit(Correction):
-    """Learns how effects vary. Each fold makes its own search."""
+    """Learns how effects vary. Each fold's search starts from the directions of the trial."""
 
+    start: RidgeSum | None = None
     name = NAME
     least_z = 0.0
 
     def trial(self, fold: Fold) -> Trial | None:
-        model = self._model(subsample(fold), TUNING.trial_directions)
+        model = self._model(subsample(fold))
         if not len(model.directions):
             return None
-        return Trial(learner=self, model=Anew(model), least_z=self.least_z)
+        return Trial(learner=replace(self, start=model), model=Anew(model), least_z=self.least_z)
 
     def fit(self, fold: Fold) -> FoldModel:
-        return Anew(self._model(fold.thinned(TUNING.most_rows), TUNING.most_directions))
+        return Anew(self._model(fold.thinned(TUNING.most_rows)))
 
-    def _model(self, fold: Fold, most: int) -> RidgeSum:
+    def _model(self, fold: Fold) -> RidgeSum:
         moments = replace(fold.moments, y=fold.moments.residual())
-        left = moments.residual(fold.own_guess)
-        return RidgeSum.fit(fold.sample, moments, most, left, fold.generator())
+        return self._search(fold, moments, moments.residual(fold.own_guess))
+
+    def _search(self, fold: Fold, moments: Moments, residual: Array) -> RidgeSum:
+        """For an equation whose y is of order one, of which the first member leaves `residual`."""
+        if self.start is None:
+            # Features are chosen by the sum of the terms' scores.
+            signal = moments.w.sum(axis=1) * moments.y
+            inputs = Inputs.choose(fold.sample, signal, TUNING.most_inputs, TUNING.most_dummies)
+            start = np.zeros((0, inputs.linear_columns))
+            most = TUNING.trial_directions
+        else:
+            inputs = self.start.inputs
+            start = self.start.directions
+            most = TUNING.most_directions
+
+        rows = fold.sample.rows
+        columns = inputs.linear(rows, inputs.smooth(rows))[:, 1:].T
+        means = columns.mean(axis=1)
+        data = Data.of(columns - means[:, None], moments)
+        rival = float(np.average(residual**2, weights=moments.weight))
+        ridges = pursue(data, start[:, 1:], most, rival, fold.generator())
+        information = (data.w.astype(float) ** 2).sum(axis=0)
+        bounds = [informed_range(index, information) for index in data.index(ridges.directions)]
+        return RidgeSum(
+            inputs=inputs,
+            directions=np.column_stack([-ridges.directions @ means, ridges.directions]),
+            bounds=rounded_outward(np.reshape(bounds, (-1, 2)), INDEX_STEP),
+            curves=ridges.curves,
+            constant=ridges.constant,
+        )
 
 
 class OutcomePursuit(Pursuit):
@@ -132,13 +137,13 @@ class OutcomePursuit(Pursuit):
 
     least_z = 1.5
 
-    def _model(self, fold: Fold, most: int) -> RidgeSum:
+    def _model(self, fold: Fold) -> RidgeSum:
         sample = fold.sample
         centre, scale = standardise(fold.moments.y, sample.weight)
         shares = sample.shares[1:]
         w = np.column_stack([np.ones(len(sample)), sample.indicators[:, 1:] - shares])
         moments = Moments(y=(fold.moments.y - centre) / scale, w=w, weight=sample.weight)
-        model = RidgeSum.fit(sample, moments, most, fold.residual / scale, fold.generator())
+        model = self._search(fold, moments, fold.residual / scale)
 
         terms = fold.moments.w.shape[1]
         loadings = np.eye(terms, sample.arms)

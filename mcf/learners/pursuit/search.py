@@ -7,6 +7,7 @@ the equation share the directions, and each has its own curves.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Self
 
 import numpy as np
@@ -14,12 +15,12 @@ import numpy as np
 from mcf.data import Array
 from mcf.learners.additive.evidence import inverse_root
 from mcf.learners.moments import Moments
-from mcf.learners.pursuit.curves import SHAPES, gradients, shapes
+from mcf.learners.pursuit.curves import SHAPES, shapes, slopes
 from mcf.learners.pursuit.tuning import TUNING
 from mcf.parallel import checkpoint
 from mcf.remembering import cached_property
 
-BLOCK = 4096  # rows whose columns are held at once
+BLOCK = 2048  # rows whose columns are held at once
 FLAT = 1e-3  # the constants' prior precision
 STIFF = 1e3  # that which keeps a direction's length
 JITTER = 2e-6  # of the Gram matrix's diagonal, which is summed in single precision
@@ -63,10 +64,18 @@ class Data:
     def index(self, directions: Array) -> Array:
         return directions.astype(np.float32) @ self.inputs
 
-    def columns(self, directions: Array) -> Array:
-        """(coefficients, rows): w itself, and then w × shape by direction, term and shape."""
-        products = shapes(self.index(directions))[:, None] * self.w[:, None]
-        return np.vstack([self.w, products.reshape(-1, len(self.y))])
+    def stacked(self, index: Array, further: int) -> Array:
+        """(coefficients + further, rows): w, and w × shape by direction, term and shape.
+
+        The caller fills in the `further` ones, which saves a copy.
+        """
+        terms, rows = self.w.shape
+        end = terms * (1 + len(index) * SHAPES)
+        columns = np.empty((end + further, rows), np.float32)
+        columns[:terms] = self.w
+        products = columns[terms:end].reshape(len(index), terms, SHAPES, rows)
+        np.multiply(shapes(index)[:, None], self.w[:, None], out=products)
+        return columns
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,8 +109,11 @@ class Ridges:
     @cached_property
     def _fit(self) -> tuple[Array, float]:
         """The coefficients, and the residuals' sum of squares."""
-        stacked = (np.vstack([b.columns(self.directions), b.y]) for b in self.data.blocks())
-        sums = sum((each @ each.T).astype(float) for each in stacked)
+        sums = np.zeros(())
+        for block in self.data.blocks():
+            stacked = block.stacked(block.index(self.directions), further=1)
+            stacked[-1] = block.y
+            sums = sums + stacked @ stacked.T
         gram = sums[:-1, :-1]
         moment = sums[-1, :-1]
         ridge = self.noise * self._precision + JITTER * gram.diagonal()
@@ -135,8 +147,8 @@ class Ridges:
         of_entries = (self.directions**2 / priors.entry_variance).sum()
         return self._fit[1] / priors.noise + self.coefficients**2 @ priors._precision + of_entries
 
-    def residual(self, block: Data, columns: Array) -> Array:
-        return block.y - self.coefficients.astype(np.float32) @ columns
+    def residual(self, block: Data, stacked: Array) -> Array:
+        return block.y - self.coefficients.astype(np.float32) @ stacked[: len(self.coefficients)]
 
     def with_direction(self, direction: Array) -> Self:
         curve_variance = np.full((1, len(self.data.w), 2), TUNING.first_curve_variance * self.noise)
@@ -153,7 +165,7 @@ class Ridges:
         for step in range(most_steps):
             before = ridges
             ridges = before._stepped()
-            if step > 1 and before._penalised(ridges) - ridges._penalised(ridges) < TUNING.settled:
+            if step > 0 and before._penalised(ridges) - ridges._penalised(ridges) < TUNING.settled:
                 break
         return ridges
 
@@ -161,11 +173,11 @@ class Ridges:
         """J'J and J'r in units of noise, where J holds the derivatives by all parameters."""
         sums = np.zeros(())
         for block in self.data.blocks():
-            columns = block.columns(self.directions)
-            by_term = self.curves.astype(np.float32) @ gradients(block.index(self.directions))
-            by_entry = (by_term * block.w).sum(axis=1)[:, None] * block.inputs
-            residual = self.residual(block, columns)
-            stacked = np.vstack([columns, by_entry.reshape(-1, len(residual)), residual])
+            index = block.index(self.directions)
+            stacked = block.stacked(index, further=self.directions.size + 1)
+            by_entry = stacked[len(self.coefficients) : -1].reshape(*self.directions.shape, -1)
+            np.multiply(slopes(index, self.curves, block.w)[:, None], block.inputs, out=by_entry)
+            stacked[-1] = self.residual(block, stacked)
             sums = sums + stacked @ stacked.T
         return sums[:-1, :-1] / self.noise, sums[-1, :-1] / self.noise
 
@@ -216,22 +228,27 @@ class Ridges:
         rows = len(self.data.y)
         return replace(
             self,
-            curve_variance=curve_variance + 1e-3 * self.noise,
-            entry_variance=entry_variance + 1e-4,
+            curve_variance=curve_variance + TUNING.least_curve_variance * self.noise / rows,
+            entry_variance=entry_variance + TUNING.least_entry_variance,
             noise=self.mean_square * rows / (rows - freedom.sum()),
         )
 
 
-def pursue(data: Data, most_directions: int, rival: float, rng: np.random.Generator) -> Ridges:
+def pursue(
+    data: Data, start: Array, most_directions: int, rival: float, rng: np.random.Generator
+) -> Ridges:
     """Search on some of the rows, and take the last steps on all.
 
-    The `rival` is the mean square that another learner leaves of the same y.
+    The search begins with the directions in `start`. The `rival` is the mean square that another
+    learner leaves of the same y.
     """
     few = data.take(slice(None, None, -(-len(data.y) // TUNING.search_rows)))
     most_parameters = min(TUNING.most_parameters, len(few.y) // TUNING.rows_a_parameter)
-    best = Ridges.none(few)
     room = most_parameters // (len(data.inputs) + len(data.w) * SHAPES)
-    for _ in range(min(most_directions, room)):
+    best = Ridges.none(few)
+    if len(start):
+        best = reduce(Ridges.with_direction, start / few.spread(start), best).settled(TUNING.steps)
+    while len(best.directions) < min(most_directions, room):
         longer = best.with_direction(_proposal(best, rng)).settled(TUNING.steps)
         if longer.evidence < best.evidence + TUNING.least_evidence:
             break
@@ -247,7 +264,9 @@ def pursue(data: Data, most_directions: int, rival: float, rng: np.random.Genera
 def _proposal(ridges: Ridges, rng: np.random.Generator) -> Array:
     """The candidate direction along which a line, a kink and a step best explain the residuals."""
     data = ridges.data
-    residuals = [ridges.residual(b, b.columns(ridges.directions)) for b in data.blocks()]
+    residuals = [
+        ridges.residual(b, b.stacked(b.index(ridges.directions), 0)) for b in data.blocks()
+    ]
     scores = data.w * np.concatenate(residuals)
     candidates = [each for score in scores for each in _stein_directions(data.inputs, score)]
     if len(ridges.directions):

@@ -37,6 +37,8 @@ class PursuitTuning:
     entry_caution: float = 0.8
     feature_caution: float = 1.0
     borrowing: float = 1.5
+    least_curve_variance: float = 0.5  # of a mean's; from zero, a variance could not recover
+    least_entry_variance: float = 1e-4
 
     named_size: float = 0.25  # features with larger entries in a direction name what it found
     basis_scale: float = 0.3  # of a column, where the error that is left is sought in their span
