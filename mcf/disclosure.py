@@ -161,10 +161,12 @@ class Pooling:
             pooled_values=self.pooled_values[features],
         )
 
-    def with_indices(self, indices: np.ndarray) -> Self:
-        """Return it with the codes (indices, rows) of further features, which are not pooled."""
+    def with_indices(self, codes: np.ndarray, values: np.ndarray) -> Self:
+        """Return it with further features (indices, rows), which are not pooled."""
         return replace(
             self,
-            codes=np.vstack([self.codes, indices]),
-            pooled_codes=np.vstack([self.pooled_codes, indices]),
+            codes=np.vstack([self.codes, codes]),
+            pooled_codes=np.vstack([self.pooled_codes, codes]),
+            values=np.vstack([self.values, values]),
+            pooled_values=np.vstack([self.pooled_values, values]),
         )

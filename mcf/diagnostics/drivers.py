@@ -140,13 +140,4 @@ def _shares_of_total(mean_losses: Estimates, sets: int) -> Estimates:
     denominators = by_target[:, -1].repeat(sets)
     shares = ratios(mean_losses, numerators, denominators, TITLE)
     # Plain estimates get delta-method intervals; Fieller's are unbounded if the total is weak.
-    return Estimates(
-        title=shares.title,
-        labels=shares.labels,
-        estimate=shares.estimate,
-        covariance=shares.covariance,
-        df=shares.df,
-        n=shares.n,
-        note=shares.note,
-        layout=shares.layout,
-    )
+    return Estimates.of(shares)

@@ -3,8 +3,10 @@
 import math
 
 import numpy as np
+from scipy.optimize import linprog
 from scipy.special import gammaln
 from scipy.stats import hypergeom
+from sklearn.preprocessing import scale
 from sklearn.tree import DecisionTreeClassifier
 
 from mcf.data import Array
@@ -15,6 +17,7 @@ EDGE_BY_CHANCE = 1e-5  # An edge was cut if chance gives one so sharp less often
 LINED_UP_BY_CHANCE = 1e-5  # Likewise for groups of whole clusters.
 MOST_ROWS = 5000  # An even selection of so many shows whether the features determine groups.
 SPARE_LEAVES = 6  # A plain rule has a leaf for each group, and at most so many more.
+ROWS_A_WEIGHT = 50  # With fewer, a weighted sum could be made to part any rows.
 ROUGH_LEAVES = 64  # A tree of this size stands for any rule.
 ROUGH_ERROR = 0.15  # It may make this share of the errors that naming the largest group would.
 
@@ -81,6 +84,17 @@ def follows_exactly(features: Array, ordered: Array, member: Array) -> bool:
         max_leaf_nodes=leaves, min_samples_leaf=least_rows, random_state=0
     )
     return bool((tree.fit(inputs, member).predict(inputs) == member).all())
+
+
+def follows_a_sum(numbers: Array, side: Array) -> bool:
+    """Say whether a cut in some weighted sum of the numbers (any, rows) gives every row's side."""
+    if len(side) < ROWS_A_WEIGHT * len(numbers):
+        return False
+    rows = _evenly(np.arange(len(side)))
+    terms = np.column_stack([np.ones(len(rows)), scale(np.nan_to_num(numbers[:, rows].T))])
+    signed = np.where(side[rows, None], terms, -terms)
+    at_least_one = {"A_ub": -signed, "b_ub": -np.ones(len(rows))}
+    return bool(linprog(np.zeros(terms.shape[1]), **at_least_one, bounds=(None, None)).success)
 
 
 def follows_roughly(features: Array, ordered: Array, member: Array) -> bool:

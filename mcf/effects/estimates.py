@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -70,6 +70,11 @@ class Estimates(Table):
     note: Array
     layout: Layout = Layout()
     sources: Sources | None = None  # of the errors, which give combinations their `df`
+
+    @classmethod
+    def of(cls, other: Estimates) -> Self:
+        """Return the same estimates as this class, which may show or bound them differently."""
+        return cls(**{field.name: getattr(other, field.name) for field in fields(Estimates)})
 
     def __len__(self) -> int:
         return len(self.estimate)

@@ -85,7 +85,7 @@ class EffectModel(Saved, kind="effect_model"):
     def covariance(self, reading: Reading, gap: Array, single_fold: bool) -> Array:
         """(rows, arms, arms) of individual effects: the ATE's, plus that of the variation.
 
-        The second has three parts, which `Reading.covariance` states and adds.
+        `Reading.covariance` states the parts of the second.
         """
         variation = self.scale**2 * reading.covariance(gap / (self.scale or 1), single_fold)
         return self.anchor.covariance + with_control(with_control(variation), axis=1)

@@ -141,9 +141,11 @@ class Fit(Saved, kind="fit"):
         rows = Rows(codes=pooling.codes, values=pooling.values)
         models = {}
         for equation, model in self.models.items():
-            codes = self._effect_rows(rows, equation).codes
-            indices = codes[len(self.features) :]
-            models[equation] = model.pooled(pooling.take(self.features).with_indices(indices))
+            read = self._effect_rows(rows, equation)
+            indices = slice(len(self.features), None)
+            own = pooling.take(self.features)
+            own = own.with_indices(read.codes[indices], read.values[indices])
+            models[equation] = model.pooled(own)
             if (limits[equation] != self.limits[equation]).any():
                 models[equation] = replace(models[equation], widest=np.inf)
         centering = self.centering.pooled(pooling)

@@ -27,7 +27,7 @@ from mcf.parallel import open_pool
 from mcf.problems import NotApplicable
 
 TRAINED_SHARES = np.linspace(0, 1, 11)  # the weights that a trained nuisance may get
-LEAST_PROBABILITY = 1e-12  # keeps the log loss finite
+LOG_LOSS_FLOOR = 1e-12  # keeps the log loss finite
 TELLING_EDGES = 8  # fewer rounded edges might agree by chance
 HOLD_OUT = "Evaluate on rows that were held out. For training rows, use predict() and validator."
 
@@ -219,7 +219,7 @@ def _blend(trained: Array | None, refitted: Array, moments: Moments) -> Array:
 def _loss(prediction: Array, moments: Moments) -> float:
     """The log loss where y holds classes, and else the squared error of the equation."""
     if moments.y.ndim == 2:
-        by_row = -np.log((moments.y * prediction).sum(axis=1).clip(LEAST_PROBABILITY))
+        by_row = -np.log((moments.y * prediction).sum(axis=1).clip(LOG_LOSS_FLOOR))
     else:
         by_row = (moments.y - (moments.w * prediction).sum(axis=1)) ** 2
     return float(moments.weight @ by_row)

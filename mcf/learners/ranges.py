@@ -9,7 +9,7 @@ TAIL_ROWS = 1.5  # the information of so many typical rows is cut from each end
 MARGIN = 1 / 5  # of the range, which is then added to each end
 
 
-def informed_range(values: Array, information: Array) -> tuple[float, float]:
+def informed_range(values: Array, information: Array, margin: float = MARGIN) -> tuple[float, float]:
     """Return bounds on a function: the range of its values in rows that inform it, and a margin.
 
     A line or a product of shapes can run wild on a row unlike any other; this reins it in.
@@ -20,8 +20,8 @@ def informed_range(values: Array, information: Array) -> tuple[float, float]:
     # A typical row's information is the mean weighted by itself, Σ I² / Σ I.
     tail = TAIL_ROWS * (information @ information) / total
     low, high = np.interp([tail, total - tail], information_up_to, values[order])
-    margin = abs(high - low) * MARGIN
-    return low - margin, high + margin
+    beyond = abs(high - low) * margin
+    return low - beyond, high + beyond
 
 
 def rounded_outward(bounds: Array, step: float) -> Array:

@@ -199,7 +199,7 @@ class Blend(Predictor, kind="blend"):
 
     def covariance(self, query: Query, weights: Array) -> Array:
         reading = self.read(query.rows)
-        return reading.noise() + reading.disagreement()
+        return reading.noise() + self.error_left.disagreement_factor * reading.disagreement()
 
     @property
     def _in_use(self) -> list[Predictor]:

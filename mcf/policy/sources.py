@@ -12,7 +12,14 @@ import numpy as np
 from mcf.data import Array
 from mcf.data.columns import as_labels, as_numbers, has_number_dtype
 from mcf.effects import Population
-from mcf.effects.cuts import EDGE_ROWS, SMALL_GROUP, follows_exactly, is_cut_from, is_trimmed
+from mcf.effects.cuts import (
+    EDGE_ROWS,
+    SMALL_GROUP,
+    follows_a_sum,
+    follows_exactly,
+    is_cut_from,
+    is_trimmed,
+)
 from mcf.effects.population import EFFECTS, OUTCOME
 from mcf.policy.predictions import effects_as_if_new
 from mcf.policy.problem import AllocationProblem
@@ -90,11 +97,18 @@ def _is_cut_from_effects(arm: Array, problem: AllocationProblem, population: Pop
             if _ends_in_all_folds(gap, side, fold[gap.rows]):
                 new = effects_as_if_new(population, problem.outcome_name, with_se=False)
                 smooth = list(_gaps(new.estimate[problem.position], arm, problem))[number]
-                if not is_trimmed(smooth.values, gap.side == side):
+                is_as_sharp = is_trimmed(smooth.values, gap.side == side)
+                if not is_as_sharp and not _is_by_points(gap, problem, population):
                     return True
 
     covariance = population.predictions.covariance(outcome)[problem.position]
     return any(_separates(gap) for gap in _gaps(effects, arm, problem, covariance))
+
+
+def _is_by_points(gap: Gap, problem: AllocationProblem, population: Population) -> bool:
+    """Say whether a weighted sum of the features gives the sides. Good predictions may copy it."""
+    features, ordered = population.feature_values(np.ones(len(population.frame), bool))
+    return follows_a_sum(features[ordered][:, problem.position[gap.rows]], gap.side)
 
 
 def _separates(gap: Gap) -> bool:

@@ -142,7 +142,7 @@ class Report:
 
     def _learners(self) -> Section:
         """Name the learners that adjust for the features."""
-        section = Section(heading="What adjusts for the features?")
+        section = Section(heading="What adjusts for the features, and learns the effects?")
         table = learner_table(self._study).dropna(subset="loss")
         if table.empty:
             section.say("This model was saved without a record of its learners.")

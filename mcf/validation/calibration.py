@@ -55,17 +55,7 @@ def calibrate(study: Study, refits: Refits, targets: list[Target]) -> Calibratio
         parts.append(regress_scores(study.scores, target, rows, terms))
 
     labels = target_labels(study.design, targets, {"term": ["mean", "slope"]})
-    coefficients = gather(parts, "Calibration", labels, Layout(value="Coefficient"))
-    return Calibration(
-        title=coefficients.title,
-        labels=coefficients.labels,
-        estimate=coefficients.estimate,
-        covariance=coefficients.covariance,
-        df=coefficients.df,
-        n=coefficients.n,
-        note=coefficients.note,
-        layout=coefficients.layout,
-    )
+    return Calibration.of(gather(parts, "Calibration", labels, Layout(value="Coefficient")))
 
 
 def _mean_and_deviation(predicted: Array, weight: Array, fold: Array) -> Array:

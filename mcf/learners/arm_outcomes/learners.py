@@ -30,9 +30,9 @@ WORSE_Z = 2.0  # by so many standard errors, a trial's loss on own outcomes may 
 PURSUIT_PRECISION = 10  # of the prior for its weight
 LEAST_VARIATION = 0.5  # of an outcome that is modelled by its logarithm: deviation over mean
 UNLIKELY = 0.05  # overlap is poor if an arm has a smaller chance than this ...
+POOR_SHARE = 0.25  # ... in this share of the rows
 FOLLOWING_Z = 2.0  # by so many standard errors, an arm that goes its own way has a slope below 1
 TRIMMED = 0.03  # of each tail in that regression, so that no few rows decide it
-POOR_SHARE = 0.25  # ... in this share of the rows
 
 
 @dataclass(frozen=True, kw_only=True)

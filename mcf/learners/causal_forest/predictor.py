@@ -53,7 +53,7 @@ class Filled(Saved, kind="filled_trees"):
 
 @dataclass(frozen=True, kw_only=True)
 class Forests(Predictor, kind="causal_forest"):
-    """Plain trees, guided ones after a guide, and perhaps large ones. Each depth of each kind is a part."""
+    """Plain trees, guided ones, and perhaps large ones. Each depth of each kind is a part."""
 
     halves: list[list[Filled]]  # by half, then by kind
     gram: Array  # (terms, terms) of all training rows

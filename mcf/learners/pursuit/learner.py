@@ -122,7 +122,9 @@ class Pursuit(Correction):
         rival = float(np.average(residual**2, weights=moments.weight))
         ridges = pursue(data, start[:, 1:], most, rival, fold.generator())
         information = (data.w.astype(float) ** 2).sum(axis=0)
-        bounds = [informed_range(index, information) for index in data.index(ridges.directions)]
+        # Beyond the rows, a steep curve would soon run wild. So its index gets no margin.
+        indices = data.index(ridges.directions)
+        bounds = [informed_range(index, information, margin=0) for index in indices]
         return RidgeSum(
             inputs=inputs,
             directions=np.column_stack([-ridges.directions @ means, ridges.directions]),
