@@ -31,7 +31,7 @@ IMPATIENT = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500}
 POLLS = 10_000
 POLL_SECONDS = 0.005
 
-DROPPED_SHARE = 0.1  # Trials of learners, and the sums behind the remainder, are not kept.
+DROPPED_SHARE = 0.6  # Trials, the folds' own sums in the trees, and the remainder's are not kept.
 
 
 def pickled_size(value: Any) -> int:

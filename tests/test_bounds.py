@@ -9,6 +9,7 @@ KERNEL_TESTS = [
     "out_of_bounds.py",  # shows that the checks are on
     "test_forest.py",
     "test_additive.py",
+    "test_effect_learners.py::test_the_slopes_are_the_derivatives_of_the_shapes",
     "test_policy.py::test_the_tree_is_as_good_as_brute_force",
 ]
 

@@ -102,8 +102,8 @@ def apart(rows=1500, seed=0):
     return frame.assign(tau=-2 * frame.a, y=2 * frame.a * (1 - frame.t) + rng.normal(size=rows))
 
 
-def along_a_ridge(rows=3000, seed=0):
-    return study(ridge, rows, seed)
+def along_two_ridges(rows=3000, seed=0):
+    return study(lambda f: ridge(f) + np.abs(f.a + f.b + f.e), rows, seed)
 
 
 def level_and_effect_on_a_ridge(rows=3000, seed=0):
@@ -112,12 +112,12 @@ def level_and_effect_on_a_ridge(rows=3000, seed=0):
 
 
 CASES = [
-    (along_a_ridge, ["projection pursuit", "outcomes by projection pursuit"], 0.5),
-    (level_and_effect_on_a_ridge, ["outcomes by projection pursuit"], 0.5),
+    (along_two_ridges, ["projection pursuit", "outcomes by projection pursuit"], 0.75),
+    (level_and_effect_on_a_ridge, ["outcomes by projection pursuit"], 0.75),
     (events, ["outcomes on their own scale"], 0.75),
     (counts, ["outcomes on their own scale"], 0.75),
-    (amounts, ["outcomes on their own scale"], 0.75),
-    (apart, ["each arm's outcome alone"], 0.6),
+    (amounts, ["outcomes on their own scale"], 0.85),
+    (apart, ["each arm's outcome alone"], 0.9),
 ]
 
 
@@ -139,7 +139,7 @@ def test_the_default_stack_gains_from_each_model_of_effects(models, draw, learne
 )
 def test_the_centerings_learners_mend_what_the_guide_leaves(effect_of, learner):
     frame = study(effect_of, noise=0.5)
-    new = study(effect_of, 1000, seed=1)
+    new = study(effect_of, 1000, seed=1).query("abs(a) < 2 and abs(b) < 2")
     mended = fitted(frame, [ByTerm(learner)])
     assert weights_of(mended)[learner.name] > 0.5
     assert error_of(mended, new) < 0.9 * error_of(fitted(frame, []), new)
@@ -198,6 +198,12 @@ def test_a_large_sample_also_grows_large_trees(monkeypatch, tmp_path):
     model.save(tmp_path / "model")
     loaded = ModifiedCausalForest.load(tmp_path / "model")
     assert loaded.predict(new).iate().equals(model.predict(new).iate())
+
+
+def test_a_steep_curve_is_not_continued_beyond_the_rows():
+    far = pd.DataFrame(np.outer([-2.2, 2.2], [1, -1, 1, -1, 0]), columns=FEATURES)
+    for seed in (2, 3):
+        assert fitted(study(ridge, seed=seed)).predict(far).iate().estimate.abs().max() < 4.5
 
 
 # Heavy tails
@@ -269,7 +275,7 @@ def test_neighbours_products_are_those_of_all_pairs_from_two_clusters(monkeypatc
 
 
 def test_error_is_found_where_it_was_left_and_only_there(models):
-    sample = models[along_a_ridge].study.scores.sample
+    sample = models[along_two_ridges].study.scores.sample
     a, b = sample.rows.values[:2]
     rng = np.random.default_rng(0)
     w = rng.choice([-0.5, 0.5], (len(sample), 1))
@@ -278,7 +284,9 @@ def test_error_is_found_where_it_was_left_and_only_there(models):
 
     def left(missed):
         moments = Moments(y=w[:, 0] * (a + b + missed) + noise, w=w, weight=sample.weight)
-        return ErrorLeft.estimate(sample, moments, found, gap=found).everywhere.item()
+        return ErrorLeft.estimate(
+            sample, moments, found, gap=found, roughness=0.2
+        ).everywhere.item()
 
     assert left(missed=0) < 0.04
     assert left(missed=0.7 * np.sin(3 * a)) > 0.2

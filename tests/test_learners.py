@@ -57,6 +57,10 @@ def rotated(frame):
     return 1.5 * np.sin(1.3 * (frame.a - frame.b + frame.c))
 
 
+def ring(frame):
+    return 1.5 * np.cos(1.6 * np.hypot(frame.a - frame.b, frame.b + frame.c))
+
+
 def nested(frame):
     first = (frame.a > -0.5) & (frame.b < 0.5) & (frame.c > -0.6) & (frame.d < 0.7) & (frame.e > -1)
     return 2.5 * first - 2.5 * (
@@ -70,13 +74,18 @@ def by_cell(frame):
 
 @pytest.fixture(scope="module")
 def studies():
-    frames = {shape: confounded(shape) for shape in (rotated, nested, by_cell)}
+    frames = {shape: confounded(shape) for shape in (rotated, ring, nested, by_cell)}
     return {shape: (frame, fitted(frame)) for shape, frame in frames.items()}
 
 
 @pytest.mark.parametrize(
     ("shape", "learner"),
-    [(rotated, "kernel"), (nested, "boosted rules"), (by_cell, "cell effects")],
+    [
+        (rotated, "projection pursuit"),
+        (ring, "kernel"),
+        (nested, "boosted rules"),
+        (by_cell, "cell effects"),
+    ],
 )
 def test_each_learner_carries_its_own_kind_of_confounder(studies, shape, learner):
     frame, model = studies[shape]
@@ -103,15 +112,13 @@ def test_trees_and_the_random_forest_mend_what_the_additive_model_leaves(learner
 def test_the_default_stack_tries_all_learners_and_drops_those_that_gain_nothing():
     table = trained(simple(2000).assign(y=lambda f: f.y - f.d * f.x2)).learners
     tried = ["cell effects", "kernel", "boosted rules", "boosted trees", "random forest"]
-    for target in ("d", "y"):
+    for target, learners in {"d": tried, "y": [*tried, "projection pursuit"]}.items():
         rows = table[table.target == target].set_index("learner")
-        assert list(rows.index) == ["additive model", *tried, "stack"]
-        assert rows.loss[tried].isna().sum() >= 4
-    assert table.query("target == 'effect on y'").learner.tolist() == [
-        "additive model",
-        "causal forest",
-        "stack",
-    ]
+        assert list(rows.index) == ["additive model", *learners, "stack"]
+        assert rows.loss[learners].isna().sum() >= len(learners) - 1
+    of_effects = table.query("target == 'effect on y'").set_index("learner")
+    assert list(of_effects.index[:2]) == ["additive model", "causal forest"]
+    assert of_effects.loss.isna().sum() >= 5
 
 
 def test_the_tables_losses_are_those_of_the_centering(studies):
@@ -141,7 +148,7 @@ def test_a_ratio_of_skewed_amounts_is_found():
     assert error_of(fitted(frame), frame) < 0.12
 
 
-@pytest.mark.parametrize("shape", [rotated, nested, by_cell])
+@pytest.mark.parametrize("shape", [rotated, ring, nested, by_cell])
 def test_a_saved_model_holds_every_learner(studies, shape, tmp_path):
     frame, model = studies[shape]
     new = confounded(shape, rows=200, seed=1)

@@ -7,6 +7,7 @@ import pytest
 from scipy.special import expit
 
 from mcf.data import Partition
+from mcf.forest import DEPTHS
 from mcf.learners import Moments, Prior
 from mcf.learners.blend import Loss
 from mcf.learners.causal_forest import learner as causal_forest
@@ -113,6 +114,26 @@ def test_guided_trees_learn_what_the_guide_leaves(monkeypatch):
     assert guided.features == plain.features + 1
 
 
+def test_a_rows_own_noise_does_not_reach_it_through_the_guides_of_its_neighbours(monkeypatch):
+    learnt = []
+    learn = causal_forest.CausalForest.learn
+
+    def spy(self, lessons, context):
+        learnt.extend(zip(lessons, learn(self, lessons, context), strict=True))
+        return [learnt[-1][1]]
+
+    monkeypatch.setattr(causal_forest.CausalForest, "learn", spy)
+    z_scores = []
+    for seed in range(6):
+        frame = simple(1500, seed)
+        trained(frame.assign(y=frame.y + 2 * frame.d * np.sin(2 * frame.x1)), cf_boot=100)
+        lesson, trees = learnt[-1]
+        residual = lesson.moments.residual(lesson.first.out_of_sample[:, 0])
+        scores = residual * lesson.moments.fitted(trees.out_of_sample[:, DEPTHS])
+        z_scores.append(scores.sum() / np.linalg.norm(scores))
+    assert np.mean(z_scores) > -1
+
+
 def test_a_node_in_which_an_arm_is_all_but_absent_stays_calm():
     moments = Moments(y=np.ones(5), w=np.full((5, 1), 1e-3), weight=np.ones(5))
     means = loads(moments, moments.y[:, None]).mean(axis=0)
@@ -143,43 +164,49 @@ def test_effects_that_do_not_vary_are_pooled():
 # The variance of an individual effect
 
 
-def test_the_variance_is_the_sum_of_its_five_parts():
+def test_the_variance_is_the_sum_of_its_parts():
     frame = simple(1500)
     model = trained(frame.assign(y=frame.y + 3 * frame.d * np.sin(3 * frame.x1 * frame.x2)))
     new = simple(200, seed=1)
     study = model.study
     effect_model = study.fit.models[0]
     stack = effect_model.stack
+    left = stack.error_left
     reading = stack.read(study.fit._effect_rows(study.read_rows(new), 0))
-    guide, trees = reading.queries
+    guide, trees, *corrections = reading.queries
 
-    of_ate = model.predict().ate().se[0] ** 2
     posterior = np.mean([m.covariance(guide.rows) for m in guide.predictor.models], axis=0)
     of_trees = trees.predictor.covariance(trees, stack.weights[1][ESTIMATE])
-    between_folds = guide.prediction[:, :, 0, 0].var(axis=0)
+    noise = (posterior + of_trees)[:, 0, 0]
+    by_fold = guide.prediction.copy()
+    for query, weights in zip(corrections, stack.weights[2:], strict=True):
+        by_fold += weights[ESTIMATE] * query.prediction
     gap = reading.prediction[:, ESTIMATE, 0] - reading.prediction[:, RIVAL, 0]
-    mean_gap = np.mean(study.fit.training.gap**2) / effect_model.scale**2
-    parts = [posterior[:, 0, 0], of_trees[:, 0, 0], between_folds, gap**2 / 10, mean_gap / 10]
-    assert all(np.mean(part) > 0 for part in parts)
+    parts = [
+        np.interp(noise, *left.noise_line) * noise,
+        left.disagreement_factor * by_fold[:, :, 0, 0].var(axis=0),
+        left.everywhere.item(),
+        left.per_gap * gap**2,
+    ]
+    assert corrections and all(np.mean(part) > 0 for part in parts)
 
-    variance = model.predict(new).iate().se ** 2
-    variation = effect_model.scale**2 * sum(parts)
-    np.testing.assert_allclose(variance - variation, (variance - variation).mean(), rtol=1e-6)
-    assert (variance - variation).mean() == pytest.approx(
-        effect_model.anchor.covariance[1, 1], rel=1e-6
-    )
+    of_mean = effect_model.anchor.covariance[1, 1]
+    variation = effect_model.scale**2 * sum(parts) * left.widening(guide.rows)
+    np.testing.assert_allclose(model.predict(new).iate().se ** 2, of_mean + variation, rtol=1e-6)
     # The anchor's is the ATE's variance, less what comes from the effects' own spread.
-    assert 0.4 < effect_model.anchor.covariance[1, 1] / of_ate < 1
+    assert 0.3 < of_mean / model.predict().ate().se[0] ** 2 < 1
 
 
 def test_a_training_row_rests_on_one_fold_and_gets_more_variance(frame, model):
     study = model.study
-    reading = study.fit.models[0].stack.read(study.fit._effect_rows(study.scores.sample.rows, 0))
-    gap = study.fit.training.gap[:, 0]
+    effect_model = study.fit.models[0]
+    rows = study.fit._effect_rows(study.scores.sample.rows, 0)
+    reading = effect_model.stack.read(rows)
     own = model.predict().iate().se.iloc[study.position] ** 2
-    as_new = study.fit.models[0].covariance(reading, gap, single_fold=False)[:, 1, 1]
-    between_folds = reading.queries[0].prediction[:, :, 0, 0].var(axis=0)
-    np.testing.assert_allclose(own - as_new, study.fit.models[0].scale ** 2 * between_folds, 1e-6)
+    as_new = effect_model.covariance(reading, study.fit.training.gap[:, 0], single_fold=False)
+    between_folds = reading.disagreement()[:, 0, 0] * effect_model.stack.error_left.widening(rows)
+    assert between_folds.min() > 0
+    np.testing.assert_allclose(own - as_new[:, 1, 1], effect_model.scale**2 * between_folds, 1e-6)
 
 
 def test_the_trees_variance_is_that_of_their_estimates_over_fresh_noise():

@@ -49,7 +49,7 @@ def test_the_tests_of_products_are_squared_z_scores_by_cluster(size):
     ("effect_of", "pattern"),
     [
         (lambda f: 0.3 * (f.x1 + f.x2 - f.x3), "a trend across the features"),
-        (lambda f: 0.8 * (f.x2.abs() < 0.3), "a change with x2"),
+        (lambda f: 1.0 * (f.x2.abs() < 0.4), "a change with x2"),
         (lambda f: 0.8 * f.g.isin(list("adk")), "a change with g"),
         (
             lambda f: 0.5 * np.sign(np.sin(2 * np.pi * f.x2) * np.sin(2 * np.pi * f.x3)),

@@ -66,6 +66,7 @@ class TreeTuning:
     # the plain trees' have these means; all other means are zero.
     weight_beside_guide: tuple[float, ...] = (0.1, 0.1, 0)
     precision: tuple[float, ...] = (10, 20, 40)
+    precision_guided: tuple[float, ...] = (4, 8, 16)  # they vary less, as they learn what is left
     precision_alone: tuple[float, ...] = (1, 2, 4)  # without a guide
 
 

@@ -17,7 +17,7 @@ from mcf.learners.boosting.tuning import TUNING as BOOSTING
 from mcf.learners.causal_forest import CausalForest
 from mcf.learners.cells import CellEffects
 from mcf.learners.classes import OneAgainstRest
-from mcf.learners.corrections import Constant
+from mcf.learners.corrections import Constant, change
 from mcf.learners.folds import FoldLearner
 from mcf.learners.kernel import Kernel
 from mcf.learners.learner import Learner
@@ -29,11 +29,12 @@ from mcf.learners.stack import Stack
 from mcf.learners.terms import ByTerm
 
 CORRECTIONS = (CellEffects(), Kernel(), BoostedRules(), BoostedTrees(), ResidualForest())
+# Effects are noisier than levels, so their weights have tighter priors. Set by simulation.
 OF_EFFECTS = (
     Pursuit(),
-    ByTerm(Kernel()),
-    ByTerm(BoostedRules(most_rows=BOOSTING.most_rows_of_effects)),
-    ByTerm(BoostedTrees()),
+    ByTerm(Kernel(), change(mean=0, precision=4)),
+    ByTerm(BoostedRules(most_rows=BOOSTING.most_rows_of_effects), change(mean=0, precision=12)),
+    ByTerm(BoostedTrees(), change(mean=0, precision=25)),
     ArmPursuit(),
     OwnScale(),
     SeparateArms(),

@@ -5,7 +5,11 @@ noises are independent, so the mean of s_i s_j is δ(x_i) δ(x_j), and that is n
 near each other. This finds error that is local in a few features. Error that is spread thinly over
 many features shows instead as an excess in the tests of all products of two features.
 
-Each sees only the coarser part of the error, and so is scaled up.
+Each sees only the coarser part of the error, and so is scaled up, the more the rougher the function
+is. The stack shows that by the weight that it gives to small nodes of the trees.
+
+What is finer still leaves no trace in the residuals. It is taken to grow with the learners' own
+noise: a function that has needed many parameters probably has further terms, too weak to be found.
 """
 
 from collections.abc import Iterator
@@ -25,12 +29,21 @@ from mcf.state import Saved, State
 class ErrorTuning:
     """Set by simulation on the designs for tuning, so that intervals cover and score best."""
 
-    # Each estimate is lowered by so many standard errors, and then multiplied.
+    # Each estimate is lowered by so many standard errors, and then multiplied by its factor and
+    # by the roughness.
+    least_roughness: float = 0.07
+    most_roughness: float = 0.6
     neighbours_caution: float = 0.2
-    neighbours_factor: float = 2.4
+    neighbours_factor: float = 14
     products_caution: float = 1.0
-    products_factor: float = 6.5
+    products_factor: float = 20
     most_left: float = 1.2  # of the variance of the function that was found
+
+    # A row's noise, over that of a mean, is the number of parameters that its estimate rests on.
+    # Between these numbers, the factor on the noise rises along a line. Roughness adds to it.
+    parameters: tuple[float, float] = (4, 20)
+    noise_factors: tuple[float, float] = (0.7, 3.2)
+    roughness_factor: float = 3.5
 
     # Neighbours share a cell. Cells are halved again and again, along the important features.
     importance_bins: int = 8
@@ -41,9 +54,9 @@ class ErrorTuning:
     shifts: tuple[float, ...] = (0, 0.07, 0.16, 0.27)  # of the cells' edges, for a steadier mean
     most_features: int = 20  # in products; a limit on cost
 
-    disagreement: float = 2.5  # the folds' models share most rows, and so differ too little
+    disagreement: float = 1.7  # the folds' models share most rows, and so differ too little
     gap_share: float = 0.25  # of the error left, which goes where the learners disagree
-    tail_start: float = 1.5  # in standard deviations of a feature; beyond, the variance grows
+    tail_start: float = 1.7  # in standard deviations of a feature; beyond, the variance grows
     tail_end: float = 5
 
 
@@ -52,8 +65,9 @@ TUNING = ErrorTuning()
 
 @dataclass(frozen=True, kw_only=True)
 class ErrorLeft(Saved, kind="error_left"):
-    """variance = (noise + factor × disagreement + everywhere + per_gap × gap²) × (1 + tails)."""
+    """variance = (a × noise + b × disagreement + everywhere + per_gap × gap²) × (1 + tails)."""
 
+    noise_line: Array  # (2, 2): two sizes of the noise, and a at each; it is flat beyond them
     everywhere: Array  # (terms, terms)
     per_gap: float
     disagreement_factor: float
@@ -63,6 +77,7 @@ class ErrorLeft(Saved, kind="error_left"):
     @classmethod
     def none(cls, terms: int) -> Self:
         return cls(
+            noise_line=np.ones((2, 2)),
             everywhere=np.zeros((terms, terms)),
             per_gap=0.0,
             disagreement_factor=TUNING.disagreement,
@@ -71,7 +86,9 @@ class ErrorLeft(Saved, kind="error_left"):
         )
 
     @classmethod
-    def estimate(cls, sample: Sample, moments: Moments, function: Array, gap: Array) -> Self:
+    def estimate(
+        cls, sample: Sample, moments: Moments, function: Array, gap: Array, roughness: float
+    ) -> Self:
         """From a function's values out of sample, and its gap to a rival, both (rows, terms)."""
         terms = function.shape[1]
         if not len(sample.grid) or not np.ptp(function, axis=0).any():
@@ -79,7 +96,9 @@ class ErrorLeft(Saved, kind="error_left"):
         positions = ranks(sample.codes)
         residual = moments.residual(function)
         importance = np.array([_importance(positions, values) for values in function.T])
+        roughness = float(np.clip(roughness, TUNING.least_roughness, TUNING.most_roughness))
         left = np.zeros(terms)
+        noise_of_means = 0.0
         for k, values in enumerate(function.T):
             z = moments.own_part(k)
             information = moments.weight * z**2
@@ -90,18 +109,26 @@ class ErrorLeft(Saved, kind="error_left"):
             )
             local = TUNING.neighbours_factor * scores.of_neighbours(positions, importance[k])
             diffuse = TUNING.products_factor * scores.of_products(positions, importance[k])
-            left[k] = min(local + diffuse, TUNING.most_left * values.var())
+            left[k] = min(roughness * (local + diffuse), TUNING.most_left * values.var())
+            noise_of_means += scores.noise_of_a_mean
 
+        noises = np.multiply(TUNING.parameters, noise_of_means)
+        factors = np.add(TUNING.noise_factors, TUNING.roughness_factor * roughness)
         # Half of an effect's error is taken to be the control's, which all effects share.
         correlation = (1 + np.eye(terms)) / 2
         features = np.flatnonzero(sample.grid.ordered)
         return cls(
+            noise_line=np.array([noises, factors]),
             everywhere=(1 - TUNING.gap_share) * correlation * np.sqrt(np.outer(left, left)),
             per_gap=TUNING.gap_share * float(left.mean() / (np.mean(gap**2) or np.inf)),
             disagreement_factor=TUNING.disagreement,
             features=features,
             importance=importance.mean(axis=0)[features],
         )
+
+    def noise_factor(self, noise: Array) -> Array:
+        """(rows,): how often the noise (rows, terms, terms) counts."""
+        return np.interp(np.trace(noise, axis1=1, axis2=2), *self.noise_line)
 
     def allowance(self, gap: Array) -> Array:
         """(rows, terms, terms), given the gap (rows, terms) between the estimate and its rival."""
@@ -117,12 +144,15 @@ class ErrorLeft(Saved, kind="error_left"):
 
     def check(self, expected: Expected) -> None:
         expect_floats(self.everywhere, expected.terms, expected.terms)
-        expect(0 <= self.per_gap < np.inf and 0 <= self.disagreement_factor < np.inf, "factors")
+        expect_floats(self.noise_line, 2, 2)
+        factors = *self.noise_line[1], self.per_gap, self.disagreement_factor
+        expect(all(0 <= factor < np.inf for factor in factors), "factors of variances")
         expect_indices(self.features, ANY, below=len(expected.sizes))
         expect_floats(self.importance, len(self.features))
 
     def state(self) -> State:
         return {
+            "noise_line": self.noise_line,
             "everywhere": self.everywhere,
             "per_gap": self.per_gap,
             "disagreement_factor": self.disagreement_factor,
@@ -150,6 +180,10 @@ class TermScores:
     score: Array
     information: Array
     cluster: Array
+
+    @property
+    def noise_of_a_mean(self) -> float:
+        return float(np.sum(by_cluster(self.score, self.cluster) ** 2)) / len(self.score) ** 2
 
     def of_neighbours(self, positions: Array, importance: Array) -> float:
         """The mean product of two scores in a cell, at the size of cell where it is largest."""
@@ -187,8 +221,7 @@ class TermScores:
         tests = product_tests(steps, self.score, self.cluster)
         count = np.count_nonzero(tests)
         excess = tests.sum() - count - TUNING.products_caution * np.sqrt(2 * count)
-        of_a_mean = np.sum(by_cluster(self.score, self.cluster) ** 2) / len(self.score) ** 2
-        return max(excess, 0) * of_a_mean
+        return max(excess, 0) * self.noise_of_a_mean
 
 
 def _ever_smaller_cells(positions: Array, importance: Array, shift: float) -> Iterator[Array]:

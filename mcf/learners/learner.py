@@ -66,6 +66,7 @@ class Part(NamedTuple):
     rival: Prior = Prior(1)  # in a second estimate, whose gap to the first hints at bias
     corrects: bool = False  # whether it is a change to the first member's prediction
     unpooled: bool = False  # noisy, but never shrunk to a constant; it can rank rows that tie
+    rough: bool = False  # whether its weight shows that the function is rough
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,7 +9,9 @@ TAIL_ROWS = 1.5  # the information of so many typical rows is cut from each end
 MARGIN = 1 / 5  # of the range, which is then added to each end
 
 
-def informed_range(values: Array, information: Array, margin: float = MARGIN) -> tuple[float, float]:
+def informed_range(
+    values: Array, information: Array, margin: float = MARGIN
+) -> tuple[float, float]:
     """Return bounds on a function: the range of its values in rows that inform it, and a margin.
 
     A line or a product of shapes can run wild on a row unlike any other; this reins it in.

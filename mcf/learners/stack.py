@@ -85,8 +85,9 @@ class Stack(Learner):
             _with_variance(member, learnt, seen, residuals, context)
             for member, learnt, seen in zip(members, by_member, taught, strict=True)
         ]
+        tasks = enumerate(map(_roughness, stacked, zip(*by_member, strict=True)))
         shared = context.sample, lessons, [learnt.out_of_sample for learnt in stacked]
-        errors = context.pool.map(_error_left, range(len(lessons)), *shared, label="Variances")
+        errors = context.pool.map(_error_left, tasks, *shared, label="Variances")
         return list(map(_with_intervals, stacked, zip(*predictors, strict=True), errors))
 
 
@@ -108,12 +109,19 @@ def _with_variance(
     return member.add_variance([each for each in learnt if each], lessons, residuals, context)
 
 
+def _roughness(stacked: Learnt, members: tuple[Learnt | None, ...]) -> float:
+    """The weight of the parts that only a rough function needs."""
+    is_rough = [part.rough for member in members if member is not None for part in member.parts]
+    return float(np.hstack(blend_of(stacked).weights)[ESTIMATE, is_rough].sum())
+
+
 def _error_left(
-    position: int, sample: Sample, lessons: list[Lesson], predicted: list[Array]
+    task: tuple[int, float], sample: Sample, lessons: list[Lesson], predicted: list[Array]
 ) -> ErrorLeft:
-    prediction = predicted[position]
-    moments = lessons[position].moments
-    return ErrorLeft.estimate(sample, moments, prediction[:, ESTIMATE], gap_of(prediction))
+    position, roughness = task
+    function = predicted[position][:, ESTIMATE]
+    gap = gap_of(predicted[position])
+    return ErrorLeft.estimate(sample, lessons[position].moments, function, gap, roughness)
 
 
 def _with_intervals(
@@ -265,7 +273,7 @@ class Reading:
         """(rows, terms, terms) of the estimate: noise + disagreement + the error that is left.
 
         - The noise is each member's own `covariance`: the guide's posterior, and the trees'
-          Σ weight² × residual².
+          Σ weight² × residual². It counts more than once where the function is complex.
         - The disagreement is the covariance between the folds' models. It counts once more for an
           estimate from a `single_fold`'s model, as a training row's is.
         - The error that is left is estimated from the training rows' residuals. More of it goes to
@@ -276,7 +284,9 @@ class Reading:
         """
         left = self.blend.error_left
         disagreement = (left.disagreement_factor + single_fold) * self.disagreement()
-        total = self.noise() + disagreement + left.allowance(gap)
+        allowance = left.allowance(gap)
+        noise = np.broadcast_to(self.noise(), allowance.shape)
+        total = left.noise_factor(noise)[:, None, None] * noise + disagreement + allowance
         return total * left.widening(self.queries[0].rows)[:, None, None]
 
     def noise(self) -> Array:

@@ -15,7 +15,7 @@ from mcf.data import Array, Rows
 from mcf.disclosure import Pooling
 from mcf.learners.corrections import Correction
 from mcf.learners.folds import Fold, FoldModel, Trial
-from mcf.learners.learner import Learner
+from mcf.learners.learner import Learner, Part
 from mcf.learners.moments import Moments
 from mcf.learners.ranges import informed_range, rounded_outward
 from mcf.remembering import cached_property
@@ -95,6 +95,7 @@ class ByTerm(Correction):
     """In a stack it stands for one member for each term, with its own trial and weight."""
 
     learner: Correction
+    part: Part = Correction.part
     term: int = 0
 
     def __post_init__(self) -> None:

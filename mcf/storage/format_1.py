@@ -169,6 +169,7 @@ def _error_left(mean_gap: Any) -> Any:
     """Format 1 allowed a tenth of the squared gap to the rival, at the row and on average."""
     return _part(
         "error_left",
+        noise_line=np.ones((2, 2)),
         everywhere=mean_gap / 10,
         per_gap=1 / 10,
         disagreement_factor=1.0,

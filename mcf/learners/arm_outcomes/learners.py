@@ -127,7 +127,7 @@ class OwnScale(ArmOutcomes):
     """
 
     name = "outcomes on their own scale"
-    part = change(mean=0.6, precision=10)
+    part = change(mean=0.9, precision=60)
 
     def trial(self, fold: Fold) -> Trial | None:
         outcome = fold.lesson.outcome

@@ -13,9 +13,9 @@ from mcf.config import Config
 from mcf.data import Array, Index, Partition, Sample, Stream, generator, renumber, starts
 from mcf.forest import DEPTHS, TUNING, grow, growth_for, match, split_statistics
 from mcf.forest.growing import has_large_trees, large_rows
-from mcf.learners.causal_forest.loads import loads, solve
+from mcf.learners.causal_forest.loads import loads, mean_of_columns, solve
 from mcf.learners.causal_forest.predictor import MIDDLE, Filled, Forests
-from mcf.learners.learner import Context, Learner, Learnt, Lesson, Part, Predictor, Prior
+from mcf.learners.learner import Context, Learner, Learnt, Lesson, Part, Predictor, Prior, ask
 from mcf.learners.moments import Moments
 from mcf.parallel import block_size
 
@@ -25,9 +25,13 @@ class Kind(NamedTuple):
 
     A large sample also has a few large trees. The stack's weights, one for each depth of each kind,
     thus choose both how many rows a tree sees and how deep it is read.
+
+    A row's noise is in the other folds' guides, and so with the wrong sign in what those leave of
+    its neighbours. To predict it, trees are therefore filled with what its own fold's guide leaves.
     """
 
-    outcome: Array  # (rows,)
+    outcome: Array  # (rows,) that they are grown on
+    by_fold: Array  # (rows, folds or 1) that they are filled with; new rows get the mean
     features: int  # they split on the first so many
     large: bool = False  # whether each sees several times the usual number of rows
 
@@ -46,17 +50,24 @@ class Soil:
     def of(cls, lesson: Lesson, sample: Sample) -> Self:
         assert lesson.arm_means is not None
         indices = sample.codes[:0] if lesson.indices is None else lesson.indices
-        kinds = [Kind(lesson.moments.residual(), len(sample.grid) + len(indices))]
+        moments = lesson.moments
+        centred = moments.residual()
+        kinds = [Kind(centred, centred[:, None], len(sample.grid) + len(indices))]
         guide_index = None
         if lesson.first is not None:
             guess = lesson.first.out_of_sample.sum(axis=1)
+            (query,) = ask([lesson.first.predictor], sample.with_indices(lesson.indices).rows)
+            guesses = query.prediction.sum(axis=2)
+            by_fold = np.column_stack([moments.residual(each) for each in guesses]).astype(
+                np.float32
+            )
             guide_index = Index.of(guess)
             indices = guide_index.append(indices, guess)
-            kinds.append(Kind(lesson.moments.residual(guess), len(sample.grid) + len(indices)))
+            kinds.append(Kind(moments.residual(guess), by_fold, len(sample.grid) + len(indices)))
         if has_large_trees(len(sample)):
             kinds.append(kinds[-1]._replace(large=True))
         return cls(
-            moments=lesson.moments,
+            moments=moments,
             arm_means=lesson.arm_means,
             indices=indices,
             guide_index=guide_index,
@@ -95,11 +106,11 @@ class CausalForest(Learner):
         read = iter(context.pool.map(_read_out_of_bag, reads, *shared, forests, label="Validation"))
         return [
             Learnt(
-                predictor=each,
+                predictor=_for_new_rows(each, soil.kinds),
                 out_of_sample=np.concatenate([next(read) for _ in blocks]),
-                parts=_parts(each.guide_index is not None, kinds=len(each.halves[0])),
+                parts=_parts(each.guide_index is not None, kinds=len(soil.kinds)),
             )
-            for each in forests
+            for each, soil in zip(forests, soils, strict=True)
         ]
 
     def add_variance(
@@ -121,6 +132,16 @@ class CausalForest(Learner):
         ]
 
 
+def _for_new_rows(forests: Forests, kinds: list[Kind]) -> Forests:
+    """The trees as if they were filled with what the mean of the folds' guides leaves."""
+
+    def averaged(filled: Filled, kind: Kind) -> Filled:
+        sums = mean_of_columns(filled.sums, len(forests.gram), kind.by_fold.shape[1])
+        return replace(filled, sums=sums)
+
+    return replace(forests, halves=[list(map(averaged, half, kinds)) for half in forests.halves])
+
+
 def _with_noise(half: list[Filled], noise_sums: list[Array]) -> list[Filled]:
     pairs = zip(half, noise_sums, strict=True)
     return [replace(filled, noise_sums=sums) for filled, sums in pairs]
@@ -134,10 +155,10 @@ def _parts(guided: bool, kinds: int) -> tuple[Part, ...]:
         beside_guide = Prior(TUNING.weight_beside_guide[depth], TUNING.precision[depth])
         is_middle = depth == MIDDLE
         if guided:
-            parts.append(Part(prior=beside_guide, rival=alone, unpooled=is_middle))
+            parts.append(Part(prior=beside_guide, rival=alone, unpooled=is_middle, rough=depth > 0))
         else:
             parts.append(Part(prior=alone, rival=Prior(float(is_middle)), unpooled=is_middle))
-    precisions = TUNING.precision if guided else TUNING.precision_alone
+    precisions = TUNING.precision_guided if guided else TUNING.precision_alone
     further = [Part(prior=Prior(0, each), rival=Prior(0), corrects=guided) for each in precisions]
     return tuple(parts + further * (kinds - 1))
 
@@ -176,7 +197,7 @@ def _grow_half(
         statistics = split_statistics(outcome, arm, weight, neighbours)
         seeds = rng.integers(2**62, size=trees)
         grove = grow(grow_codes[: kind.features], grid, statistics, growth, seeds)
-        sums = grove.fill(fill_codes, loads(filling, kind.outcome[fillers, None]))
+        sums = grove.fill(fill_codes, loads(filling, kind.by_fold[fillers]))
         filled.append(Filled(grove=grove, sums=sums))
     return filled
 
@@ -214,12 +235,14 @@ def _read_out_of_bag(
 
     by_kind = []
     for k, kind in enumerate(soil.kinds):
-        own_loads = loads(soil.moments.take(block), kind.outcome[block, None])
+        own_loads = loads(soil.moments.take(block), kind.by_fold[block])
         means = np.zeros((len(own_loads), DEPTHS, own_loads.shape[1]), np.float32)
         for half, rows in zip(forests[position].halves, fillers, strict=True):
             left_out = own_loads.take(rows, axis=0), renumber(cluster[rows])
             means[rows] += half[k].grove.read(half[k].sums, codes.take(rows, axis=1), *left_out)
-        by_kind.append(solve(means, forests[position].gram, columns=1)[..., 0])
+        columns = kind.by_fold.shape[1]
+        effects = solve(means, forests[position].gram, columns)
+        by_kind.append(effects[np.arange(len(effects)), ..., partition.fold[block] % columns])
     return np.concatenate(by_kind, axis=1)
 
 

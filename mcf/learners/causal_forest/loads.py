@@ -21,6 +21,17 @@ def loads(moments: Moments, outcomes: Array) -> Array:
     return pack(weighted[:, first] * w[:, second], *by_term)
 
 
+def mean_of_columns(sums: Array, terms: int, columns: int) -> Array:
+    """The sums (nodes, lanes) that the mean of so many columns of outcomes would have given."""
+    if columns == 1:
+        return sums
+    start = 1 + terms * (terms + 1) // 2
+    moments = sums[:, start : start + terms * columns].reshape(-1, terms, columns)
+    narrow = pack(sums[:, 1:start], moments.mean(axis=2))
+    narrow[:, 0] = sums[:, 0]
+    return narrow
+
+
 def solve(means: Array, gram: Array, columns: int) -> Array:
     """Effects (..., terms, columns) from the trees' summed mean loads (..., lanes).
 
