@@ -126,7 +126,10 @@ def test_no_node_and_no_difference_of_nodes_has_few_rows(full, shared):
     assert smallest(full) < 10 <= smallest(shared)
 
 
-def test_random_forests_keep_only_the_values_of_large_nodes(full, shared):
+def test_random_forests_keep_only_the_values_of_large_nodes(people, tmp_path):
+    full = trained(people, **FEATURES, lc_estimator="random_forest")
+    full.save(tmp_path / "model", include_data=False)
+    shared = ModifiedCausalForest.load(tmp_path / "model")
     forests = (parts_of(model.study.fit, RandomForest) for model in (full, shared))
     for before, after in zip(*forests, strict=True):
         is_leaf = after.nodes[:, FEATURE] < 0

@@ -112,7 +112,7 @@ def level_and_effect_on_a_ridge(rows=3000, seed=0):
 
 
 CASES = [
-    (along_two_ridges, ["projection pursuit", "outcomes by projection pursuit"], 0.75),
+    (along_two_ridges, ["projection pursuit", "outcomes by projection pursuit"], 0.85),
     (level_and_effect_on_a_ridge, ["outcomes by projection pursuit"], 0.75),
     (events, ["outcomes on their own scale"], 0.75),
     (counts, ["outcomes on their own scale"], 0.75),

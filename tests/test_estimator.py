@@ -46,7 +46,7 @@ def test_rows_that_fill_a_tree_do_not_shape_it(frame, monkeypatch):
         rows = np.flatnonzero(changed)
         order = np.arange(len(sample))
         order[rows] = rows[::-1]
-        kinds = [kind._replace(outcome=kind.outcome[order]) for kind in soil.kinds]
+        kinds = [k._replace(outcome=k.outcome[order], by_fold=k.by_fold[order]) for k in soil.kinds]
         other = replace(soil, kinds=kinds, arm_means=soil.arm_means[order])
         return grow_half(task, sample, partition, [other], config)
 

@@ -165,8 +165,8 @@ def test_effects_that_do_not_vary_are_pooled():
 
 
 def test_the_variance_is_the_sum_of_its_parts():
-    frame = simple(1500)
-    model = trained(frame.assign(y=frame.y + 3 * frame.d * np.sin(3 * frame.x1 * frame.x2)))
+    frame = simple(3000)
+    model = trained(frame.assign(y=frame.y + 3 * frame.d * np.sin(4 * frame.x1 * frame.x2)))
     new = simple(200, seed=1)
     study = model.study
     effect_model = study.fit.models[0]

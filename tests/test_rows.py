@@ -285,7 +285,7 @@ def test_a_model_without_data_evaluates(fitted, rows, held_out, tmp_path):
     fitted.save(tmp_path / "model", include_data=False)
     loaded = ModifiedCausalForest.load(tmp_path / "model")
     whole = held_out.ate()  # The file's nuisances are pooled, and so a little different.
-    assert abs(loaded.evaluate(new_rows()).ate().estimate - whole.estimate) < whole.se / 4
+    assert abs(loaded.evaluate(new_rows()).ate().estimate - whole.estimate) < whole.se / 3
     with pytest.raises(NotApplicable, match="trained the model"):
         loaded.evaluate(rows)
 

@@ -16,8 +16,9 @@ from mcf import ModifiedCausalForest, OptimalPolicy
 from mcf.learners.boosting import BoostedTrees
 from mcf.learners.corrections import Constant
 from mcf.state import KINDS
+from tests import test_effect_learners as of_effects
 from tests.helpers import simple, trained
-from tests.test_learners import by_cell, confounded, fitted, nested, rotated, with_outcomes
+from tests.test_learners import by_cell, confounded, fitted, nested, ring, rotated, with_outcomes
 
 DATA = Path(__file__).parent / "data"
 
@@ -181,6 +182,10 @@ def test_files_hold_exactly_what_the_manual_says(frame, tmp_path):
         trained(frame, lc_estimator="random_forest"),
         fitted(rough),
         fitted(rough, with_outcomes(Constant(), BoostedTrees())),
+        of_effects.fitted(of_effects.amounts()),
+        of_effects.fitted(of_effects.apart()),
+        of_effects.fitted(of_effects.study(of_effects.nested)),
+        fitted(confounded(ring)),
         ModifiedCausalForest.load(DATA / "format_1.mcf"),
     ]
     written = set()

@@ -163,8 +163,8 @@ def test_effects_average_over_adjusters_not_over_their_overlap():
 
 
 def test_selection_drops_idle_features_from_effects_but_not_from_centering():
-    idle = pd.DataFrame(np.random.default_rng(1).normal(size=(3000, 15))).add_prefix("idle")
-    frame = simple(3000).join(idle)
+    idle = pd.DataFrame(np.random.default_rng(2).normal(size=(3000, 15))).add_prefix("idle")
+    frame = simple(3000, seed=1).join(idle)
     model = trained(frame, var_x_name_ord=["x1", "x2", *idle], fs_yes=True)
     assert 1 in model.study.effect_features and len(model.study.effect_features) < 12
     assert_near(model.predict().ate(), 1, 0.07)

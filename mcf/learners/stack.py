@@ -74,7 +74,7 @@ class Stack(Learner):
             for lesson, *learnt in zip(lessons, *by_member, strict=True)
         ]
         if not context.intervals:
-            return stacked
+            return list(map(_without_idle, stacked))
 
         residuals = [
             lesson.moments.residual(learnt.out_of_sample[:, ESTIMATE])
@@ -88,7 +88,8 @@ class Stack(Learner):
         tasks = enumerate(map(_roughness, stacked, zip(*by_member, strict=True)))
         shared = context.sample, lessons, [learnt.out_of_sample for learnt in stacked]
         errors = context.pool.map(_error_left, tasks, *shared, label="Variances")
-        return list(map(_with_intervals, stacked, zip(*predictors, strict=True), errors))
+        stacked = list(map(_with_intervals, stacked, zip(*predictors, strict=True), errors))
+        return list(map(_without_idle, stacked))
 
 
 def _following(lesson: Lesson, first: Learnt) -> Lesson:
@@ -131,6 +132,18 @@ def _with_intervals(
     return replace(
         learnt, predictor=replace(blend_of(learnt), members=present, error_left=error_left)
     )
+
+
+def _without_idle(learnt: Learnt) -> Learnt:
+    """A member without any weight need not be kept or asked, unless it has found groups."""
+    blend = blend_of(learnt)
+    kept = [0]
+    for j, member in enumerate(blend.members[1:], start=1):
+        if blend.weights[j].any() or member.groupings():
+            kept.append(j)
+    members = [blend.members[j] for j in kept]
+    weights = [blend.weights[j] for j in kept]
+    return replace(learnt, predictor=replace(blend, members=members, weights=weights))
 
 
 def blend_of(learnt: Learnt) -> "Blend":

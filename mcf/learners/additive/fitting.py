@@ -103,7 +103,7 @@ def fit_trend(problem: Problem) -> AdditiveModel:
 def promising_features(problem: Problem) -> Array:
     """Say of each feature whether the fitted model has it, or it shows the faintest sign of use."""
     features = np.arange(len(problem.sample.grid))
-    promising = np.isin(features, fit_additive(problem).basis.feature)
+    promising = np.isin(features, fit_additive(problem).features)
     constants_only = NewtonFit(problem)
     for scores in constants_only.role_scores():
         promising |= hints(constants_only.search, scores)
