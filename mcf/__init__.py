@@ -1,6 +1,6 @@
 """The Modified Causal Forest: what a programme did, for whom, and who should get it."""
 
-from mcf.data.example import example_data
+from mcf.data.example import example_data, example_panel
 from mcf.effects import Estimates
 from mcf.model import ModifiedCausalForest
 from mcf.policy import OptimalPolicy, Rule
@@ -30,5 +30,6 @@ __all__ = [
     "UnseenLevelWarning",
     "__version__",
     "example_data",
+    "example_panel",
     "rate",
 ]

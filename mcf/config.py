@@ -13,10 +13,19 @@ from mcf.problems import check_amount, check_choice, check_count, check_share, r
 
 SplitRule = Literal["mse", "mse_mce", "effect_variance", "switching"]
 SupportRule = Literal["off", "min_max", "floor"]
+Comparison = Literal["not_yet", "never"]
 Backend = Literal["auto", "threads", "ray"]
 Names = tuple[Hashable, ...]
 
 PLAIN_METHOD = "random_forest"  # As lc_estimator, it centres by a random forest alone.
+SINGLE_COLUMNS = (
+    "var_d_name",
+    "var_iv_name",
+    "var_w_name",
+    "var_cluster_name",
+    "var_unit_name",
+    "var_time_name",
+)
 FEWEST_FOLDS = 2  # One to fit on, and one to predict.
 FEWEST_TREES = 4  # Each half of the sample grows a tree with the guide and one without.
 FEWEST_UNITS_ASIDE = 3  # Rows, or clusters, of each arm in a share that is set aside.
@@ -83,6 +92,8 @@ class Config(Keywords):
     var_cluster_name: Hashable = None
     var_propensity_name: Names = ()
     var_iv_name: Hashable = None
+    var_unit_name: Hashable = None
+    var_time_name: Hashable = None
 
     # Local centering
     lc_yes: bool = True
@@ -108,17 +119,19 @@ class Config(Keywords):
 
     # General
     gen_control: Hashable = None
+    gen_comparison: Comparison = "not_yet"
     gen_keep_outliers: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in ("var_d_name", "var_w_name", "var_cluster_name", "var_iv_name"):
+        for name in SINGLE_COLUMNS:
             self._read_single_column(name)
         self._read_rule("cf_mce_vart", get_args(SplitRule))
         self._read_rule("cs_type", get_args(SupportRule))
         self._check_numbers()
         self._check_learners()
         self._check_roles()
+        self._check_panel()
 
     def _read_single_column(self, name: str) -> None:
         """Accept one column's name, also as a list of one."""
@@ -166,20 +179,40 @@ class Config(Keywords):
         """Each required role needs a column, and no column may have two roles that conflict."""
         if not self.var_y_name or self.var_d_name is None:
             raise ValueError("Name the outcome in var_y_name and the treatment in var_d_name.")
-        if not self.features:
-            raise ValueError(
-                "Name at least one feature: numbers and dates in var_x_name_ord=[...], "
-                "categories in var_x_name_unord=[...]."
-            )
-        roles = (*self.var_y_name, self.var_d_name, self.var_iv_name, *self.confounders)
+        panel = self.var_unit_name, self.var_time_name
+        roles = (*self.var_y_name, self.var_d_name, self.var_iv_name, *panel, *self.confounders)
         for column, count in Counter(roles).items():
             if column is not None and count > 1:
                 raise ValueError(
                     f"Column {column!r} is named {count} times. It can be an outcome, the "
-                    "treatment, the instrument or one kind of feature: keep one."
+                    "treatment, the instrument, the unit, the time or one kind of feature: "
+                    "keep one."
                 )
         if self.var_cluster_name in (*self.var_y_name, self.var_d_name):
             raise ValueError("var_cluster_name cannot be the outcome or the treatment.")
+
+    def _check_panel(self) -> None:
+        check_choice("gen_comparison", self.gen_comparison, get_args(Comparison))
+        if (self.var_unit_name is None) != (self.var_time_name is None):
+            raise ValueError("A panel needs both var_unit_name and var_time_name.")
+        if not self.is_panel:
+            if self.gen_comparison != Config.gen_comparison:
+                raise ValueError(
+                    "gen_comparison is for a panel: name var_unit_name and var_time_name."
+                )
+            return
+        unsupported = {
+            "var_iv_name": self.var_iv_name is not None,
+            "var_propensity_name": bool(self.var_propensity_name),
+            "cs_type='min_max'": self.cs_type == "min_max",
+        }
+        for keyword, is_given in unsupported.items():
+            if is_given:
+                raise ValueError(f"{keyword} is not built for a panel. Leave it out.")
+
+    @property
+    def is_panel(self) -> bool:
+        return self.var_time_name is not None
 
     @property
     def least_units(self) -> int:
@@ -222,7 +255,7 @@ class Config(Keywords):
     @property
     def columns(self) -> Names:
         """Every column with a role."""
-        single = (self.var_d_name, self.var_iv_name, self.var_w_name, self.var_cluster_name)
+        single = (getattr(self, name) for name in SINGLE_COLUMNS)
         named = (*self.var_y_name, *single, *self.confounders, *self.var_propensity_name)
         return tuple(column for column in dict.fromkeys(named) if column is not None)
 

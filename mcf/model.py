@@ -1,7 +1,6 @@
 """The model that users hold."""
 
 import os
-from dataclasses import replace
 from typing import Any, Self
 
 import pandas as pd
@@ -16,6 +15,10 @@ from mcf.effects.summary import centering_table
 from mcf.estimator import HeldOutStudy, Study, check_size
 from mcf.keywords import Configurable
 from mcf.learners import learners_for
+from mcf.panel import PanelStudy
+from mcf.panel.population import PanelRows
+from mcf.panel_results import PanelResults
+from mcf.problems import NotApplicable
 from mcf.results import Results
 from mcf.validation import HeterogeneityValidator
 
@@ -29,33 +32,36 @@ class ModifiedCausalForest(Configurable):
 
     1. It centres the outcome and the arms, with models that never saw the row that they predict.
        What is left obeys Ỹ = W̃'τ(X) + noise.
-    2. It fits the guide, a sparse additive model of τ.
+    2. It fits the guide, a sparse additive model of τ, and tries further learners of τ.
     3. It matches rows across arms, grows trees by MSE + MCE on one half of the rows, and fills
        them with the other.
-    4. It blends the guide and the trees' depths by their loss out of sample.
+    4. It blends those learners and the trees' depths by their loss out of sample.
     5. It forms doubly robust scores.
 
     `predict` then gives individual effects from the blend, and aggregates as means of the scores.
     `validator` retrains on folds, to test on the scores whether the effects really vary.
 
     All arguments are keywords; the manual's page "Keywords" explains each. Required are
-    `var_y_name` (outcomes), `var_d_name` (the treatment), and features in `var_x_name_ord`
-    (ordered) or `var_x_name_unord` (unordered). Frames may come from pandas, polars or Arrow.
+    `var_y_name` (outcomes) and `var_d_name` (the treatment). Features go in `var_x_name_ord`
+    (ordered) or `var_x_name_unord` (unordered). With `var_unit_name` and `var_time_name`, the frame
+    is a panel. Frames may come from pandas, polars or Arrow.
     """
 
     _settings_class = Config
     _design_for = staticmethod(design_for)
     _learners_for = staticmethod(learners_for)
-    _study: Study | None = None
+    _study: Study | PanelStudy | None = None
 
     def train(self, data: Any) -> Self:
         """Train on a frame, which is never changed. If this fails, an earlier fit is kept."""
         config = self._settings
         data = as_pandas(data)
         check_size(data, config)
-        self._study = Study.train(
-            data, config, self._design_for(config), self._learners_for(config)
-        )
+        learners = self._learners_for(config)
+        if config.is_panel:
+            self._study = PanelStudy.train(data, config, learners)
+        else:
+            self._study = Study.train(data, config, self._design_for(config), learners)
         return self
 
     def predict(self, data: Any = None) -> Results:
@@ -64,6 +70,8 @@ class ModifiedCausalForest(Configurable):
         Training rows are recognised in a frame by what they hold. Pass the training frame itself
         to group by columns that have no role in the model. The outcomes of new rows are not used.
         """
+        if isinstance(self.study, PanelStudy):
+            return PanelResults(PanelRows.of(self.study, as_pandas(data)))
         return Results(Population(self.study, data))
 
     def evaluate(self, data: Any) -> Results:
@@ -73,17 +81,23 @@ class ModifiedCausalForest(Configurable):
         the model: group effects by predicted effect, `validator`, `compare`, and a rule's value.
         Rows that trained the model are refused.
         """
-        return Results(Population(HeldOutStudy.of(self.study, as_pandas(data)), None))
+        held_out = HeldOutStudy.of(self._without_panel("evaluate"), as_pandas(data))
+        return Results(Population(held_out, None))
+
+    def _without_panel(self, method: str) -> Study:
+        if isinstance(self.study, PanelStudy):
+            raise NotApplicable(f"{method} is not built for a panel.")
+        return self.study
 
     @property
     def centering(self) -> pd.DataFrame:
         """Each training row's predicted and centred outcomes and propensities; NaN if set aside."""
-        return centering_table(self.study)
+        return centering_table(self._without_panel("centering"))
 
     @property
     def learners(self) -> pd.DataFrame:
         """Each `target`'s `learner`s, with their `weight` and their `loss` out of fold."""
-        return learner_table(self.study)
+        return learner_table(self._without_panel("learners"))
 
     @property
     def validator(self) -> HeterogeneityValidator:
@@ -105,8 +119,7 @@ class ModifiedCausalForest(Configurable):
         keywords = study.config.changed() | {"gen_backend": "auto", "gen_mp_parallel": None}
         model = cls(**keywords)
         config = model._settings
-        recipe = replace(study.recipe, config=config, learners=cls._learners_for(config))
-        model._study = replace(study, recipe=recipe)
+        model._study = study.with_recipe(config, cls._learners_for(config))
         return model
 
     def set_params(self, **keywords: Any) -> Self:
@@ -114,11 +127,12 @@ class ModifiedCausalForest(Configurable):
         super().set_params(**keywords)
         if self._study is not None:
             changes = {name: getattr(self._settings, name) for name in RUN_TIME_KEYWORDS}
-            self._study = replace(self._study, recipe=self._study.recipe.with_keywords(**changes))
+            recipe = self._study.recipe.with_keywords(**changes)
+            self._study = self._study.with_recipe(recipe.config, recipe.learners)
         return self
 
     @property
-    def study(self) -> Study:
+    def study(self) -> Study | PanelStudy:
         """The trained arrays. Their layout is internal, and may change."""
         if self._study is None:
             raise ValueError("The model is not trained yet. Call model.train(df) first.")

@@ -25,8 +25,10 @@ from mcf.effects.groups import Column, Columns, Groups, everyone, make_groups
 from mcf.effects.projections import projection
 from mcf.effects.quantiles import effect_quantiles
 from mcf.effects.row_scores import score_series
-from mcf.estimator import Which
+from mcf.estimator import Study, Which
 from mcf.keywords import spells_out
+from mcf.panel.event_study import EventStudy
+from mcf.panel.sensitivity import MULTIPLES, TrendSensitivity
 from mcf.plots import Axes
 from mcf.policy import OptimalPolicy
 from mcf.problems import NotApplicable
@@ -34,6 +36,8 @@ from mcf.report.sections import Report
 from mcf.validation import HeterogeneityValidator
 from mcf.validation.comparison import compare
 from mcf.validation.ranking import Weighting
+
+NEEDS_PANEL = "has no meaning here: it needs a panel. Name var_unit_name and var_time_name."
 
 
 @spells_out(Which)
@@ -46,8 +50,20 @@ class Results:
     """
 
     def __init__(self, population: Population) -> None:
-        self.population = population
-        self._study = population.study
+        self._population = population
+
+    @property
+    def population(self) -> Population:
+        """The rows, beside the model's. Its layout is internal, and may change."""
+        return self._population
+
+    @property
+    def _study(self) -> Study:
+        return self.population.study
+
+    @property
+    def _index(self) -> pd.Index:
+        return self.population.frame.index
 
     def _groups(self, z: Columns, bins: int) -> Groups:
         if z is None:
@@ -58,7 +74,7 @@ class Results:
         """Columns of other libraries become Series on these rows' index, also within a list."""
         if isinstance(columns, list):
             return [self._own(column) for column in columns]
-        return as_pandas(columns, self.population.frame.index)
+        return as_pandas(columns, self._index)
 
     # What did the programme do?
 
@@ -94,6 +110,24 @@ class Results:
     def reduced_form(self, z: Columns = None, *, bins: int = 5) -> Estimates:
         """The instrument's effect on the outcomes."""
         return aggregates.stage_effects(self.population, self._groups(z, bins), "reduced_form")
+
+    def event_study(self, outcome: Hashable = None) -> EventStudy:
+        """In a panel, effects by the time since the start."""
+        raise NotApplicable(f"event_study {NEEDS_PANEL}")
+
+    def cohort_effects(self, outcome: Hashable = None, *, by_time: bool = True) -> Estimates:
+        """In a panel, effects by the time of the start and by calendar time."""
+        raise NotApplicable(f"cohort_effects {NEEDS_PANEL}")
+
+    def trend_sensitivity(
+        self,
+        multiples: Sequence[float] = MULTIPLES,
+        *,
+        level: float = 0.95,
+        outcome: Hashable = None,
+    ) -> TrendSensitivity:
+        """In a panel, bounds on the average effect if trends are not parallel."""
+        raise NotApplicable(f"trend_sensitivity {NEEDS_PANEL}")
 
     # For whom?
 

@@ -131,7 +131,7 @@ def _check_arm_count(codes: Array, labels: list[Any], subject: str, most: int) -
             "Effects need at least two arms."
         )
     if len(labels) > most:
-        limit = "2 arms with an instrument" if most == 2 else f"{most} arms"
+        limit = "2 arms with an instrument or in a panel" if most == 2 else f"{most} arms"
         rows_by_arm = np.bincount(codes)
         rarest = labels[rows_by_arm.argmin()]
         raise ValueError(

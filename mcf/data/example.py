@@ -1,4 +1,4 @@
-"""A simulated labour-market study, with known effects. All its numbers are invented."""
+"""Simulated studies, with known effects. All their numbers are invented."""
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,7 @@ from mcf.data.grid import Array
 ARMS = ["none", "course", "subsidy"]
 EDUCATION = ["basic", "vocational", "university"]
 REGIONS = ["north", "east", "south", "west"]
+SECTORS = ["manufacturing", "services", "trade"]
 
 
 def example_data(rows: int = 5000, seed: int = 0) -> pd.DataFrame:
@@ -75,3 +76,47 @@ def _assign_programmes(youth: Array, prospects: Array, rng: np.random.Generator)
     # The arm is the number of cumulative probabilities that a uniform draw exceeds.
     thresholds = softmax(log_odds, axis=1).cumsum(axis=1)[:, :-1]
     return (rng.random((rows, 1)) > thresholds).sum(axis=1)
+
+
+def example_panel(firms: int = 1500, seed: int = 0) -> pd.DataFrame:
+    """Firms over eight years, some of which join an export programme in 2018, 2020 or 2021.
+
+    Young firms and manufacturers join more often, and young firms also grow faster, so plain
+    differences in differences mislead. The effect builds up over the years, and is larger for small
+    firms.
+
+    Returns:
+        A row for each `firm` and `year`, with the outcome `log_sales`; the treatment
+        `in_programme`; the features `age`, `employees` and `sector`; and each row's `true_effect`.
+    """
+    rng = np.random.default_rng(seed)
+    years = np.arange(2015, 2023)
+
+    age = rng.integers(1, 41, firms)
+    employees = np.ceil(rng.lognormal(3, 0.9, firms)).astype(int)
+    sector = rng.choice(SECTORS, firms)
+    youth = (20 - age) / 12
+    joins = rng.random(firms) < expit(0.7 * youth + 0.6 * (sector == "manufacturing"))
+    start = np.where(joins, rng.choice([2018, 2020, 2021], firms), np.inf)
+
+    years_in = (years - start[:, None] + 1).clip(0)
+    full_effect = 0.04 + 0.16 * expit(2.5 * (3 - np.log(employees)))
+    effect = full_effect[:, None] * (1 - 0.5**years_in)
+    level = np.log(employees) + 0.3 * joins + rng.normal(5, 0.5, firms)
+    growth = 0.02 + 0.025 * youth
+    untreated = level[:, None] + growth[:, None] * (years - years[0]) - 0.08 * (years == 2020)
+    log_sales = untreated + effect + rng.normal(0, 0.08, effect.shape)
+
+    firm = np.arange(firms).repeat(len(years))
+    return pd.DataFrame(
+        {
+            "firm": firm,
+            "year": np.tile(years, firms),
+            "log_sales": log_sales.ravel(),
+            "in_programme": (years_in > 0).ravel().astype(int),
+            "age": age[firm],
+            "employees": employees[firm],
+            "sector": sector[firm],
+            "true_effect": effect.ravel(),
+        }
+    )

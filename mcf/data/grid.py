@@ -49,13 +49,18 @@ class Grid(Saved, kind="grid"):
         """Return the values (features, rows) that the codes stand for; 0 for unordered features."""
         return np.take_along_axis(self.value, codes.clip(max=BINS), axis=1).astype(np.float32)
 
+    def joined(self, other: "Grid") -> Self:
+        """Return the grid with another's features after its own."""
+        return type(self)(
+            ordered=np.append(self.ordered, other.ordered),
+            size=np.append(self.size, other.size),
+            value=np.vstack([self.value, other.value]),
+        )
+
     def with_indices(self, count: int) -> Self:
         """Return the grid with `count` more features, each made by an `Index`."""
-        return type(self)(
-            ordered=np.append(self.ordered, np.ones(count, bool)),
-            size=np.append(self.size, np.full(count, BINS + 1)),
-            value=np.vstack([self.value, np.tile(INDEX_VALUES, (count, 1))]),
-        )
+        size = np.full(count, BINS + 1)
+        return self.joined(Grid(np.ones(count, bool), size, np.tile(INDEX_VALUES, (count, 1))))
 
     def check(self, expected: Expected) -> None:
         features = len(expected.sizes)

@@ -16,6 +16,7 @@ class Stream(IntEnum):
     SIGNS = 6
     VALIDATION = 7
     DIAGNOSTICS = 8
+    PANEL = 9
 
 
 def generator(seed: int, stream: Stream, *keys: int) -> np.random.Generator:

@@ -66,8 +66,7 @@ class ArmsDesign(Design, kind="arms_design"):
     def _prognoses(self, sample: Sample, predicted: Predicted) -> Iterator[Moments]:
         """The equation of each response's `Prognosis`."""
         (propensity,) = predicted[PROPENSITY]
-        assigned = sample.indicators[:, 1:]
-        w = np.column_stack([np.ones(len(sample)), assigned, sample.centred_arms(propensity)])
+        w = prognosis_terms(sample, propensity)
         for y in self.response(sample, predicted).T:
             yield Moments(y=y, w=w, weight=sample.weight)
 
@@ -140,6 +139,12 @@ class ArmsDesign(Design, kind="arms_design"):
 
     def state(self) -> State:
         return {"arms": self.arms, "outcomes": self.outcomes, "classes": self.classes}
+
+
+def prognosis_terms(sample: Sample, propensity: Array) -> Array:
+    """(rows, terms): the w of a `Prognosis`."""
+    assigned = sample.indicators[:, 1:]
+    return np.column_stack([np.ones(len(sample)), assigned, sample.centred_arms(propensity)])
 
 
 def mean_responses(predicted: Predicted) -> Array:

@@ -28,6 +28,7 @@ class Question(Enum):
     LEVELS = auto()  # mean outcomes in each arm
     TREATED = auto()  # effects on those who received an arm
     ROW_SCORES = auto()  # a score for each row, whose mean given x is the effect at x
+    SIZES = auto()  # scores that tell how large effects are, and not only how they differ
     SIMULATED_ARMS = auto()  # a placebo that deals arms among the controls
     STAGES = auto()  # the parts of an effect that is a ratio
 

@@ -40,6 +40,8 @@ def importance(
     study = population.study
     allowed = study.config.features
     sets = feature_sets(study, allowed if features is None else features, allowed)
+    if not allowed:
+        raise NotApplicable("importance has no meaning here: the model has no features.")
     if not sets:
         raise ValueError("Name at least one feature, or leave out `features` to get all.")
     # As in the columns of the losses, the last entry stands for all features together.

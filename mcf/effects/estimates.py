@@ -191,9 +191,11 @@ class Estimates(Table):
 
     def plot(self, ax: Axes | None = None, level: float = 0.95) -> Axes:
         """Draw points with intervals; along a curve or across outcomes, a line with two bands."""
+        return plot_estimates(self._with_band(level), self.title, self.layout, level, ax)
+
+    def _with_band(self, level: float) -> pd.DataFrame:
         joint = self.to_frame(level, simultaneous=True)
-        table = self.to_frame(level).assign(joint_lower=joint.lower, joint_upper=joint.upper)
-        return plot_estimates(table, self.title, self.layout, level, ax)
+        return self.to_frame(level).assign(joint_lower=joint.lower, joint_upper=joint.upper)
 
     def _interval(self, critical: Array) -> tuple[Array, Array]:
         """Return the lower and upper ends, given each estimate's critical value."""

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
-from mcf.config import Names
+from mcf.config import Names, as_names
 from mcf.data import Array
 from mcf.data.columns import (
     as_labels,
@@ -74,12 +74,18 @@ def make_groups(population: Population, by: Columns, bins: int, shareable: bool 
     A column of many different numbers is cut into `bins` groups of about equal size. If the groups
     must be `shareable`, the cuts are rounded, the outer groups open, and rare values pooled.
     """
+    return cross_columns(
+        by, bins, lambda each: _groups_by_column(population, each, bins, shareable)
+    )
+
+
+def cross_columns(by: Columns, bins: int, groups_by: Callable[[Column], Groups]) -> Groups:
+    """Return the groups of one column, or the combinations of two columns' groups."""
     check_count("bins", bins, 2)
     columns = by if isinstance(by, list) else [by]
     if not 1 <= len(columns) <= 2:
         raise ValueError(f"Groups are formed by one column or two, not {len(columns)}.")
-    by_column = [_groups_by_column(population, column, bins, shareable) for column in columns]
-    groups = reduce(_crossed, by_column)
+    groups = reduce(_crossed, map(groups_by, columns))
     if len(groups) > MAX_GROUPS:
         raise ValueError(
             f"{groups.name} forms {len(groups):,} groups; the limit is {MAX_GROUPS:,}. Merge some."
@@ -92,6 +98,11 @@ def exogenous(population: Population, by: Column) -> pd.Series:
     if not is_named(by, population.study.config.confounders):
         _groups_by_column(population, by, TRIAL_BINS)
     return population.column(by)
+
+
+def listed(columns: Any) -> list[Column]:
+    """Return one column or several as a list."""
+    return [columns] if isinstance(columns, pd.Series) else list(as_names(columns))
 
 
 def is_named(by: Column, names: Names) -> bool:
@@ -110,9 +121,6 @@ def _groups_by_column(
 
     # Rows that do not count enter no aggregate, so any group will do for them.
     member = np.where(population.counted, grouping.assign(column), 0)
-    labels = grouping.labels
-    if (member == len(labels)).any():
-        labels = [*labels, MISSING_GROUP]
 
     training_member = None
     if not is_named(by, study.config.confounders):
@@ -122,13 +130,26 @@ def _groups_by_column(
         study.require_rows()
         training_member = grouping.assign(study.frame[by])[study.position]
 
-    groups = Groups(
+    groups = replace(_labelled(column, grouping, member), training_member=training_member)
+    return _rare_pooled(groups, population.counted) if shareable else groups
+
+
+def groups_of_values(column: pd.Series, unordered: bool, bins: int, shareable: bool) -> Groups:
+    """Group a column in which every row counts, and that is known to precede the treatment."""
+    grouping = _choose_grouping(column, unordered, bins, shareable)
+    groups = _labelled(column, grouping, grouping.assign(column))
+    return _rare_pooled(groups, np.ones(len(column), bool)) if shareable else groups
+
+
+def _labelled(column: pd.Series, grouping: Grouping, member: Array) -> Groups:
+    labels = grouping.labels
+    if (member == len(labels)).any():
+        labels = [*labels, MISSING_GROUP]
+    return Groups(
         name="group" if column.name is None else str(column.name),
         labels=pd.DataFrame({"group": pd.Series(labels, dtype=object)}),
         member=member,
-        training_member=training_member,
     )
-    return _rare_pooled(groups, population.counted) if shareable else groups
 
 
 def _rare_pooled(groups: Groups, counted: Array) -> Groups:

@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from mcf.data import Array
-from mcf.designs import Question, Target
+from mcf.designs import Design, Question, Target
 from mcf.effects.labels import as_treatments, target_labels
 from mcf.effects.population import Population
 from mcf.plots import Axes
@@ -28,21 +28,36 @@ def _possible(population: Population, target: Target, effects: Array) -> Array:
 
 def individual_effects(population: Population, target: Target, level: float = 0.95) -> pd.DataFrame:
     """Each row's effect with a normal interval, and whether the row has common support."""
-    check_share("level", level)
     design = population.study.design
     # The variances come first, as their pass through the models brings the estimates too.
     se = np.sqrt(design.individual_variance(target, population.predictions))
     estimate = point_effects(population, target)
+    table = effect_table(design, target, estimate, se, population.supported(target), level)
+    for end in ("lower", "upper"):
+        table[end] = _possible(population, target, table[end].to_numpy())
+    table.index = population.frame.index
+    return table
+
+
+def effect_table(
+    design: Design,
+    target: Target,
+    estimate: Array,
+    se: Array,
+    supported: Array | None,
+    level: float,
+) -> pd.DataFrame:
+    """Individual effects with normal intervals, in a table that names its contrast."""
+    check_share("level", level)
     half_width = ndtri((1 + level) / 2) * se
-    supported = population.supported(target)
     columns = {
         "estimate": estimate,
         "se": se,
-        "lower": _possible(population, target, estimate - half_width),
-        "upper": _possible(population, target, estimate + half_width),
+        "lower": estimate - half_width,
+        "upper": estimate + half_width,
         "on_support": pd.array([None] * len(se), "boolean") if supported is None else supported,
     }
-    table = pd.DataFrame(columns, index=population.frame.index)
+    table = pd.DataFrame(columns)
     table.attrs["estimand"] = f"individual effects {design.whom}".strip()
     contrast = as_treatments(design, target_labels(design, [target])).to_dict("records")[0]
     table.attrs.update(contrast)

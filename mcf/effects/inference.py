@@ -61,17 +61,21 @@ def inflation(hat: Array) -> Array:
     return 1 / np.sqrt(1 - hat.clip(0, LARGEST_HAT))
 
 
-def dense_influence(estimate: Array, by_row: Array, leverage: Array, cluster: Array) -> Influence:
+def dense_influence(
+    estimate: Array, by_row: Array, leverage: Array, cluster: Array, is_corrected: bool = False
+) -> Influence:
     """Sum the rows' influences `by_row`, which is (rows, estimates), within each cluster.
 
     `leverage` is each row's weight in the estimates: (rows, estimates) too, or (rows,) if they
-    share it. Rows without any leverage are not counted in `n`.
+    share it. Rows without any leverage are not counted in `n`. The influences get their
+    `inflation` here, unless they are corrected already.
     """
     rows, count = by_row.shape
     leverage = np.abs(leverage.reshape(rows, -1))
     share = leverage * reciprocal(leverage.sum(axis=0))
     hat = sum_by_cluster(as_sparse(share), cluster).toarray()
-    sums = sum_by_cluster(as_sparse(by_row * inflation(hat)[cluster]), cluster)
+    corrected = by_row if is_corrected else by_row * inflation(hat)[cluster]
+    sums = sum_by_cluster(as_sparse(corrected), cluster)
 
     size = np.sqrt(sums.power(2).sum(axis=0)) * reciprocal(np.linalg.norm(share, axis=0))
     noise = Noise(

@@ -32,6 +32,7 @@ UNSURE = (
     "few values. Keep the training frame's index; or, for new rows, use index labels that no "
     "training row has."
 )
+ONLY_ROLES = " The model keeps only columns with a role; for others, use model.predict(df)."
 UNSURE_SHARE = 0.01  # so few rows may be mistaken for their twins without harm
 WEIGHT_TOLERANCE = 1e-3  # weights that differ by this share were only rounded
 
@@ -279,9 +280,7 @@ class Population:
             return aligned(column, self.frame.index)
         if not isinstance(column, Hashable):
             raise ValueError(f"Pass a column name or a Series, not a {type(column).__name__}.")
-        hint = ""
-        if self.frame is self.study.trained.frame:
-            hint = " The model keeps only columns with a role; for others, use model.predict(df)."
+        hint = ONLY_ROLES if self.frame is self.study.trained.frame else ""
         require_columns(self.frame, [column], hint)
         return self.frame[column]
 

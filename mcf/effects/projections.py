@@ -1,19 +1,21 @@
 """The best linear projection of the effects on some columns."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.linalg import block_diag
 
-from mcf.config import as_names
+from mcf.config import Names
 from mcf.data import Array
 from mcf.data.expansion import expand
-from mcf.designs import Question, Target
+from mcf.designs import Design, Question, Target
 from mcf.effects.estimates import Estimates
-from mcf.effects.groups import exogenous, is_named
-from mcf.effects.inference import gather
+from mcf.effects.groups import Column, exogenous, is_named, listed
+from mcf.effects.inference import Influence, gather
 from mcf.effects.labels import target_labels
 from mcf.effects.population import Population
 from mcf.effects.regression import regress_scores
@@ -27,18 +29,34 @@ def projection(population: Population, columns: Any, targets: list[Target]) -> E
     population.require_training("projection", Question.ROW_SCORES)
     study = population.study
     rows = population.in_scores
-    terms = _terms(population, columns)
+    column_of = partial(exogenous, population)
+    terms = expand_terms(columns, column_of, study.config.var_x_name_unord, len(population.frame))
     values = population.on_scores(np.column_stack(list(terms.values())), 0)
 
+    def regress(target: Target, regressors: Array) -> Influence:
+        return regress_scores(study.scores, target, rows, regressors)
+
+    return project_terms(study.design, targets, list(terms), values, rows, regress)
+
+
+def project_terms(
+    design: Design,
+    targets: list[Target],
+    names: list[str],
+    values: Array,
+    rows: Array | slice,
+    regress: Callable[[Target, Array], Influence],
+) -> Estimates:
+    """Return each target's coefficients on the terms' `values`, of which these `rows` count."""
     # Centring keeps large numbers, such as dates, apart from the intercept. A missing value has a
     # term of its own, and is put at the centre, where it adds nothing to the line.
     centre = np.append(0, np.nanmean(values[rows, 1:], axis=0))
     regressors = np.nan_to_num(values - centre)
-    parts = [regress_scores(study.scores, target, rows, regressors) for target in targets]
+    parts = [regress(target, regressors) for target in targets]
     centred = gather(
         parts,
         title="Best linear projection of the effects",
-        labels=target_labels(study.design, targets, {"term": list(terms)}),
+        labels=target_labels(design, targets, {"term": names}),
         layout=Layout(value="Coefficient"),
     )
 
@@ -53,13 +71,13 @@ def projection(population: Population, columns: Any, targets: list[Target]) -> E
     )
 
 
-def _terms(population: Population, columns: Any) -> dict[str, Array]:
+def expand_terms(
+    columns: Any, column_of: Callable[[Column], pd.Series], unordered_names: Names, rows: int
+) -> dict[str, Array]:
     """Return each term's values by its name, with the intercept first and dummies for levels."""
-    unordered_names = population.study.config.var_x_name_unord
-    listed = [columns] if isinstance(columns, pd.Series) else as_names(columns)
-    terms = {"intercept": np.ones(len(population.frame))}
-    for by in listed:
-        column = exogenous(population, by)
+    terms = {"intercept": np.ones(rows)}
+    for by in listed(columns):
+        column = column_of(by)
         added = expand(column, is_named(by, unordered_names), reference=True, most=MAX_TERMS)
         if added.keys() & terms.keys():
             raise ValueError(f"Two terms are named {column.name!r}. Use series.rename(...).")

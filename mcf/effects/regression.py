@@ -14,6 +14,7 @@ from mcf.effects.noise import Noise, as_sparse, degrees_of_freedom, sum_by_clust
 from mcf.effects.obstacles import obstacle
 from mcf.effects.sources import principal_axes, reciprocal
 
+UNIDENTIFIED = f"{CANNOT}constant, or a combination of other terms"
 LEAST_INFORMED = 0.1  # a term's weight on an arm's rows, where 1 is what their propensity promises
 SMALL_HAT = 0.02  # a cluster whose hat values sum to less is corrected row by row
 COLLINEAR = 1e-10  # a column is dropped if earlier ones leave no more than this share of its square
@@ -43,7 +44,7 @@ def regress_scores(scores: Scores, target: Target, rows: Array, regressors: Arra
     for arm in target.arms:
         thin = _thinly_informed(fit.sensitivity, scores.inverse[:, arm])
         note[thin] = f"{CANNOT}too few rows in arm {scores.labels[arm]!r}"
-    note[~fit.identified] = f"{CANNOT}constant, or a combination of other terms"
+    note[~fit.identified] = UNIDENTIFIED
     return Influence(
         estimate=fit.coefficients,
         by_cluster=sum_by_cluster(as_sparse(fit.influence), noise.cluster),

@@ -16,6 +16,7 @@ from mcf.estimator.nuisances import centre, with_remainder
 from mcf.estimator.solving import solve_equations
 from mcf.learners import Context, Learners, with_control
 from mcf.learners.additive import Problem, promising_features
+from mcf.learners.own import UnsavedEstimator
 from mcf.parallel import Pool
 
 
@@ -29,6 +30,11 @@ class Recipe:
 
     def with_keywords(self, **keywords: Any) -> Self:
         return replace(self, config=replace(self.config, **keywords))
+
+    def saved_keywords(self) -> dict[str, Any]:
+        """All keywords, with a description in the place of each of the caller's learners."""
+        own = self.config.estimators
+        return self.config.all_keywords() | {key: UnsavedEstimator(repr(own[key])) for key in own}
 
 
 def fit(sample: Sample, recipe: Recipe, pool: Pool, intervals: bool = True) -> Fit:

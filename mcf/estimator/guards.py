@@ -4,6 +4,7 @@ import pandas as pd
 
 from mcf.config import Config
 from mcf.data import Sample
+from mcf.data.hidden_panel import refuse_hidden_panel
 from mcf.data.leaks import refuse_features_of_arm, refuse_features_of_outcomes
 from mcf.data.outliers import refuse_wild_outcome
 from mcf.data.propensities import check_propensities
@@ -16,6 +17,7 @@ def check_study(
 ) -> None:
     """`frame` has the sample's rows, in its order."""
     require_enough_rows(sample, design.arms, config)
+    refuse_hidden_panel(frame, sample, schema.features, config)
     check_propensities(sample, design.arms, config.var_propensity_name)
     for arms, arm in design.choices(sample):
         refuse_features_of_arm(frame, sample, schema.features, arms, arm)

@@ -58,8 +58,14 @@ class Study(Saved, kind="study"):
 
     @classmethod
     def train(
-        cls, frame: pd.DataFrame, config: Config, kind: type[Design], learners: Learners
+        cls,
+        frame: pd.DataFrame,
+        config: Config,
+        kind: type[Design],
+        learners: Learners,
+        is_checked: bool = False,
     ) -> Self:
+        """A frame that the package has made from checked data needs no guards."""
         require_columns(frame, config.columns)
         kept = frame[list(config.columns)].copy()
         position = np.flatnonzero(read_weights(kept, config.var_w_name) > 0)
@@ -70,7 +76,8 @@ class Study(Saved, kind="study"):
             observed = design.read(present)
             schema = Schema.learn(present, config)
             sample, order = schema.sample(present, observed, design.arms, config)
-            check_study(present.iloc[order], sample, schema, design, config)
+            if not is_checked:
+                check_study(present.iloc[order], sample, schema, design, config)
             recipe = Recipe(design=design, learners=learners, config=config)
             fitted = fit(sample, recipe, pool)
         position = position[order][fitted.training.estimates]
@@ -79,6 +86,10 @@ class Study(Saved, kind="study"):
     def retrain(self, frame: pd.DataFrame, config: Config) -> "Study":
         """Another study of the same design, with the same learners."""
         return Study.train(frame, config, type(self.design), self.recipe.learners)
+
+    def with_recipe(self, config: Config, learners: Learners) -> Self:
+        """The same fit, whose later work has these keywords and learners."""
+        return replace(self, recipe=replace(self.recipe, config=config, learners=learners))
 
     def without_rows(self) -> Self:
         """The study for a file without data, in which nothing rests on a few rows."""
@@ -181,6 +192,11 @@ class Study(Saved, kind="study"):
     @property
     def trained(self) -> "Study":
         """The study whose rows trained the model. It is another if these rows were held out."""
+        return self
+
+    @property
+    def for_tests(self) -> "Study":
+        """The study that tests of heterogeneity read. A panel has another."""
         return self
 
     @property
@@ -329,11 +345,8 @@ class Study(Saved, kind="study"):
             expect(np.bincount(self.position) <= 1, "one score for each row")
 
     def state(self) -> State:
-        keywords = self.config.all_keywords()
-        for name, estimator in self.config.estimators.items():
-            keywords[name] = UnsavedEstimator(repr(estimator))
         return {
-            "keywords": keywords,
+            "keywords": self.recipe.saved_keywords(),
             "design": self.design,
             "schema": self.schema,
             "fit": self.fit,

@@ -1,9 +1,12 @@
 """A page of sections, and its template, in which everything is escaped."""
 
 import io
+import os
+from abc import ABC, abstractmethod
 from base64 import b64encode
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import jinja2
@@ -11,6 +14,7 @@ import pandas as pd
 
 from mcf.plots.style import fresh_figures
 from mcf.problems import NotApplicable
+from mcf.replacing import replacing
 from mcf.tables import as_html
 
 # The figures' resolution, in dots per inch.
@@ -72,6 +76,23 @@ class Section:
         except NotApplicable as refusal:
             self.say(f"Not available: {refusal}")
             return None
+
+
+class Page(ABC):
+    """A report that can be written to a file."""
+
+    @abstractmethod
+    def html(self, title: str | None = None) -> str:
+        """Compute every section, and return the page."""
+
+    def write(self, path: str | os.PathLike[str], title: str | None = None) -> None:
+        """Write the page. If this fails, an earlier file stays whole."""
+        folder = Path(path).expanduser().parent
+        if not folder.is_dir():  # fail now, rather than after all the work
+            raise FileNotFoundError(f"There is no folder {str(folder)!r} for the report.")
+        page = self.html(title).encode()
+        with replacing(path) as file:
+            file.write(page)
 
 
 def render(title: str, sections: list[Section], assumption: str) -> str:

@@ -1,17 +1,14 @@
 """What the report says, section by section."""
 
-import os
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
-from pathlib import Path
 from platform import python_version
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from mcf.config import Names
+from mcf.config import Config, Names
 from mcf.data import Array
 from mcf.designs import Question
 from mcf.diagnostics.comparability import balance
@@ -21,13 +18,12 @@ from mcf.diagnostics.learners import learner_table
 from mcf.diagnostics.omitted_bias import Strength
 from mcf.disclosure import FEWEST_ROWS, too_few
 from mcf.effects import Estimates, Population, aggregates, individual, summary
-from mcf.effects.groups import Column, everyone, make_groups
+from mcf.effects.groups import Column, everyone, listed, make_groups
 from mcf.estimator import Study
 from mcf.policy import OptimalPolicy
 from mcf.problems import NotApplicable
-from mcf.replacing import replacing
 from mcf.report import findings
-from mcf.report.page import Section, render
+from mcf.report.page import Page, Section, render
 from mcf.tables import p_text
 from mcf.validation import HeterogeneityValidator
 from mcf.version import __version__
@@ -59,40 +55,30 @@ LIBRARIES = ("numpy", "pandas", "scipy", "scikit-learn", "numba")
 
 
 @dataclass(frozen=True)
-class Report:
+class Report(Page):
     """What to report on. Nothing is computed until `html` is called."""
 
     population: Population
     groups: Sequence[Column] | None = None  # by default, the features that matter most
     policy: OptimalPolicy | None = None
 
-    def write(self, path: str | os.PathLike[str], title: str | None = None) -> None:
-        """Write the page. If this fails, an earlier file stays whole."""
-        folder = Path(path).expanduser().parent
-        if not folder.is_dir():  # fail now, rather than after all the work
-            raise FileNotFoundError(f"There is no folder {str(folder)!r} for the report.")
-        page = self.html(title).encode()
-        with replacing(path) as file:
-            file.write(page)
-
     def html(self, title: str | None = None) -> str:
-        """Compute every section, and return the page."""
         self._require_enough_rows()
         design = self._study.design
         opening = [self._sample(), self._balance(), self._learners(), self._averages()]
         # The drivers come later on the page, but they pick the groups.
-        drivers_section, drivers = self._drivers()
+        drivers_section, drivers = self.drivers(self._study.config.features)
         sections = [
             *opening,
             self._group_effects(drivers),
             self._individual_effects(),
-            self._tests(),
+            self.tests(),
             drivers_section,
             self._sensitivity(),
         ]
         if self.policy is not None:
             sections.append(self._allocation(self.policy))
-        sections.append(self._settings())
+        sections.append(settings_section(self._study.config, self.policy, self._study.is_held_out))
         return render(title or f"Effects of {design.treatment.name}", sections, design.assumption)
 
     @property
@@ -180,7 +166,7 @@ class Report:
         ):
             estimates = section.attempt(compute) if self._study.design.answers(question) else None
             if estimates is not None:
-                shown = _large_enough(section, estimates, ~too_few(estimates.n))
+                shown = large_enough(section, estimates, ~too_few(estimates.n))
                 if len(shown):
                     section.table(shown.to_frame(), shown.title)
         return section
@@ -200,23 +186,21 @@ class Report:
                 "These features were picked because effects seem to vary with them, so the "
                 "gaps may be somewhat overstated."
             )
-        for column in self._grouping_columns(drivers):
+        for column in self.grouping_columns(drivers, among=self._study.config.features):
             groups = make_groups(self.population, column, BINS, shareable=True)
             for outcome in self._outcomes:
                 targets = self._study.targets(outcome=outcome)
-                _show_groups(section, aggregates.group_effects(self.population, groups, targets))
+                show_groups(section, aggregates.group_effects(self.population, groups, targets))
         return section
 
-    def _grouping_columns(self, drivers: list[Hashable]) -> Sequence[Column]:
+    def grouping_columns(self, drivers: list[Hashable], among: Names) -> Sequence[Column]:
         """Return the caller's columns; or the first drivers; or else the first features."""
-        if isinstance(self.groups, str | pd.Series):
-            return [self.groups]
         if self.groups is not None:
-            return self.groups
+            return listed(self.groups)
         suitable = [
             reader.name
             for reader in self._study.schema.modifier_readers
-            if reader.ordered or len(reader.levels or []) <= MOST_GROUPS
+            if reader.name in among and (reader.ordered or len(reader.levels or []) <= MOST_GROUPS)
         ]
         if drivers:
             suitable = [name for name in drivers if name in suitable]
@@ -235,7 +219,7 @@ class Report:
             section.figure(individual.plot_individual, self.population, targets)
         return section
 
-    def _tests(self) -> Section:
+    def tests(self) -> Section:
         """Run the tests for heterogeneity."""
         section = Section(heading="Do the effects really vary?")
         validator = section.attempt(HeterogeneityValidator, self.population)
@@ -252,13 +236,13 @@ class Report:
                 section.table(tests.to_frame(), tests.title)
         return section
 
-    def _drivers(self) -> tuple[Section, list[Hashable]]:
+    def drivers(self, features: Names) -> tuple[Section, list[Hashable]]:
         """Return the section on the features' importance, and the features that it names."""
         section = Section(heading="What do the effects vary with?")
         drivers: list[Hashable] = []
         for outcome in self._outcomes:
             targets = self._study.targets(outcome=outcome)
-            shares = section.attempt(importance, self.population, None, targets)
+            shares = section.attempt(importance, self.population, features, targets)
             if shares is None:
                 break
             for arm, table in shares.to_frame().groupby("treatment", sort=False):
@@ -307,27 +291,29 @@ class Report:
         section.show(gains)
         return section
 
-    def _settings(self) -> Section:
-        """List the keywords and versions that would give the same numbers again."""
-        section = Section(heading="To reproduce this study")
-        config = self._study.config
-        keywords = config.changed() | {"gen_seed": config.gen_seed}
-        section.code(*_call_lines("ModifiedCausalForest", keywords))
-        if self._study.is_held_out:
-            section.say("Train it, and pass the held-out rows to model.evaluate.")
-        if self.policy is not None:
-            section.code(*_call_lines("OptimalPolicy", self.policy.changed_keywords()))
-        versions = ", ".join(f"{name} {version(name)}" for name in LIBRARIES)
-        section.say(
-            f"Other keywords have their defaults. Versions: modified-causal-forest {__version__}, "
-            f"Python {python_version()}, {versions}."
-        )
-        return section
+
+def settings_section(
+    config: Config, policy: OptimalPolicy | None = None, is_held_out: bool = False
+) -> Section:
+    """List the keywords and versions that would give the same numbers again."""
+    section = Section(heading="To reproduce this study")
+    keywords = config.changed() | {"gen_seed": config.gen_seed}
+    section.code(*_call_lines("ModifiedCausalForest", keywords))
+    if is_held_out:
+        section.say("Train it, and pass the held-out rows to model.evaluate.")
+    if policy is not None:
+        section.code(*_call_lines("OptimalPolicy", policy.changed_keywords()))
+    versions = ", ".join(f"{name} {version(name)}" for name in LIBRARIES)
+    section.say(
+        f"Other keywords have their defaults. Versions: modified-causal-forest {__version__}, "
+        f"Python {python_version()}, {versions}."
+    )
+    return section
 
 
-def _show_groups(section: Section, effects: Estimates) -> None:
+def show_groups(section: Section, effects: Estimates) -> None:
     """Add the effects of the groups that are large enough to show, and test that they are equal."""
-    shown = _large_enough(section, effects, _shareable_groups(effects))
+    shown = large_enough(section, effects, _shareable_groups(effects))
     if len(shown):
         section.show(shown)
     if shown.labels.group[shown.se > 0].nunique() > 1:
@@ -349,7 +335,7 @@ def _shareable_groups(effects: Estimates) -> Array:
     return shareable
 
 
-def _large_enough(section: Section, estimates: Estimates, shareable: Array) -> Estimates:
+def large_enough(section: Section, estimates: Estimates, shareable: Array) -> Estimates:
     """Return the shareable estimates, and say so if there are others."""
     if not shareable.all():
         section.say(

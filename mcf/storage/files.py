@@ -9,6 +9,7 @@ import numpy as np
 
 from mcf.checking import expect
 from mcf.estimator import Study
+from mcf.panel import PanelStudy
 from mcf.replacing import replacing
 from mcf.storage.archive import Archive
 from mcf.storage.encoding import Encoder, decode
@@ -23,7 +24,7 @@ class NewerFormat(ValueError):
     """A later release wrote the file."""
 
 
-def save(study: Study, path: str | os.PathLike[str]) -> None:
+def save(study: Study | PanelStudy, path: str | os.PathLike[str]) -> None:
     """Write a draft, and let it take the place of `path` once it has been read back."""
     encoder = Encoder()
     content = {"format": FORMAT, "version": VERSION, "study": encoder.encode(study)}
@@ -35,12 +36,12 @@ def save(study: Study, path: str | os.PathLike[str]) -> None:
         _read(file, complaint=f"The model would not load again, so {path} was not written.")
 
 
-def load(path: str | os.PathLike[str]) -> Study:
+def load(path: str | os.PathLike[str]) -> Study | PanelStudy:
     with Path(path).expanduser().open("rb") as file:
         return _read(file, complaint=f"{path} is not a model saved by mcf, or is damaged.")
 
 
-def _read(file: BinaryIO, complaint: str) -> Study:
+def _read(file: BinaryIO, complaint: str) -> Study | PanelStudy:
     """Return the checked study in a file, or raise a ValueError whose cause says what is wrong."""
     try:
         archive = Archive(file)
@@ -53,7 +54,7 @@ def _read(file: BinaryIO, complaint: str) -> Study:
                 f"{VERSION}. Upgrade modified-causal-forest."
             )
         study = READERS[version](content["study"], archive)
-        expect(isinstance(study, Study), "a study")
+        expect(isinstance(study, Study | PanelStudy), "a study")
         study.check_parts()
     except (NewerFormat, MemoryError):  # a sound file may be too large for this machine
         raise

@@ -17,11 +17,18 @@ from mcf.validation.testing import RankTest
 from mcf.validation.verdicts import HeterogeneitySummary, HeterogeneityTest, Verdict
 
 
+class Testable(Protocol):
+    """A trained study, of a panel or of any other design."""
+
+    @property
+    def for_tests(self) -> Study: ...
+
+
 class HasStudy(Protocol):
     """Anything that holds a trained study, such as a `ModifiedCausalForest`."""
 
     @property
-    def study(self) -> Study: ...
+    def study(self) -> Testable: ...
 
 
 @spells_out(Which)
@@ -123,6 +130,7 @@ class HeterogeneityValidator:
 
         Both coefficients are 1 if the predictions have the right size.
         """
+        self._study.design.require(Question.SIZES, "calibration")
         targets = self._study.outcome_targets(**which)
         refits = folded_refits(self._study, folds, targets[0].outcome, sequential=True)
         return calibrate(self._study, refits, targets)
@@ -130,6 +138,7 @@ class HeterogeneityValidator:
     def quantile_groups(self, n: int = 5, *, folds: int = 5, **which: Unpack[Which]) -> Estimates:
         """Estimate effects in `n` groups of rising predicted effect, within sequential folds."""
         check_count("n", n, 2)
+        self._study.design.require(Question.SIZES, "quantile_groups")
         targets = self._study.outcome_targets(**which)
         refits = folded_refits(self._study, folds, targets[0].outcome, sequential=True)
         return rank_group_effects(self._study, refits, targets, n)
@@ -151,7 +160,7 @@ class HeterogeneityValidator:
     @property
     def _study(self) -> Study:
         """The model's present study, which changes if the model is trained again."""
-        study = self._model.study
+        study = self._model.study.for_tests
         study.design.require(Question.ROW_SCORES, "The heterogeneity validator")
         return study
 
