@@ -29,7 +29,7 @@ LARGE_UNITS = 100_000
 
 
 def did() -> None:
-    """Compare the cells of the minimum-wage panel with those of Callaway and Sant'Anna's package."""
+    """Compare the minimum-wage panel's cells with those of Callaway and Sant'Anna's package."""
     path = Path(os.environ["MCF_DATA"], "mpdta.csv.gz")
     frame = pd.read_csv(path).rename(columns={"countyreal": "unit", "year": "time", "lemp": "y"})
     frame["d"] = frame["first.treat"].between(1, frame.time)

@@ -1,8 +1,8 @@
 """Coverage, size and accuracy in panels: python -m benchmarks.panels
 
-A staggered design has two outcomes: `y`, and `flat`, whose effect changes over time but not with the
-features. Its truths are the means over the sample's own treated rows, in 100 times as many units.
-Sant'Anna and Zhao's designs are named "sz1" to "sz4".
+A staggered design has two outcomes: `y`, and `flat`, whose effect changes over time but not with
+the features. Its truths are means over the treated rows of 300 further samples. Sant'Anna and
+Zhao's designs are named "sz1" to "sz4".
 """
 
 import functools

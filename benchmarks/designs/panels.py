@@ -1,4 +1,4 @@
-"""Panels with known effects. A frame has `unit`, `time`, `d`, `y`, the features and each row's `tau`.
+"""Panels with known effects. A frame has `unit`, `time`, `d`, `y`, features and each row's `tau`.
 
 The estimator's design was chosen on `staggered` and on Sant'Anna and Zhao's designs. The others
 serve the published figures only.
@@ -59,7 +59,7 @@ def staggered(rng: Generator, units: int, varies: bool = True, features: int = 6
 
 
 def shocks(rng: Generator, units: int, varies: bool = True) -> pd.DataFrame:
-    """A recession hits by a product of features. Noise persists, and a tenth of the rows is lost."""
+    """A recession hits by a product of features. Noise persists, and a tenth of rows are lost."""
     x = rng.uniform(-1.5, 1.5, (units, 8))
     exposure = x[:, 0] * (x[:, 1] > 0)
     start = _starts(rng, [exposure - 0.5, 0.5 * x[:, 2] - 0.5], [2, 4])
@@ -76,7 +76,7 @@ def shocks(rng: Generator, units: int, varies: bool = True) -> pd.DataFrame:
 
 
 def states(rng: Generator, units: int, varies: bool = True) -> pd.DataFrame:
-    """Fifty states start in many small cohorts, and have shocks of their own. Units have weights."""
+    """Fifty states start in small cohorts, and have shocks of their own. Units have weights."""
     state = rng.integers(50, size=units)
     x = rng.normal(size=(units, 5))
     x[:, 0] += rng.normal(0, 0.5, 50)[state]

@@ -31,6 +31,10 @@ class Recipe:
     def with_keywords(self, **keywords: Any) -> Self:
         return replace(self, config=replace(self.config, **keywords))
 
+    def of_outcome(self, outcome: int) -> Self:
+        """For a sample that has this outcome alone."""
+        return replace(self, design=replace(self.design, outcomes=(self.design.outcomes[outcome],)))
+
     def saved_keywords(self) -> dict[str, Any]:
         """All keywords, with a description in the place of each of the caller's learners."""
         own = self.config.estimators
@@ -104,12 +108,15 @@ def fit(sample: Sample, recipe: Recipe, pool: Pool, intervals: bool = True) -> F
     )
 
 
-def fit_scores(sample: Sample, partition: Partition, recipe: Recipe, pool: Pool) -> Scores:
-    """Scores from the nuisances alone. They are enough for averages, and need no trees."""
+def fit_scores(
+    sample: Sample, partition: Partition, recipe: Recipe, pool: Pool, corrected: bool = False
+) -> Scores:
+    """Scores from the nuisances alone, perhaps `corrected` for their remainder."""
     learning = _for_learning(sample, recipe.config)
     context = Context(sample=learning, partition=partition, config=recipe.config, pool=pool)
-    _, predicted = centre(recipe.design, recipe.learners, context)
-    return recipe.design.scores(sample, predicted, None, recipe.config)
+    centering, predicted = centre(recipe.design, recipe.learners, context)
+    scores = recipe.design.scores(sample, predicted, None, recipe.config)
+    return with_remainder(scores, centering, learning, pool) if corrected else scores
 
 
 def _for_learning(sample: Sample, config: Config) -> Sample:

@@ -20,11 +20,11 @@ TREND_SHARE = 0.7
 SHAPES_SHARE = 0.18
 PAIRS_SHARE = 0.12
 
-STEPS = 16  # an ordered feature is cut into so many quantiles
+WAVES = 5  # along an ordered feature; the shortest has so many half periods
 MOST_LEVELS = 60  # of an unordered feature; the rarer ones count as one
 FEW_LEVELS = 8  # with no more, a feature's levels are in the trend too
 MOST_PAIRED = 50  # features, which are those with the clearest shapes; a limit on cost
-FEWEST_ROWS = 30  # on either side of a step, or in a level
+FEWEST_ROWS = 30  # in a level
 INDEX_WEIGHT = 1.2  # in the trend, of the predicted outcome and the propensity, against a feature
 FAINT_MEAN = 0.3  # spreads of those two, as shares of the noise's
 FAINT_PROPENSITY = 0.2
@@ -133,14 +133,13 @@ def _levels(codes: Array, most: int) -> Array:
 
 
 def _shapes(sample: Sample, feature: int, position: Array) -> Array:
-    """(any, rows): a feature's levels, or else its steps and its gaps."""
+    """(any, rows): a feature's levels; or waves along it, as in Neyman's test, and its gaps."""
     codes = sample.codes[feature]
-    if not sample.grid.ordered[feature]:
+    if not sample.grid.ordered[feature] or sample.grid.size[feature] <= 1 + FEW_LEVELS:
         return _levels(codes, MOST_LEVELS)
-    quantile = (position * STEPS).astype(int)
-    columns = np.vstack([quantile >= np.unique(quantile)[1:, None], codes == MISSING])
-    counts = columns.sum(axis=1)
-    return columns[np.minimum(counts, len(codes) - counts) >= FEWEST_ROWS]
+    waves = np.cos(np.pi * np.outer(np.arange(1, WAVES + 1), position))
+    is_gap = codes == MISSING
+    return np.vstack([waves, is_gap]) if is_gap.sum() >= FEWEST_ROWS else waves
 
 
 def _trend_p_value(centred: CentredScores, positions: Array) -> float:

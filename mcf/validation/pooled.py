@@ -15,6 +15,7 @@ from mcf.plots.diagnostics import plot_evidence
 from mcf.plots.estimates import describe
 from mcf.validation.patterns import Pattern, clearest_patterns
 from mcf.validation.pooling import holm
+from mcf.validation.steadying import steady_scores
 from mcf.validation.testing import SMALLEST_TAIL
 from mcf.validation.verdicts import NOT_REJECTED, SIGNIFICANCE_LEVEL, Verdict
 
@@ -63,8 +64,9 @@ class PooledTest(Verdict):
 
 def pooled_test(study: Study, targets: list[Target]) -> PooledTest:
     """Test each contrast, by the least of its patterns' adjusted p-values."""
+    scores = steady_scores(study, targets[0].outcome)
     with single_blas_thread():
-        found = [clearest_patterns(study.scores, target) for target in targets]
+        found = [clearest_patterns(scores, target._replace(outcome=0)) for target in targets]
     tables = [
         target_labels(study.design, [target], _table(study, patterns))
         for target, patterns in zip(targets, found, strict=True)

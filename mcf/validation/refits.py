@@ -119,8 +119,7 @@ def refit(study: Study, split: Folds, outcome: int, intervals: bool = False) -> 
     study.require_learners("This method")
     sample = study.scores.sample
     sample = replace(sample, outcome=sample.outcome[:, [outcome]])
-    design = replace(study.design, outcomes=(study.design.outcomes[outcome],))
-    recipe = replace(study.recipe, design=design)
+    recipe = study.recipe.of_outcome(outcome)
     # The largest first, so that workers finish together.
     tasks = [(k, _lighter(recipe, sample, split, k)) for k in reversed(split.tested)]
     with open_pool(study.config) as pool:

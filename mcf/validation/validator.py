@@ -51,7 +51,7 @@ class HeterogeneityValidator:
         self._study.require_rows()
 
     def pooled(self, **which: Unpack[Which]) -> PooledTest:
-        """Run the recommended test, which uses all rows at once and needs no refit.
+        """Run the recommended test, which uses all rows at once and hardly depends on the seed.
 
         It looks in the scores for a trend across the features, for a change with any one feature,
         and for a joint pattern in any two. Its p-value allows for all that it looks at.
