@@ -6,6 +6,7 @@ nav:
       - effects.md
       - study-data.md
       - confounding.md
+      - panels.md
       - heterogeneity.md
       - test-set.md
       - toolbox.md

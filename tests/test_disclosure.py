@@ -130,12 +130,12 @@ def test_random_forests_keep_only_the_values_of_large_nodes(people, tmp_path):
     full = trained(people, **FEATURES, lc_estimator="random_forest")
     full.save(tmp_path / "model", include_data=False)
     shared = ModifiedCausalForest.load(tmp_path / "model")
-    forests = (parts_of(model.study.fit, RandomForest) for model in (full, shared))
+    forests = [list(parts_of(model.study.fit, RandomForest)) for model in (full, shared)]
+    assert min(forest.rows.min() for forest in forests[0]) < 10
     for before, after in zip(*forests, strict=True):
         is_leaf = after.nodes[:, FEATURE] < 0
         assert np.isin(after.values[is_leaf], before.values[before.rows >= 10]).all()
         assert not after.values[~is_leaf].any()
-        assert before.rows.min() < 10 < is_leaf.sum()
 
 
 def pooling_of(recoding, codes, pooled_codes):

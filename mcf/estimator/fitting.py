@@ -65,7 +65,7 @@ def fit(sample: Sample, recipe: Recipe, pool: Pool, intervals: bool = True) -> F
     context = replace(context_of(partition.role == Role.ESTIMATES), intervals=intervals)
     equations = design.moments(context.sample, predicted, features, config)
     # The level is a feature only if any row that has the effects' features can be given one.
-    sees_all = sample.modifiers == len(sample.grid) and not config.fs_yes
+    sees_all = 0 < sample.modifiers == len(sample.grid) and not config.fs_yes
     has_level = config.lc_yes and config.lc_estimator is None and not centering.absorbed
     prognoses = centering.models[OUTCOME] if sees_all and has_level else None
     solved = solve_equations(equations, features, recipe.learners.effects, context, prognoses)
