@@ -145,8 +145,7 @@ class PanelResults(Results):
         table = individual.treated_effects(study, target, level)
         table = table.set_axis(self._rows.position[table.index]).sort_index()
         for name in (study.config.var_time_name, study.config.var_unit_name):
-            if name not in table:
-                table.insert(0, name, frame[name].array[table.index])
+            table.insert(0, name, frame[name].array[table.index], allow_duplicates=True)
         return table.set_axis(frame.index[table.index])
 
     def plot_iate(

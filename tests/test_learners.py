@@ -142,6 +142,15 @@ def test_values_are_read_more_finely_than_their_bins():
     assert error_of(fitted(frame, with_outcomes(AdditiveOutcome())), frame) > 1
 
 
+def test_a_feature_that_names_the_cluster_does_not_move_its_new_rows():
+    frame = confounded(lambda frame: 0 * frame.a).assign(c=lambda f: f.index // 3)
+    size, own_level = np.random.default_rng(1).normal(size=(2, 1000))
+    frame = frame.assign(a=size[frame.c], y=frame.y + 2 * own_level[frame.c])
+    study = fitted(frame, var_cluster_name="c").study
+    assert study.centering.groupings()
+    assert study.centering.prognosis(study.scores.sample.rows, 0).level.std() < 0.5
+
+
 def test_a_ratio_of_skewed_amounts_is_found():
     frame = confounded(lambda frame: 1.5 * np.cos(1.6 * (frame.a - frame.b)))
     frame[["a", "b"]] = np.exp(1.5 * frame[["a", "b"]])

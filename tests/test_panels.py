@@ -154,8 +154,8 @@ def test_individual_effects_vary_with_features_and_time(large, adjusted):
 def test_groups_and_projections_allow_for_a_trend_that_the_features_lack():
     frame = draw(1500)
     rng = np.random.default_rng(1)
-    is_urban = rng.random(1500) < np.where(frame.start[::8] < 99, 0.7, 0.3)
-    frame["urban"] = 1 * is_urban[frame.unit]
+    is_urban = rng.random(1500) < frame.start[::8].map({3: 0.9, 4: 0.7, 6: 0.1}).fillna(0.4)
+    frame["urban"] = 1 * is_urban.to_numpy()[frame.unit]
     frame["y"] = frame.urban * frame.time + frame.d * (1 + 2 * frame.urban)
     frame["y"] += rng.normal(size=len(frame))
     results = fitted(frame).predict(frame.sample(frac=1, random_state=0))
@@ -199,6 +199,29 @@ def test_the_bounds_follow_the_largest_drift_before():
     assert bounds.breakdown == pytest.approx(2, abs=0.02)
 
 
+def test_a_gap_before_the_start_does_not_hide_a_drift():
+    frame = draw().query("start in (4, @panels.NEVER) and time in (0, 1, 4, 5)")
+    noise = np.random.default_rng(0).normal(0, 1e-3, len(frame))
+    drifting = frame.assign(y=0.1 * frame.time * (frame.start == 4) + frame.d + noise)
+    bounds = fitted(drifting).predict().trend_sensitivity([1])
+    assert bounds.table.lower_bound[0] == pytest.approx(1, abs=0.01)
+
+
+def test_a_group_that_loses_its_late_periods_gets_a_warning():
+    frame = draw().assign(k=lambda f: (f.start < 99) & (f.unit % 2 == 0))
+    with pytest.warns(McfWarning, match="In the groups True of k"):
+        fitted(frame).predict(frame).gate("k")
+
+
+def test_a_projection_on_a_dummy_has_the_errors_of_its_groups():
+    frame = draw(1000).assign(even=lambda f: f.unit % 2)
+    results = fitted(frame).predict(frame)
+    projected = results.projection("even")
+    groups = results.gate("even").combine([[1, 0], [-1, 1]])
+    np.testing.assert_allclose(projected.estimate, groups.estimate)
+    np.testing.assert_allclose(projected.se, groups.se, rtol=1e-6)
+
+
 # Panels as users bring them
 
 
@@ -210,6 +233,10 @@ def test_the_bounds_follow_the_largest_drift_before():
         (pd.to_datetime(["2020-03-02", "2020-03-09", "2020-03-30"]), [0, 1, 4]),
         (pd.PeriodIndex(["2019Q4", "2020Q1", "2020Q3"], freq="Q"), [0, 1, 3]),
         (pd.Categorical(["pre", "mid", "end"], ["pre", "mid", "end"], ordered=True), [0, 1, 2]),
+        (pd.date_range("2020-01-01", periods=4, freq="42D").delete(2), [0, 1, 3]),
+        (pd.to_datetime(["2020-03-05", "2020-03-06", "2020-03-09"]), [0, 1, 2]),
+        ([202011, 202012, 202102], [0, 1, 3]),
+        ([20203, 20204, 20211], [0, 1, 2]),
         ([0, 10, 25], [0, 1, 2]),
     ],
 )
@@ -241,6 +268,20 @@ def test_units_without_a_base_are_left_out_and_counted():
     assert results.atet().estimate == fitted(frame).predict().atet().estimate
     assert "7 units that are treated from their first period" in str(results)
     assert "3 units that are not seen in the period before" in str(results)
+
+
+def test_a_unit_that_is_left_out_does_not_move_the_baseline():
+    frame = draw().assign(w=lambda f: np.where(f.time < 1, 1, 1 + 9 * (f.x2 > 0)))
+    stray = frame.iloc[[0, 2, 3]].assign(unit=-1, d=[0, 1, 1])
+    one, other = (fitted(f, var_w_name="w") for f in (frame, pd.concat([frame, stray])))
+    assert one.predict().atet().estimate == other.predict().atet().estimate
+
+
+def test_rounded_outcomes_few_never_treated_and_a_time_called_period_are_accepted():
+    frame = draw().assign(y=lambda f: f.y.round()).rename(columns={"time": "period"})
+    frame = frame[(frame.start < 99) | frame.unit.isin(frame.unit[frame.start > 99].unique()[:2])]
+    effects = fitted(frame, var_time_name="period").predict().iate()
+    assert effects.period_since_start.equals(effects.period - frame.start[effects.index])
 
 
 def test_without_never_treated_the_last_cohort_is_only_a_comparison():
@@ -330,3 +371,4 @@ def test_features_are_optional_in_any_study(tmp_path):
     assert model.predict().ate().estimate[0] == pytest.approx(means[1] - means[0], abs=0.01)
     assert model.predict(frame.head()).iate().estimate.std() < 0.05
     model.predict().report(tmp_path / "page.html")
+    trained(frame, var_x_name_ord=[], lc_estimator="random_forest")

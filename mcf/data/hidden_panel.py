@@ -14,6 +14,7 @@ from mcf.problems import McfWarning, warn
 
 MOST_TIMES = 200  # a feature with more values is taken for a continuous one
 FEWEST_STARTS = 15  # chance would hardly let so many units start, and none stop
+LEAST_FILLED = 0.4  # of a table of units by times
 LEAST_ROWS_A_UNIT = 1.5  # on average
 
 
@@ -56,7 +57,7 @@ def _unit_names(
 ) -> Iterator[Hashable]:
     """The columns of labels or whole numbers that have many values, each in several rows."""
     many = [features.names[f] for f in np.flatnonzero(sample.grid.size > FEWEST_STARTS)]
-    for name in dict.fromkeys([*many, config.var_cluster_name]):
+    for name in dict.fromkeys([config.var_cluster_name, *many]):
         if name is None:
             continue
         column = frame[name]
@@ -66,7 +67,8 @@ def _unit_names(
 
 
 def _starts_and_stays(unit: Array, time: Array, arm: Array) -> bool:
-    if (unit.max() + 2) * (int(time.max()) + 1) < len(unit):  # some unit is twice at one time
+    cells = np.count_nonzero(np.bincount(unit + 1)) * np.count_nonzero(np.bincount(time))
+    if not LEAST_FILLED <= len(unit) / cells <= 1:
         return False
     order = np.lexsort([time, unit])
     same_unit = np.diff(unit[order]) == 0

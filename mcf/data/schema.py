@@ -71,15 +71,25 @@ class Schema(Saved, kind="schema"):
         )
 
     def sample(
-        self, frame: pd.DataFrame, observed: Observed, arms: Arms, config: Config
+        self,
+        frame: pd.DataFrame,
+        observed: Observed,
+        arms: Arms,
+        config: Config,
+        may_have_copies: bool = True,
     ) -> tuple[Sample, Array]:
-        """The sample, and the position in the frame of each of its rows."""
+        """The sample, and the position in the frame of each of its rows.
+
+        Copies of rows are sought only if the frame `may_have_copies`.
+        """
         if config.var_propensity_name:
             number_columns(frame, config.var_propensity_name, "propensity")  # refuses gaps
         rows = self.rows(frame, arms, config)
         values = [reader.read(frame[reader.name])[0] for reader in self.features.readers]
         # Copies of a row are not independent, so they stay together as a cluster's rows do.
-        together = find_copies(values, [observed.arm, *observed.outcome.T])
+        together = None
+        if may_have_copies:
+            together = find_copies(values, [observed.arm, *observed.outcome.T])
         if config.var_cluster_name is not None:
             given = cluster_codes(frame[config.var_cluster_name])
             together = given if together is None else join_clusters(given, together)

@@ -6,10 +6,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from mcf.data.columns import is_categorical, number_columns, time_kind
+from mcf.data.columns import has_number_dtype, is_categorical, number_columns, time_kind
 from mcf.data.grid import Array
 
-ON_A_TICK = 0.1  # of a step: how far a time may be from a regular grid, as months differ in length
+ON_A_TICK = 0.1  # of a step: how far a time may be from a regular grid
+SHORTEST_MONTH = 28
+YEARS = range(1900, 2100)  # that a code of a month or a quarter may start with
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,12 +35,35 @@ class Times:
         distinct, example, position = np.unique(numbers, return_index=True, return_inverse=True)
         labels = column.iloc[example].tolist()
         if time_kind(column) == "date":
-            months = np.array([12 * date.year + date.month for date in labels])
-            distinct = months if np.diff(months).all() else distinct
+            distinct = _in_calendar_steps(labels, distinct)
+        elif has_number_dtype(column):
+            distinct = _decoded(distinct)
         return cls(position=position, labels=labels, ticks=_ticks(distinct))
 
     def __len__(self) -> int:
         return len(self.labels)
+
+
+def _in_calendar_steps(dates: list[Any], seconds: Array) -> Array:
+    """Count dates in months or in working days if that is how they advance, and else in seconds."""
+    days = np.array([f"{date:%Y-%m-%d}" for date in dates], "datetime64[D]")
+    months = days.astype("datetime64[M]")
+    day_of_month = (days - months).astype(int) + 1
+    is_monthly = np.ptp(day_of_month) == 0 or day_of_month.min() >= SHORTEST_MONTH
+    if is_monthly and np.diff(months).all():
+        return months.astype(int)
+    if np.is_busday(days).all() and np.diff(days).all():
+        return np.busday_count(days[0], days)
+    return seconds
+
+
+def _decoded(numbers: Array) -> Array:
+    """Count codes such as 20214 in quarters, and those such as 202112 in months."""
+    for base, a_year in ((10, 4), (100, 12)):
+        year, part = np.divmod(numbers, base)
+        if np.isin(year, YEARS).all() and np.isin(part, range(1, a_year + 1)).all():
+            return year * a_year + part
+    return numbers
 
 
 def _ticks(times: Array) -> Array:

@@ -75,7 +75,7 @@ class Study(Saved, kind="study"):
             design = kind.learn(present, config)
             observed = design.read(present)
             schema = Schema.learn(present, config)
-            sample, order = schema.sample(present, observed, design.arms, config)
+            sample, order = schema.sample(present, observed, design.arms, config, not is_checked)
             if not is_checked:
                 check_study(present.iloc[order], sample, schema, design, config)
             recipe = Recipe(design=design, learners=learners, config=config)

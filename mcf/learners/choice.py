@@ -64,8 +64,10 @@ PLAIN = Learners(
 
 def learners_for(config: Config) -> Learners:
     """Those that the keywords ask for."""
-    learners = PLAIN if config.lc_estimator == PLAIN_METHOD else Learners()
-    estimators = config.estimators
+    # Without features, a centering is a mean, and scikit-learn would refuse to fit it.
+    is_plain = config.lc_estimator == PLAIN_METHOD and config.confounders
+    learners = PLAIN if is_plain else Learners()
+    estimators = config.estimators if config.confounders else {}
     if "lc_propensity_estimator" in estimators:
         probabilities = Stack((OwnClassifier(config.lc_propensity_estimator),))
         learners = replace(learners, probabilities=probabilities, absorbs_groups=False)

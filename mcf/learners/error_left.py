@@ -99,6 +99,7 @@ class ErrorLeft(Saved, kind="error_left"):
         roughness = float(np.clip(roughness, TUNING.least_roughness, TUNING.most_roughness))
         left = np.zeros(terms)
         noise_of_means = 0.0
+        design_effects = []
         for k, values in enumerate(function.T):
             z = moments.own_part(k)
             information = moments.weight * z**2
@@ -111,9 +112,12 @@ class ErrorLeft(Saved, kind="error_left"):
             diffuse = TUNING.products_factor * scores.of_products(positions, importance[k])
             left[k] = min(roughness * (local + diffuse), TUNING.most_left * values.var())
             noise_of_means += scores.noise_of_a_mean
+            design_effects.append(scores.design_effect(values))
 
-        noises = np.multiply(TUNING.parameters, noise_of_means)
-        factors = np.add(TUNING.noise_factors, TUNING.roughness_factor * roughness)
+        # The guide's posterior takes the rows as independent.
+        design_effect = np.mean(design_effects)
+        noises = np.multiply(TUNING.parameters, noise_of_means / design_effect)
+        factors = design_effect * np.add(TUNING.noise_factors, TUNING.roughness_factor * roughness)
         # Half of an effect's error is taken to be the control's, which all effects share.
         correlation = (1 + np.eye(terms)) / 2
         features = np.flatnonzero(sample.grid.ordered)
@@ -184,6 +188,11 @@ class TermScores:
     @property
     def noise_of_a_mean(self) -> float:
         return float(np.sum(by_cluster(self.score, self.cluster) ** 2)) / len(self.score) ** 2
+
+    def design_effect(self, function: Array) -> float:
+        """By how much clusters raise the variance of a slope on the function, if they do."""
+        along = self.score * (function - function.mean())
+        return max(1, float(np.sum(by_cluster(along, self.cluster) ** 2) / (along @ along or 1)))
 
     def of_neighbours(self, positions: Array, importance: Array) -> float:
         """The mean product of two scores in a cell, at the size of cell where it is largest."""

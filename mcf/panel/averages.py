@@ -1,7 +1,7 @@
 """Average effects on the treated: overall, by group, by time since the start, and by cell."""
 
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ from mcf.panel.comparisons import ALONE, Sides, totals
 from mcf.panel.layout import Panel
 from mcf.panel.study import PanelStudy
 from mcf.plots.estimates import Layout
-from mcf.problems import SupportWarning, warn
+from mcf.problems import SupportWarning, listing, warn
 
 TITLE = "Average effects on the treated"
 BYTES_AN_ENTRY = 200  # of a table of units by estimates, with all the tables that follow from it
@@ -116,8 +116,24 @@ def group_effects(study: PanelStudy, groups: Groups, targets: list[Target]) -> E
         sides = sides_of(study, target.outcome, treated_times(study), groups.member)
         by_group = sides.by_group(groups.member, len(groups))
         parts.append(difference_of_sides(by_group, study.panel, target.outcome))
+    _warn_of_lonely_groups(study, groups, by_group.treated.sum(axis=0))
     labels = target_labels(study.design, targets, groups.labels)
     return gather(parts, f"{TITLE} by {groups.name}", labels, Layout(groups.name))
+
+
+def _warn_of_lonely_groups(study: PanelStudy, groups: Groups, counted: Array) -> None:
+    """`counted` is each group's treated weight that has comparisons within the group."""
+    rows = study.treated_rows
+    weight = study.panel.weight[rows.unit] * rows.on_support
+    wanted = np.bincount(groups.member[rows.unit], weight, len(groups))
+    is_lonely = (counted > 0) & (counted < (1 - NOTABLE_LOSS) * wanted)
+    if is_lonely.any():
+        warn(
+            f"In the groups {listing(groups.labels.group[is_lonely])} of {groups.name}, many "
+            "treated rows have no comparison units within the group, and are left out. Those are "
+            "mostly late periods, so the groups' effects may differ for that reason alone.",
+            SupportWarning,
+        )
 
 
 def cohort_effects(study: PanelStudy, targets: list[Target], by_time: bool) -> Estimates:
@@ -145,27 +161,37 @@ def cohort_effects(study: PanelStudy, targets: list[Target], by_time: bool) -> E
 
 
 def projection(study: PanelStudy, terms: dict[str, Array], targets: list[Target]) -> Estimates:
-    """The regression of the treated units' changes on the terms, less that of the comparisons'."""
-    cluster = study.panel.cluster
-
-    def regress(target: Target, regressors: Array) -> Influence:
-        overall = sides_of(study, target.outcome, treated_times(study))
-        sides = Sides(*(each[:, 0] for each in overall))
-        of_treated = sides.treated_sum * reciprocal(sides.treated)
-        of_others = sides.others_sum * reciprocal(sides.others)
-        treated = least_squares(of_treated, regressors, sides.treated, cluster)
-        others = least_squares(of_others, regressors, sides.others, cluster)
-        difference = _influence(
-            treated.coefficients - others.coefficients,
-            treated.influence - others.influence,
-            np.hypot(treated.sensitivity, others.sensitivity),
-            study.panel,
-            target.outcome,
-        )
-        return difference._replace(
-            n=np.full(len(terms), np.count_nonzero(sides.treated)),
-            note=np.where(treated.identified & others.identified, "", UNIDENTIFIED),
-        )
-
+    """Regress the treated's changes on the terms, less what their cell's comparisons predict."""
     values = np.column_stack(list(terms.values()))
+    regress = partial(_regress, study)
     return project_terms(study.design, targets, list(terms), values, slice(None), regress)
+
+
+def _regress(study: PanelStudy, target: Target, regressors: Array) -> Influence:
+    panel = study.panel
+    outcome = target.outcome
+    path = panel.outcome[outcome] - study.trends.path[outcome] - study.trends.remainder[outcome]
+    weight, total = np.zeros((2, len(panel)))
+    # The comparisons' influence on Σ weight × regressors × change among the treated, and its scale
+    pull, leverage = np.zeros((2, *regressors.shape))
+    for cells in study.cells(np.zeros(len(panel), int)):
+        changes = cells.changes(path)
+        for time in cells.start + np.flatnonzero(cells.treated[:, cells.start :].any(axis=0)):
+            treated = cells.treated[:, time]
+            others = least_squares(
+                changes[:, time], regressors, cells.others[:, time], panel.cluster
+            )
+            weight += treated
+            total += treated * (changes[:, time] - regressors @ others.coefficients)
+            gram = (regressors.T * treated) @ regressors
+            pull += others.influence @ gram
+            leverage += others.sensitivity @ gram
+
+    fit = least_squares(total * reciprocal(weight), regressors, weight, panel.cluster)
+    inverse_gram = (fit.sensitivity.T * reciprocal(weight)) @ fit.sensitivity
+    by_unit = fit.influence - pull @ inverse_gram
+    leverage = np.hypot(fit.sensitivity, leverage @ inverse_gram)
+    return _influence(fit.coefficients, by_unit, leverage, panel, outcome)._replace(
+        n=np.full(regressors.shape[1], np.count_nonzero(weight)),
+        note=np.where(fit.identified, "", UNIDENTIFIED),
+    )

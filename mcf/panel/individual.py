@@ -29,7 +29,7 @@ def treated_effects(study: PanelStudy, target: Target, level: float) -> pd.DataF
     effects = _of_treated_rows(study, target)
     estimate = effects.estimate + _shift(study, target)
     table = effect_table(study.design, target, estimate, effects.se, rows.on_support, level)
-    table.insert(0, "period", rows.period)
+    table.insert(0, study.period_name, rows.period)
     return table.set_axis(rows.position)
 
 
@@ -41,12 +41,12 @@ def new_effects(
     weight = pd.Series(study.panel.weight[rows.unit] * rows.on_support)
     by_cohort = weight.groupby([rows.period, rows.start]).sum().unstack(fill_value=0)
     by_cohort = by_cohort[by_cohort.sum(axis=1) > 0]
-    if "period" not in frame:
+    if study.period_name not in frame:
         raise NotApplicable(
             "These rows are not the panel that trained the model. To predict new units, give "
-            "their features and a column 'period', the time since the start: 0 is the first."
+            f"their features and a column {study.period_name!r}, the time since the start."
         )
-    period = number_columns(frame, ["period"], "time since the start")[:, 0]
+    period = number_columns(frame, [study.period_name], "time since the start")[:, 0]
     if not np.isin(period, by_cohort.index).all():
         raise ValueError(f"The panel has effects in the periods {listing(by_cohort.index)} only.")
 
@@ -60,7 +60,7 @@ def new_effects(
         se += share.to_numpy() * effects.se  # the cohorts' errors all but move as one
     inside = ~far_outside(study.stacked.schema.features, timed)
     table = effect_table(study.design, target, estimate + _shift(study, target), se, inside, level)
-    table.insert(0, "period", period.astype(int))
+    table.insert(0, study.period_name, period.astype(int))
     return table
 
 

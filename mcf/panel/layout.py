@@ -54,23 +54,23 @@ class Panel:
             against_never=config.gen_comparison == "never",
             left_out={},
         )
-        weight = read_weights(frame, config.var_w_name)[everyone.baseline_rows()]
-        panel = replace(everyone, weight=weight)._usable()
+        panel = everyone._with_a_base()
+        weight = read_weights(frame, config.var_w_name)[panel.baseline_rows()]
+        panel = replace(panel, weight=weight)._without({WEIGHTLESS: weight == 0})
         panel._require_comparisons(config)
         return panel
 
-    def _usable(self) -> Self:
+    def _with_a_base(self) -> Self:
         """Without the units that have no untreated period to compare their treated ones with."""
         present = self.row != ABSENT
         from_the_first = self.start == present.argmax(axis=1)
         seen_before = present[np.arange(len(self)), self.start - 1]
-        reasons = {
-            FROM_THE_FIRST: from_the_first,
-            START_UNKNOWN: self.is_treated & ~seen_before & ~from_the_first,
-        }
-        lost = np.any(list(reasons.values()), axis=0)
-        reasons[WEIGHTLESS] = (self.weight == 0) & ~lost
-        kept = np.flatnonzero(~lost & (self.weight > 0))
+        start_unknown = self.is_treated & ~seen_before & ~from_the_first
+        return self._without({FROM_THE_FIRST: from_the_first, START_UNKNOWN: start_unknown})
+
+    def _without(self, reasons: dict[str, Array]) -> Self:
+        counts = {reason: int(units.sum()) for reason, units in reasons.items() if units.any()}
+        kept = np.flatnonzero(~np.any(list(reasons.values()), axis=0))
         kept = kept[self.cluster[kept].argsort(kind="stable")]
         return replace(
             self,
@@ -79,7 +79,7 @@ class Panel:
             outcome=self.outcome[:, kept],
             weight=self.weight[kept],
             cluster=renumber(self.cluster[kept]),
-            left_out={reason: int(units.sum()) for reason, units in reasons.items() if units.any()},
+            left_out=self.left_out | counts,
         )
 
     def _require_comparisons(self, config: Config) -> None:
@@ -109,6 +109,11 @@ class Panel:
         """(units,): whether each is ever treated."""
         return self.start < len(self.times)
 
+    @property
+    def compares(self) -> Array:
+        """(units,): whether each is a comparison for the first cohort."""
+        return ~self.is_treated if self.against_never else self.start > self.cohorts[0]
+
     @cached_property
     def cohorts(self) -> Array:
         """The times at which some unit starts."""
@@ -127,8 +132,7 @@ class Panel:
         present = self.row != ABSENT
         first = present.argmax(axis=1)
         time = np.arange(len(self.times))
-        switches = self.is_treated & (self.start > first)
-        early = present & (time < self.start[switches].min(initial=len(time)))
+        early = present & (time < self.start.min(initial=len(time)))
         if is_known is not None:
             early &= is_known[self.row]
         latest = np.maximum((early * time).max(axis=1), first)

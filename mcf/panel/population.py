@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from mcf.data import Array
-from mcf.data.columns import aligned, as_labels, require_columns
+from mcf.data.columns import aligned, as_labels, as_numbers, require_columns
 from mcf.data.times import Times
 from mcf.effects.groups import Column, Columns, Groups, cross_columns, groups_of_values, is_named
 from mcf.effects.population import ONLY_ROLES
 from mcf.panel.study import PanelStudy
 from mcf.problems import NotApplicable
 
-ROUNDING = 0.01  # of an outcome's standard deviation
+ROUNDING = 0.01  # of a column's standard deviation
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +67,7 @@ class PanelRows:
 
 
 def _positions(study: PanelStudy, frame: pd.DataFrame) -> Array | None:
-    """Where each training row is, if the frame has just the same units and times."""
+    """Where each training row is, if the frame has just the same units, times and values."""
     unit = study.config.var_unit_name
     time = study.config.var_time_name
     if len(frame) != len(study.frame) or unit not in frame or time not in frame:
@@ -84,7 +84,7 @@ def _positions(study: PanelStudy, frame: pd.DataFrame) -> Array | None:
         return None
     position = np.empty(len(frame), int)
     position[orders[0]] = orders[1]
-    for name in (study.config.var_d_name, *study.config.var_y_name):
+    for name in study.frame:
         if name in frame and not _is_alike(study.frame[name], frame[name].iloc[position]):
             return None
     return position
@@ -93,5 +93,8 @@ def _positions(study: PanelStudy, frame: pd.DataFrame) -> Array | None:
 def _is_alike(one: pd.Series, other: pd.Series) -> bool:
     """Whether two columns are equal, but for rounding."""
     if one.dtype.kind == "f" and other.dtype.kind == "f":
-        return bool(np.allclose(one, other, atol=ROUNDING * one.std()))
-    return bool((one.astype(object).to_numpy() == other.astype(object).to_numpy()).all())
+        tolerance = ROUNDING * one.std()
+        return bool(np.allclose(as_numbers(one), as_numbers(other), atol=tolerance, equal_nan=True))
+    codes, labels = as_labels(one)
+    other_codes, other_labels = as_labels(other)
+    return labels == other_labels and np.array_equal(codes, other_codes)

@@ -19,7 +19,7 @@ from mcf.data import Array
 from mcf.designs import Target
 from mcf.effects import Estimates
 from mcf.panel.averages import cell_means, treated_times
-from mcf.panel.event_study import NO_PERIOD_BEFORE, periods_of
+from mcf.panel.event_study import NO_PERIOD_BEFORE
 from mcf.panel.study import PanelStudy
 from mcf.plots import Axes
 from mcf.plots.panels import plot_trend_bounds
@@ -112,18 +112,21 @@ def trend_sensitivity(
 
 def _average_and_drifts(study: PanelStudy, target: Target) -> tuple[Estimates, Array]:
     """The average and then the periods before; and each drift as weights (drifts, those)."""
-    periods, by_period = periods_of(study)
+    ticks = study.panel.times.ticks
+    cohort, time = study.filled_cells.T
+    from_base = ticks[time] - ticks[cohort - 1]
+    before = np.unique(from_base[from_base < 0])
     overall = treated_times(study)
 
     def counts(start: int) -> Array:
-        return np.hstack([overall(start), by_period(start)[:, periods < -1]])
+        return np.hstack([overall(start), (ticks - ticks[start - 1])[:, None] == before])
 
-    labels = np.append(0, periods[periods < -1])
+    labels = np.append(0, before)
     joint = cell_means(study, [target], counts, {"period": labels}, "")
     known = ~np.isnan(joint.estimate)
     if not known[0] or known.sum() < 2:
         raise NotApplicable(f"trend_sensitivity {NO_PERIOD_BEFORE}")
     # The last drift leads to the base, whose effect is zero.
     effects = np.eye(known.sum())[1:]
-    drifts = np.diff(effects, axis=0, append=0) / np.diff(labels[known][1:], append=-1)[:, None]
+    drifts = np.diff(effects, axis=0, append=0) / np.diff(labels[known][1:], append=0)[:, None]
     return joint.select(known), drifts

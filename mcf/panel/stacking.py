@@ -125,9 +125,13 @@ def within_cells(study: Study) -> Study:
     means = np.column_stack([(np.bincount(cell, weight * each) / total)[cell] for each in effects])
 
     outcome = sample.outcome - sample.arm[:, None] * means
+    # Each fold's cell means now run against the other folds', so no refit may see the cells.
+    is_timing = np.array([[name in (PERIOD, COHORT)] for name in study.schema.features.names])
+    codes = np.where(is_timing, 1, sample.codes).astype(sample.codes.dtype)
+    blind = replace(sample, outcome=outcome, codes=codes, values=sample.values * ~is_timing)
     within = replace(
         scores,
-        sample=replace(sample, outcome=outcome),
+        sample=blind,
         response=outcome,
         mean=scores.mean - scores.propensity[:, [1]] * means,
         effects=scores.effects - means[:, :, None] * [0, 1],

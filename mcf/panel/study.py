@@ -16,7 +16,7 @@ from mcf.data.columns import require_columns
 from mcf.data.leaks import refuse_features_of_arm
 from mcf.data.outcomes import learn_outcomes
 from mcf.data.outliers import refuse_wild_outcome
-from mcf.data.schema import Schema, require_enough_rows
+from mcf.data.schema import LEAST_ROWS, Schema
 from mcf.designs import ArmsDesign, Design
 from mcf.estimator import Recipe, Study
 from mcf.learners import Learners, learners_for
@@ -91,6 +91,11 @@ class PanelStudy(Saved, kind="panel_study"):
     def design(self) -> Design:
         """It has the labels. The methods of a panel do not ask it for more."""
         return self.recipe.design
+
+    @property
+    def period_name(self) -> str:
+        """What a column of the time since the start is called, beside the caller's own."""
+        return "period_since_start" if "period" in self.config.columns else "period"
 
     @cached_property
     def units(self) -> pd.DataFrame:
@@ -176,9 +181,17 @@ def _cells(panel: Panel, trends: Trends, member: Array, config: Config) -> Itera
 
 
 def _checked_sample(panel: Panel, units: pd.DataFrame, recipe: Recipe) -> Sample:
-    """A row for each unit, whose arm is whether it starts before the last ones do."""
+    """A row for each unit, whose arm says whether it is treated, or else is so first."""
     config = recipe.config
     arms = recipe.design.arms
+    for side, members in {"treated": panel.is_treated, "comparison": panel.compares}.items():
+        count = len(np.unique(panel.cluster[members]))
+        if count < config.least_units:
+            raise ValueError(
+                f"The panel has {count} {side} units or clusters, too few for {config.lc_cs_cv_k} "
+                f"folds: it needs {config.least_units}. Lower lc_cs_cv_k."
+            )
+    has_never_treated = np.count_nonzero(~panel.is_treated) >= LEAST_ROWS
     schema = Schema.learn(units, config)
     rows = schema.rows(units, arms, config)
     sample = Sample(
@@ -187,13 +200,12 @@ def _checked_sample(panel: Panel, units: pd.DataFrame, recipe: Recipe) -> Sample
         grid=schema.features.grid,
         modifiers=schema.modifiers,
         arms=2,
-        arm=(panel.start < panel.start.max()).astype(int),
+        arm=(panel.is_treated if has_never_treated else ~panel.compares).astype(int),
         outcome=np.zeros((len(panel), 0)),
         weight=panel.weight,
         cluster=panel.cluster,
         frames=rows.frames,
     )
-    require_enough_rows(sample, arms, config)
     refuse_features_of_arm(units, sample, schema.features, arms, sample.arm)
     if not config.gen_keep_outliers:
         unit, time = np.nonzero(panel.row != ABSENT)

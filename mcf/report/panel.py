@@ -59,8 +59,7 @@ class PanelReport(Page):
     def _averages(self) -> Section:
         study = self._study
         overall = averages.average(study, study.stacked.targets())
-        untreated = (study.panel.start == study.panel.start.max()).sum()
-        if min(overall.n.min(), untreated) < FEWEST_ROWS:
+        if min(overall.n.min(), study.panel.compares.sum()) < FEWEST_ROWS:
             raise NotApplicable(
                 f"A report holds nothing that rests on fewer than {FEWEST_ROWS} units, but the "
                 "treated or their comparisons are fewer. Print the results."

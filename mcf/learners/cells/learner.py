@@ -118,6 +118,8 @@ class CellEffects(Correction):
             keys = grouping.keys(fold.sample.rows)
             cells = grouping.cells(fold.sample)
             effects = shrunken_means(cells, residual, fold.moments.weight)
+            if cells.nested:  # No fold can judge these, and they would move only new rows.
+                effects = np.zeros(len(effects))
             residual = residual - effects[cells.cell]
             distinct, example = np.unique(keys, return_index=True)
             order = cells.cell[example]
