@@ -13,6 +13,7 @@ right, and it shows in the scores' spread, and thus in all standard errors.
 from itertools import pairwise
 
 import numpy as np
+from scipy import sparse
 
 from mcf.data import Array, Sample, starts
 from mcf.learners.learner import Predictor
@@ -65,9 +66,9 @@ def _tasks(sample: Sample) -> list[list[slice]]:
     return [blocks[start : start + step] for start in range(0, len(blocks), step)]
 
 
-def _columns(predictor: Predictor, sample: Sample, block: slice) -> Array:
+def _columns(predictor: Predictor, sample: Sample, positions: Array) -> Array:
     checkpoint()
-    rows = sample.rows.take(np.arange(block.start, block.stop))
+    rows = sample.rows.take(positions)
     return np.hstack([np.ones((len(rows), 1), np.float32), *predictor.basis(rows)])
 
 
@@ -77,10 +78,11 @@ def _sums(
     """B'WB and B'W × targets over some rows, where B holds the columns."""
     gram = moment = np.zeros(())
     for block in blocks:
-        root = np.sqrt(weight[block, None])
-        columns = _columns(predictor, sample, block) * root.astype(np.float32)
+        rows = block.start + np.flatnonzero(weight[block])
+        root = np.sqrt(weight[rows, None]).astype(np.float32)
+        columns = _columns(predictor, sample, rows) * root
         gram = gram + columns.T @ columns
-        moment = moment + columns.T @ (root * targets[block])
+        moment = moment + columns.T @ (root * targets[rows])
     return gram, moment
 
 
@@ -96,7 +98,8 @@ def _leave_out(
     """(rows, targets): the fit B R R' B'W × targets, less the part of each row's own cluster."""
     fits = []
     for block in blocks:
-        columns = _columns(predictor, sample, block) @ root.astype(np.float32)
+        rows = np.arange(block.start, block.stop)
+        columns = _columns(predictor, sample, rows) @ root.astype(np.float32)
         weighted = columns * weight[block, None]
         cluster = sample.cluster[block] - sample.cluster[block.start]
         own = np.column_stack(
@@ -112,7 +115,8 @@ def _own_part(columns: Array, weighted: Array, target: Array, cluster: Array) ->
     """(rows,): what the rows of each row's own cluster add to its fit."""
     if cluster[-1] + 1 == len(cluster):
         return np.einsum("ij,ij->i", columns, weighted) * target
-    by_cluster = np.add.reduceat(weighted * target[:, None], starts(cluster))
+    ends = np.append(starts(cluster), len(target))
+    by_cluster = sparse.csr_array((target, np.arange(len(target)), ends)) @ weighted
     return np.einsum("ij,ij->i", columns, by_cluster[cluster])
 
 

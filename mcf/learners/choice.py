@@ -33,7 +33,7 @@ CORRECTIONS = (CellEffects(), Kernel(), BoostedRules(), BoostedTrees(), Residual
 OF_EFFECTS = (
     Pursuit(),
     ByTerm(Kernel(), change(mean=0, precision=4)),
-    ByTerm(BoostedRules(most_rows=BOOSTING.most_rows_of_effects), change(mean=0, precision=12)),
+    ByTerm(BoostedRules(BOOSTING.most_rows_of_effects, least_z=1.5), change(mean=0, precision=12)),
     ByTerm(BoostedTrees(), change(mean=0, precision=25)),
     ArmPursuit(),
     OwnScale(),

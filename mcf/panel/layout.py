@@ -140,7 +140,14 @@ class Panel:
 
     def at_baseline(self, column: pd.Series) -> pd.Series:
         """(units,): the last known value of one of the frame's columns, by `baseline_rows`."""
-        return column.iloc[self.baseline_rows(column.notna().to_numpy())].reset_index(drop=True)
+        values = column.iloc[self._baseline]
+        if values.hasnans:
+            values = column.iloc[self.baseline_rows(column.notna().to_numpy())]
+        return values.reset_index(drop=True)
+
+    @cached_property
+    def _baseline(self) -> Array:
+        return self.baseline_rows()
 
     def units(self, frame: pd.DataFrame, names: tuple[Hashable, ...]) -> pd.DataFrame:
         """A row for each unit, with these columns at the baseline."""

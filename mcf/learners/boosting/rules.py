@@ -126,11 +126,12 @@ class BoostedRules(Correction):
     """Each fold makes its own search, as a rule that was chosen with a row would fit its noise."""
 
     most_rows: int = TUNING.most_rows
+    least_z: float = TUNING.rules_least_z
     name = "boosted rules"
 
     def trial(self, fold: Fold) -> Trial | None:
         model = RuleSearch(subsample(fold)).run(TUNING.trial_rounds)
-        return Trial(learner=self, model=model)
+        return Trial(learner=self, model=model, least_z=self.least_z)
 
     def fit(self, fold: Fold) -> FoldModel:
         return RuleSearch(fold.thinned(self.most_rows)).run(TUNING.rounds)

@@ -20,6 +20,7 @@ class BoostingTuning:
     patience: int = 4  # a trial stops after so many trees without a gain on the held-out rows
 
     # Rules
+    rules_least_z: float = 2.5  # in a trial, and not squared; weaker ones hardly get any weight
     to_enter: float = 10  # for a split of a parent to be proposed
     to_stay: float = 11  # for a rule, plus `per_condition` for each of its conditions
     per_condition: float = 3
