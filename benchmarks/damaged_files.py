@@ -28,6 +28,7 @@ from scipy.special import expit
 from sklearn.dummy import DummyRegressor
 
 from mcf import ModifiedCausalForest
+from mcf.panel import PanelStudy
 
 ROOT = Path(__file__).parents[1]
 RELEASED = ROOT / "tests" / "data" / "release_0_1_0"
@@ -49,10 +50,9 @@ def pick(rng: Rng, options: Any) -> Any:
 # Sound files
 
 
-def study_frame() -> pd.DataFrame:
+def study_frame(rows: int = 300) -> pd.DataFrame:
     """Return a small study with gaps, rare levels, dates, clusters, weights and an instrument."""
     rng = np.random.default_rng(0)
-    rows = 300
     frame = pd.DataFrame(rng.normal(size=(rows, 2)), columns=["a", "b"])
     frame["town"] = pd.Categorical(rng.geometric(0.2, rows).astype(str))
     frame["day"] = pd.date_range("2020-01-01", periods=rows, tz="Europe/Paris")
@@ -87,6 +87,13 @@ def write_sound_files(folder: Path) -> None:
         model.save(folder / f"{name}.mcf")
         if name == "arms":
             model.save(folder / "without_data.mcf", include_data=False)
+
+    rich = shared | {"var_y_name": "hired"}
+    ModifiedCausalForest(**rich).train(study_frame(rows=1500)).save(folder / "event.mcf")
+    panel = study_frame().assign(year=lambda frame: frame.index % 3)
+    panel["took"] = panel.year > panel.school % 3
+    roles = {"var_unit_name": "school", "var_time_name": "year"}
+    ModifiedCausalForest(**shared, **roles).train(panel).save(folder / "panel.mcf")
 
 
 # Damage
@@ -227,6 +234,11 @@ def try_file(path: Path, new_rows: pd.DataFrame) -> str:
 
 def use(model: ModifiedCausalForest, new_rows: pd.DataFrame) -> None:
     study = model.study
+    if isinstance(study, PanelStudy):
+        model.predict(new_rows.assign(period=0)).iate()
+        model.predict().iate()
+        model.predict().event_study()
+        return
     which = {"outcome": study.design.outcomes[0]}
     if len(study.arms.labels) > 2:
         which["treatment"] = study.arms.labels[1]

@@ -95,12 +95,13 @@ class Page(ABC):
             file.write(page)
 
 
-def render(title: str, sections: list[Section], assumption: str) -> str:
+def render(title: str, sections: list[Section], assumption: str, counted: str = "rows") -> str:
     """Return the page as HTML. The `assumption` says when its findings are causal."""
     environment = jinja2.Environment(loader=jinja2.PackageLoader("mcf", "report"), autoescape=True)
     return environment.get_template("template.html").render(
         title=title,
         findings=[finding for section in sections for finding in section.findings],
         assumption=assumption,
+        counted=counted,
         sections=sections,
     )

@@ -46,7 +46,8 @@ class PanelReport(Page):
         elif self.groups is not None:
             sections.append(self._group_effects(listed(self.groups)))
         sections.append(settings_section(study.config))
-        return render(title or f"Effects of {study.design.arms.name}", sections, ASSUMPTION)
+        title = title or f"Effects of {study.design.arms.name}"
+        return render(title, sections, ASSUMPTION, counted="the treated units behind an average")
 
     @property
     def _study(self) -> PanelStudy:
