@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.designs import panels
-from benchmarks.simulation import RESULTS, TEST_LEVEL, Record, covers, main, model_for, rejects
+from benchmarks.simulation import TEST_LEVEL, Record, covers, main, model_for, rejects
 from mcf import ModifiedCausalForest
 
-RUNS = {"staggered": 200, "shocks": 200, "states": 200} | {f"sz{k}": 100 for k in range(1, 5)}
+RUNS = {"staggered": 80, "shocks": 80, "states": 80} | {f"sz{k}": 100 for k in range(1, 5)}
 UNITS = 1000
 POPULATION_DRAWS = 300
 FIRST_POPULATION_SEED = 10**6  # No run has a seed this high.
@@ -81,11 +81,8 @@ def run(design: str, seed: int) -> Iterator[Record]:
 
 
 if __name__ == "__main__":
-    main("panels", run, RUNS)
-    records = pd.read_json(RESULTS / "panels.jsonl", lines=True).stack().dropna()
-    errors = pd.DataFrame(
-        [each for each in records if "error" in each], columns=["design", "error"]
-    )
-    squares = (errors.error**2).groupby(errors.design)
-    rmse = squares.mean() ** 0.5
-    print(pd.DataFrame({"RMSE": rmse, "error": squares.sem() / (2 * rmse)}).round(3))
+    records = main("panels", run, RUNS)
+    if "error" in records:
+        squares = (records.error.dropna() ** 2).groupby(records.design)
+        rmse = squares.mean() ** 0.5
+        print(pd.DataFrame({"RMSE": rmse, "error": squares.sem() / (2 * rmse)}).round(3))

@@ -114,8 +114,11 @@ def shares(records: pd.DataFrame) -> pd.DataFrame:
     return table.round(2)
 
 
-def main(name: str, run: Run, runs: dict[str, int]) -> None:
-    """Run a simulation as the command line asks. `runs` has each design's usual number of seeds."""
+def main(name: str, run: Run, runs: dict[str, int]) -> pd.DataFrame:
+    """Run a simulation as the command line asks, print its table, and return its records.
+
+    `runs` has each design's usual number of seeds.
+    """
     parser = argparse.ArgumentParser()
     parser.add_argument("designs", nargs="*", help=f"of {', '.join(runs)}; by default all")
     parser.add_argument("--runs", type=int, help="for each design")
@@ -128,3 +131,4 @@ def main(name: str, run: Run, runs: dict[str, int]) -> None:
         jobs += [(design, seed) for seed in range(seeds)]
     records = simulate(RESULTS / f"{name}.jsonl", run, jobs, options.workers)
     print(shares(records).to_string())
+    return records
