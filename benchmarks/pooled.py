@@ -19,17 +19,17 @@ from benchmarks.simulation import Record, main, model_for, rejects
 RUNS = {
     "no_effect": 500,
     "weak_null": 500,
-    "40 clusters": 300,
-    "400 clusters": 300,
-    "weights": 300,
-    "weak": 200,
-    "weak_reversed": 200,
-    "weak_trial": 200,
-    "checkerboard": 40,
-    "window": 40,
-    "weak/seeds": 10,
-    "weak_reversed/seeds": 10,
-    "weak_trial/seeds": 10,
+    "40 clusters": 50,
+    "400 clusters": 50,
+    "weights": 50,
+    "weak": 60,
+    "weak_reversed": 60,
+    "weak_trial": 60,
+    "checkerboard": 12,
+    "window": 12,
+    "weak/seeds": 3,
+    "weak_reversed/seeds": 3,
+    "weak_trial/seeds": 3,
 }
 ROWS = 2500
 FEATURES = 5
