@@ -107,7 +107,7 @@ def test_bad_data_is_refused_by_name(frame, spoil, keywords, message):
         ({"lc_propensity_estimator": "forest"}, "scikit-learn estimator"),
         ({"var_x_name_ord": ["x1", "y"]}, "'y' is named 2 times"),
         ({"var_x_name_unord": "d"}, "'d' is named 2 times"),
-        ({"var_x_name_ord": None}, "var_x_name_ord=.*var_x_name_unord="),
+        ({"gen_comparison": "never"}, "for a panel"),
         ({"var_y_name": None}, "Name the outcome"),
     ],
 )

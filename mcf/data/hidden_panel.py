@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from mcf.config import Config
-from mcf.data.columns import as_labels
+from mcf.data.columns import as_labels, as_numbers
 from mcf.data.features import Features
 from mcf.data.grid import Array
 from mcf.data.sample import Sample
@@ -61,7 +61,7 @@ def _unit_names(
         if name is None:
             continue
         column = frame[name]
-        has_fractions = column.dtype.kind == "f" and (column.head(100) % 1 > 0).any()
+        has_fractions = column.dtype.kind == "f" and (as_numbers(column.head(100)) % 1 > 0).any()
         if not has_fractions and LEAST_ROWS_A_UNIT <= len(column) / column.nunique() <= MOST_TIMES:
             yield name
 

@@ -118,6 +118,9 @@ class Report(Page):
     def _balance(self) -> Section:
         """Compare the arms' features, which is the same for every outcome."""
         section = Section(heading="Were the arms comparable?")
+        if not self._study.schema.features.names:
+            section.say("There are no features to compare them in.")
+            return section
         targets = self._study.targets(outcome=self._outcomes[0])
         comparison = section.attempt(balance, self.population, targets)
         if comparison is not None:
