@@ -57,8 +57,7 @@ class PanelResults(Results):
         """Those of an average."""
         self._rows.require_panel()
         targets = self._panel_study.stacked.targets(**which)
-        if targets[0].arm == 0:
-            raise NotApplicable("A panel gives the effect of starting; leave out control.")
+        _refuse_reversed(targets[0])
         averages.warn_of_lost_rows(self._panel_study)
         return targets
 
@@ -140,6 +139,7 @@ class PanelResults(Results):
         study = self._panel_study
         frame = self._rows.frame
         target = study.stacked.target(treatment=treatment, control=control, outcome=outcome)
+        _refuse_reversed(target)
         if self._rows.position is None:
             return individual.new_effects(study, frame, target, level).set_axis(frame.index)
         table = individual.treated_effects(study, target, level)
@@ -188,3 +188,8 @@ class PanelResults(Results):
         targets = study.stacked.targets()
         tables = [averages.average(study, targets), event_study(study, targets)]
         return list(panel_sentences(study)), tables
+
+
+def _refuse_reversed(target: Target) -> None:
+    if target.arm == 0:
+        raise NotApplicable("A panel gives the effect of starting; leave out control.")

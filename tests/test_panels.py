@@ -328,6 +328,7 @@ def test_other_questions_are_refused_with_a_pointer(large, adjusted, model, tmp_
     results = adjusted.predict()
     refused = {
         "Use atet": results.ate,
+        "effect of starting": lambda: results.iate(control=1),
         "not built for a panel": lambda: OptimalPolicy(var_x_name_ord="x0").solve(results),
         "whose results offer": results.balance,
         "calibration is not built": adjusted.validator.calibration,
