@@ -10,6 +10,7 @@ from scipy.special import expit, softmax
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 from mcf.centering import remainder
+from mcf.centering.neighbours import neighbours_error
 from mcf.data.grouping import Cells
 from mcf.parallel import Pool
 from tests.helpers import assert_near, simple, trained
@@ -233,3 +234,27 @@ def test_the_interval_allows_for_what_the_correction_may_have_missed(rough):
     expected = np.sqrt(scores.var() / len(scores) + (0.4 * correction) ** 2)
     assert results.ate().se[0] == pytest.approx(expected, rel=0.02)
     assert results.projection([]).se[0] == pytest.approx(expected, rel=0.02)
+
+
+def near_a_pole(noise_only):
+    """Residuals that are large where x1 is near zero: a ratio's, or noise of the same size."""
+    frame = simple(4000).assign(pair=lambda f: f.index // 2)
+    sample = trained(frame, var_cluster_name="pair").study.scores.sample
+    rng = np.random.default_rng(1)
+    error = (sample.values[1] / sample.values[0]).clip(-20, 20).astype(float)
+    if noise_only:  # A cluster's rows share it, which is no error of the model.
+        error = np.abs(error) * rng.normal(size=sample.clusters)[sample.cluster]
+    return sample, error, error + rng.normal(size=len(sample))
+
+
+def test_neighbours_find_an_error_that_is_too_fine_for_any_columns():
+    sample, error, residual = near_a_pole(noise_only=False)
+    no_columns = SimpleNamespace(basis=lambda rows: [np.zeros((len(rows), 1), np.float32)])
+    arm = sample.centred_arms(np.full((len(sample), 2), 0.5))
+    found = remainder.estimate_remainder(no_columns, sample, residual, arm, Pool())
+    assert np.corrcoef(found, error)[0, 1] > 0.8
+
+
+def test_neighbours_leave_mere_noise_alone():
+    sample, _, residual = near_a_pole(noise_only=True)
+    assert not neighbours_error(sample, residual).any()

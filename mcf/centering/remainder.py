@@ -15,6 +15,7 @@ from itertools import pairwise
 import numpy as np
 from scipy import sparse
 
+from mcf.centering.neighbours import neighbours_error
 from mcf.data import Array, Sample, starts
 from mcf.learners.learner import Predictor
 from mcf.parallel import Pool, checkpoint
@@ -27,7 +28,7 @@ EXTRA = 4.0
 LEAST_EIGENVALUE = 0.01  # directions that the rows inform less are left out
 ROUNDING = 1e-7  # of the largest eigenvalue, as the sums are in single precision
 MOST_LEVERAGE = 0.5
-MOST_NOISE = 0.4  # the share by which the correction may raise an average's variance
+MOST_NOISE = 0.4  # the share by which each part of the correction may raise an average's variance
 
 
 def estimate_remainder(
@@ -36,6 +37,16 @@ def estimate_remainder(
     """(rows,): ρ, from the residuals of Y - m̂ - W̃'τ̂ and from W̃ (rows, arms - 1)."""
     if not predictor.basis(sample.rows.take(np.arange(1))) or not residual.any():
         return np.zeros(len(sample))
+    smooth = _in_span(predictor, sample, residual, centred_arms, pool)
+    smooth *= _affordable_share(smooth, residual, centred_arms, sample)
+    fine = neighbours_error(sample, residual - smooth)
+    return smooth + fine * _affordable_share(fine, residual, centred_arms, sample)
+
+
+def _in_span(
+    predictor: Predictor, sample: Sample, residual: Array, centred_arms: Array, pool: Pool
+) -> Array:
+    """(rows,): the part of the error that the learners' own columns can show."""
     weight = sample.weight / sample.weight.mean()
     targets = np.column_stack([residual, centred_arms])
     tasks = _tasks(sample)
@@ -54,8 +65,7 @@ def estimate_remainder(
     # τ̂ has the same bias, which the residuals bring back. So its constant is solved for anew.
     rough = (centred_arms.T * weight) @ (targets - smoothed)
     change = np.linalg.lstsq(rough[:, 1:], rough[:, 0])[0]
-    remainder = smoothed[:, 0] - smoothed[:, 1:] @ change
-    return remainder * _affordable_share(remainder, residual, centred_arms, sample)
+    return smoothed[:, 0] - smoothed[:, 1:] @ change
 
 
 def _tasks(sample: Sample) -> list[list[slice]]:
