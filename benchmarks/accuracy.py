@@ -81,8 +81,8 @@ def acic() -> Iterator[Case]:
 
 
 SUITES: dict[str, Callable[[], Iterable[Case]]] = {
-    "standard": lambda: [*simulated(STANDARD, rows=USUAL_ROWS, seeds=3), *acic()],
-    "held-out": lambda: simulated(HELD_OUT, rows=USUAL_ROWS, seeds=3),
+    "standard": lambda: [*simulated(STANDARD, rows=USUAL_ROWS, seeds=6), *acic()],
+    "held-out": lambda: simulated(HELD_OUT, rows=USUAL_ROWS, seeds=6),
     "small": lambda: simulated(STANDARD, rows=500, seeds=5),
     "large": lambda: simulated(LARGE, rows=40_000, seeds=1),
 }
