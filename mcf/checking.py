@@ -23,6 +23,7 @@ class Expected:
 
     sizes: np.ndarray  # (features,) the number of each feature's codes, the missing one included
     arms: int
+    classes: int = 0  # that propensities are for, if those are not the arms
     terms: int = 1  # the columns of a prediction
     parts: int = 1  # of a prediction, as its stack weighs them
     has_guess: bool = False  # whether a member comes before it in its stack
@@ -67,5 +68,8 @@ def expect_array(values: Any, dtypes: list[type], shape: tuple[int | None, ...])
 
 def expect_labels(labels: list[Any]) -> None:
     """Expect labels as `as_labels` makes them: numbers or text, and no two alike."""
-    expect(all(isinstance(label, str | Real) for label in labels), "numbers or text as labels")
+    pairs = [label for label in labels if isinstance(label, tuple)]
+    parts = [part for pair in pairs for part in pair if part is not None] if pairs else labels
+    expect(len(pairs) in (0, len(labels)), "pairs for all labels or for none")
+    expect(all(isinstance(part, str | Real) for part in parts), "numbers or text as labels")
     expect(len(set(labels)) == len(labels), "distinct labels")

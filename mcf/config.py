@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, fields
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, Literal, Self, get_args
 
 import numpy as np
@@ -14,13 +14,16 @@ from mcf.problems import check_amount, check_choice, check_count, check_share, r
 SplitRule = Literal["mse", "mse_mce", "effect_variance", "switching"]
 SupportRule = Literal["off", "min_max", "floor"]
 Comparison = Literal["not_yet", "never"]
+TreatmentType = Literal["discrete", "continuous", "nested", "crossed"]
+TimeScale = Literal["restricted_mean", "survival"]
+MissingOutcome = Literal["error", "at_random"]
 Backend = Literal["auto", "threads", "ray"]
 Names = tuple[Hashable, ...]
 
 PLAIN_METHOD = "random_forest"  # As lc_estimator, it centres by a random forest alone.
 SINGLE_COLUMNS = (
-    "var_d_name",
     "var_iv_name",
+    "var_event_name",
     "var_w_name",
     "var_cluster_name",
     "var_unit_name",
@@ -92,6 +95,7 @@ class Config(Keywords):
     var_cluster_name: Hashable = None
     var_propensity_name: Names = ()
     var_iv_name: Hashable = None
+    var_event_name: Hashable = None
     var_unit_name: Hashable = None
     var_time_name: Hashable = None
 
@@ -118,6 +122,10 @@ class Config(Keywords):
     cf_guide: bool = True
 
     # General
+    gen_d_type: TreatmentType = "discrete"
+    gen_y_type: TimeScale = "restricted_mean"
+    gen_horizon: float | None = None
+    gen_missing_outcome: MissingOutcome = "error"
     gen_control: Hashable = None
     gen_comparison: Comparison = "not_yet"
     gen_keep_outliers: bool = False
@@ -126,11 +134,13 @@ class Config(Keywords):
         super().__post_init__()
         for name in SINGLE_COLUMNS:
             self._read_single_column(name)
+        self._read_treatment()
         self._read_rule("cf_mce_vart", get_args(SplitRule))
         self._read_rule("cs_type", get_args(SupportRule))
         self._check_numbers()
         self._check_learners()
         self._check_roles()
+        self._check_recording()
         self._check_panel()
 
     def _read_single_column(self, name: str) -> None:
@@ -139,6 +149,26 @@ class Config(Keywords):
         if len(columns) > 1:
             raise ValueError(f"{name} takes one column, not {len(columns)}.")
         self._set(name, columns[0] if columns else None)
+
+    def _read_treatment(self) -> None:
+        """One column; or two, if `gen_d_type` says how they go together."""
+        check_choice("gen_d_type", self.gen_d_type, get_args(TreatmentType))
+        columns = as_names(self.var_d_name)
+        if self.gen_d_type not in ("nested", "crossed"):
+            if len(columns) == 2:
+                raise ValueError(
+                    "var_d_name takes one column, not 2. For two, pass gen_d_type='nested' if the "
+                    "second holds versions of the first, or else 'crossed'."
+                )
+            self._read_single_column("var_d_name")
+            return
+        if len(columns) != 2:
+            raise ValueError(f"gen_d_type={self.gen_d_type!r} needs two columns in var_d_name.")
+        if self.var_iv_name is not None:
+            raise ValueError("An instrument is not built for a treatment in two columns.")
+        self._set("var_d_name", columns)
+        if isinstance(self.gen_control, list):
+            self._set("gen_control", tuple(self.gen_control))
 
     def _read_rule(self, name: str, rules: tuple[str, ...]) -> None:
         """Accept a rule by its name, or by its position among `rules`."""
@@ -180,16 +210,37 @@ class Config(Keywords):
         if not self.var_y_name or self.var_d_name is None:
             raise ValueError("Name the outcome in var_y_name and the treatment in var_d_name.")
         panel = self.var_unit_name, self.var_time_name
-        roles = (*self.var_y_name, self.var_d_name, self.var_iv_name, *panel, *self.confounders)
+        observed = (*self.var_y_name, *self.treatment_columns)
+        roles = (*observed, self.var_event_name, self.var_iv_name, *panel, *self.confounders)
         for column, count in Counter(roles).items():
             if column is not None and count > 1:
                 raise ValueError(
                     f"Column {column!r} is named {count} times. It can be an outcome, the "
-                    "treatment, the instrument, the unit, the time or one kind of feature: "
-                    "keep one."
+                    "treatment, the event, the instrument, the unit, the time or one kind of "
+                    "feature: keep one."
                 )
-        if self.var_cluster_name in (*self.var_y_name, self.var_d_name):
+        if self.var_cluster_name in (*self.var_y_name, self.treatment_columns[0]):
             raise ValueError("var_cluster_name cannot be the outcome or the treatment.")
+
+    def _check_recording(self) -> None:
+        check_choice("gen_y_type", self.gen_y_type, get_args(TimeScale))
+        check_choice("gen_missing_outcome", self.gen_missing_outcome, get_args(MissingOutcome))
+        if self.var_event_name is None:
+            if self.gen_horizon is not None or self.gen_y_type != Config.gen_y_type:
+                raise ValueError("gen_horizon and gen_y_type need the event in var_event_name.")
+            return
+        if not isinstance(self.gen_horizon, Real) or not 0 < float(self.gen_horizon) < math.inf:
+            raise ValueError(
+                "A censored outcome needs gen_horizon, the positive time up to which it counts, "
+                f"not {self.gen_horizon!r}."
+            )
+        if len(self.var_y_name) > 1:
+            raise ValueError("var_event_name goes with one outcome, which is the time.")
+        if self.gen_missing_outcome != "error":
+            raise ValueError(
+                "gen_missing_outcome has no meaning for a censored outcome. A row that was never "
+                "followed is censored at time 0."
+            )
 
     def _check_panel(self) -> None:
         check_choice("gen_comparison", self.gen_comparison, get_args(Comparison))
@@ -202,6 +253,9 @@ class Config(Keywords):
                 )
             return
         unsupported = {
+            f"gen_d_type={self.gen_d_type!r}": self.gen_d_type != "discrete",
+            "var_event_name": self.var_event_name is not None,
+            "gen_missing_outcome": self.gen_missing_outcome != "error",
             "var_iv_name": self.var_iv_name is not None,
             "var_propensity_name": bool(self.var_propensity_name),
             "cs_type='min_max'": self.cs_type == "min_max",
@@ -209,6 +263,10 @@ class Config(Keywords):
         for keyword, is_given in unsupported.items():
             if is_given:
                 raise ValueError(f"{keyword} is not built for a panel. Leave it out.")
+
+    @property
+    def treatment_columns(self) -> Names:
+        return as_names(self.var_d_name)
 
     @property
     def is_panel(self) -> bool:
@@ -256,7 +314,8 @@ class Config(Keywords):
     def columns(self) -> Names:
         """Every column with a role."""
         single = (getattr(self, name) for name in SINGLE_COLUMNS)
-        named = (*self.var_y_name, *single, *self.confounders, *self.var_propensity_name)
+        observed = (*self.var_y_name, *self.treatment_columns)
+        named = (*observed, *single, *self.confounders, *self.var_propensity_name)
         return tuple(column for column in dict.fromkeys(named) if column is not None)
 
 

@@ -8,13 +8,15 @@ import pandas as pd
 from mcf import storage
 from mcf.config import Config
 from mcf.data.foreign import as_pandas
-from mcf.designs import design_for
+from mcf.designs import CrossedDesign, DoseDesign, NestedDesign, design_for
 from mcf.diagnostics.learners import learner_table
+from mcf.dose_results import DoseResults
 from mcf.effects import Population
 from mcf.effects.summary import centering_table
 from mcf.estimator import HeldOutStudy, Study, check_size
 from mcf.keywords import Configurable
 from mcf.learners import learners_for
+from mcf.pair_results import CrossedResults, NestedResults
 from mcf.panel import PanelStudy
 from mcf.panel.population import PanelRows
 from mcf.panel_results import PanelResults
@@ -23,6 +25,16 @@ from mcf.results import Results
 from mcf.validation import HeterogeneityValidator
 
 RUN_TIME_KEYWORDS = ("gen_backend", "gen_mp_parallel", "gen_progress")
+RESULTS: dict[type, type[Results]] = {
+    DoseDesign: DoseResults,
+    NestedDesign: NestedResults,
+    CrossedDesign: CrossedResults,
+}
+
+
+def results_of(population: Population) -> Results:
+    """The results that have the methods of the rows' design."""
+    return RESULTS.get(type(population.study.design), Results)(population)
 
 
 class ModifiedCausalForest(Configurable):
@@ -61,7 +73,7 @@ class ModifiedCausalForest(Configurable):
         if config.is_panel:
             self._study = PanelStudy.train(data, config, learners)
         else:
-            self._study = Study.train(data, config, self._design_for(config), learners)
+            self._study = Study.train(data, config, self._design_for(config, data), learners)
         return self
 
     def predict(self, data: Any = None) -> Results:
@@ -72,7 +84,7 @@ class ModifiedCausalForest(Configurable):
         """
         if isinstance(self.study, PanelStudy):
             return PanelResults(PanelRows.of(self.study, as_pandas(data)))
-        return Results(Population(self.study, data))
+        return results_of(Population(self.study, data))
 
     def evaluate(self, data: Any) -> Results:
         """Results for held-out rows, from their own arms and outcomes.
@@ -82,7 +94,7 @@ class ModifiedCausalForest(Configurable):
         Rows that trained the model are refused.
         """
         held_out = HeldOutStudy.of(self._without_panel("evaluate"), as_pandas(data))
-        return Results(Population(held_out, None))
+        return results_of(Population(held_out, None))
 
     def _without_panel(self, method: str) -> Study:
         if isinstance(self.study, PanelStudy):

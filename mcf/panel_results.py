@@ -61,7 +61,13 @@ class PanelResults(Results):
         averages.warn_of_lost_rows(self._panel_study)
         return targets
 
-    def ate(self, treatment: Any = None, control: Any = None, outcome: Hashable = None) -> NoReturn:
+    def ate(
+        self,
+        treatment: Any = None,
+        control: Any = None,
+        outcome: Hashable = None,
+        population: str = "all",
+    ) -> NoReturn:
         """Refused: nothing is known of the effect on units that are never treated."""
         raise NotApplicable(
             "ate has no meaning in a panel, which shows effects on the treated only. Use atet()."

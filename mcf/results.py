@@ -4,14 +4,19 @@ import html
 import os
 import textwrap
 from collections.abc import Hashable, Sequence
-from typing import Any, Unpack
+from dataclasses import replace
+from typing import Any, Unpack, cast, get_args
 
 import pandas as pd
 
 from mcf.config import as_names
 from mcf.data.foreign import as_pandas
+from mcf.designs import Question
+from mcf.designs.scores import Among
+from mcf.diagnostics.attrition import attrition_bounds
 from mcf.diagnostics.balanced import balanced_effects
 from mcf.diagnostics.comparability import Balance, balance
+from mcf.diagnostics.compliers import complier_means
 from mcf.diagnostics.confounding import Sensitivity, sensitivity
 from mcf.diagnostics.drivers import importance
 from mcf.diagnostics.features import FeatureSets
@@ -24,14 +29,16 @@ from mcf.effects.curves import curve
 from mcf.effects.groups import Column, Columns, Groups, everyone, make_groups
 from mcf.effects.projections import projection
 from mcf.effects.quantiles import effect_quantiles
+from mcf.effects.risks import RatioKind, event_counts, risk_ratios
 from mcf.effects.row_scores import score_series
+from mcf.effects.survival import survival_curves
 from mcf.estimator import Study, Which
 from mcf.keywords import spells_out
 from mcf.panel.event_study import EventStudy
 from mcf.panel.sensitivity import MULTIPLES, TrendSensitivity
 from mcf.plots import Axes
 from mcf.policy import OptimalPolicy
-from mcf.problems import NotApplicable
+from mcf.problems import NotApplicable, check_choice
 from mcf.report.sections import Report
 from mcf.validation import HeterogeneityValidator
 from mcf.validation.comparison import compare
@@ -79,10 +86,22 @@ class Results:
     # What did the programme do?
 
     def ate(
-        self, treatment: Any = None, control: Any = None, outcome: Hashable = None
+        self,
+        treatment: Any = None,
+        control: Any = None,
+        outcome: Hashable = None,
+        population: str = "all",
     ) -> Estimates:
-        """Average effects on the rows with common support; with an instrument, among compliers."""
+        """Average effects on the rows with common support; with an instrument, among compliers.
+
+        `population="controls"` averages over the rows in the control. `"overlap"` weights all rows
+        by how likely they are to be in either arm, and so needs no common support.
+        """
+        check_choice("population", population, get_args(Among))
+        if population != "all":
+            self._study.design.require(Question.TREATED, f"population={population!r}")
         targets = self._study.targets(treatment=treatment, control=control, outcome=outcome)
+        targets = [target._replace(population=cast(Among, population)) for target in targets]
         return aggregates.group_effects(self.population, everyone(self.population), targets)
 
     def atet(
@@ -102,6 +121,41 @@ class Results:
         """Effects in percent of the size of the control's mean, overall or by the groups of `z`."""
         targets = self._study.targets(**which)
         return aggregates.lifts(self.population, self._groups(z, bins), targets)
+
+    def ratio(
+        self, kind: RatioKind = "risk", z: Columns = None, *, bins: int = 5, **which: Unpack[Which]
+    ) -> Estimates:
+        """Each arm's `"risk"` or `"odds"` over the control's, overall or by the groups of `z`."""
+        targets = self._study.targets(**which)
+        return risk_ratios(self.population, self._groups(z, bins), targets, kind)
+
+    def survival_curves(self, times: Any = None, z: Columns = None, *, bins: int = 5) -> Estimates:
+        """Each arm's adjusted chance of lasting beyond each time; see their `differences()`."""
+        return survival_curves(self.population, self._groups(z, bins), times)
+
+    def dose_response(
+        self, doses: Any = None, z: Columns = None, *, bins: int = 5, outcome: Hashable = None
+    ) -> Estimates:
+        """For a dose, the mean outcome at each."""
+        if self._study.config.gen_d_type == "continuous":
+            raise NotApplicable("dose_response is not built for an instrument, which gives slopes.")
+        raise NotApplicable("dose_response has no meaning here: it needs gen_d_type='continuous'.")
+
+    def main_effects(
+        self, z: Columns = None, *, bins: int = 5, outcome: Hashable = None
+    ) -> Estimates:
+        """For a treatment in two columns, the programmes' or each treatment's effects."""
+        raise NotApplicable("main_effects has no meaning here: var_d_name needs two columns.")
+
+    def interactions(
+        self, z: Columns = None, *, bins: int = 5, outcome: Hashable = None
+    ) -> Estimates:
+        """For crossed treatments, what each pair adds to its parts."""
+        raise NotApplicable("interactions has no meaning here: it needs gen_d_type='crossed'.")
+
+    def compliers(self) -> Estimates:
+        """With an instrument, each feature's mean among all rows and among the compliers."""
+        return complier_means(self.population)
 
     def first_stage(self, z: Columns = None, *, bins: int = 5) -> Estimates:
         """The instrument's effect on the treatment, which is the share of compliers."""
@@ -158,7 +212,9 @@ class Results:
                 raise ValueError("smooth=True takes one column, and neither treated nor minus_ate.")
             return curve(self.population, z, targets)
         estimator = aggregates.less_average if minus_ate else aggregates.group_effects
-        return estimator(self.population, make_groups(self.population, z, bins), targets)
+        groups = make_groups(self.population, z, bins)
+        effects = estimator(self.population, groups, targets)
+        return replace(effects, counts=event_counts(self.population, groups, targets))
 
     def bgate(
         self, z: Column, balance: Sequence[Hashable], *, bins: int = 5, **which: Unpack[Which]
@@ -301,6 +357,10 @@ class Results:
         strength = Strength(outcome_share, treatment_share, rho)
         targets = self._study.targets(**which)
         return sensitivity(self.population, targets, strength, benchmark, level)
+
+    def attrition_bounds(self, **which: Unpack[Which]) -> Estimates:
+        """Lee's bounds on the effects, for those who doubt that missing outcomes are random."""
+        return attrition_bounds(self.population, self._study.targets(**which))
 
     def placebo(self, column: Column = None) -> Estimates:
         """Effects that must be zero, from a model retrained with the same settings.

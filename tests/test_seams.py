@@ -20,7 +20,7 @@ LINEAR = Stack((LinearLearner(),))
 
 
 class WithAttrition(ModifiedCausalForest):
-    _design_for = staticmethod(lambda config: AttritionDesign)
+    _design_for = staticmethod(lambda config, frame: AttritionDesign)
 
 
 class WithLines(ModifiedCausalForest):

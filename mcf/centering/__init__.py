@@ -9,4 +9,4 @@ from mcf.centering.cross_fitting import (
     cross_fit,
 )
 from mcf.centering.support import support_floors
-from mcf.centering.weighting import average_over_adjusters, beyond_tails, precision
+from mcf.centering.weighting import average_over_adjusters, efficient

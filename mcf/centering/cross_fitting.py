@@ -62,14 +62,7 @@ class Centering(Saved, kind="centering"):
 
     def out_of_fold(self, name: str, sample: Sample, fold: Array) -> list[Array]:
         """A nuisance's functions (rows, terms) for the training rows, given each row's fold."""
-        by_fold = [np.flatnonzero(fold == k) for k in range(fold.max() + 1)]
-        order = np.concatenate(by_fold).argsort()
-        functions = []
-        for model in self.models[name]:
-            readings = (model.read(sample.rows.take(rows), k) for k, rows in enumerate(by_fold))
-            predicted = np.concatenate([reading.prediction[:, ESTIMATE] for reading in readings])
-            functions.append(predicted[order])
-        return functions
+        return [model.out_of_fold(sample.rows, fold) for model in self.models[name]]
 
     def groupings(self) -> list[Grouping]:
         """Those for which any learner has found effects."""
@@ -81,7 +74,10 @@ class Centering(Saved, kind="centering"):
 
     def check(self, expected: Expected) -> None:
         expect(len(self.models[PROPENSITY]) == 1, "one model of the propensities")
-        known_terms = {PROPENSITY: expected.arms, OUTCOME: 2 * expected.arms - 1}
+        known_terms = {
+            PROPENSITY: expected.classes or expected.arms,
+            OUTCOME: 2 * expected.arms - 1,
+        }
         for name, models in self.models.items():
             for model in models:
                 terms = known_terms.get(name, len(model.constant))

@@ -10,10 +10,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from mcf.centering.exposure import Exposure
 from mcf.data import Array, Sample
 from mcf.data.grouping import Cells, Grouping
 from mcf.learners import Prognosis
-from mcf.learners.moments import proper
 
 # Groups are absorbed if they predict the arm by this z-score. A fainter link is enough where they
 # clearly predict an outcome, and the two go together.
@@ -27,12 +27,9 @@ MOST_ABSORBED = 3
 MOST_ALONE = 0.2
 LEAST_MIXED = 0.3
 
-MOST_ROUNDS = 200  # of proportional fitting
-TOLERANCE = 1e-5
-
 
 def absorb(
-    sample: Sample,
+    exposure: Exposure,
     candidates: list[Grouping],
     known: list[Grouping],
     response: Array,
@@ -44,9 +41,10 @@ def absorb(
     The predictions that come in must be without any effects of these groups. Those among the
     candidates that are `known` to confound are absorbed without a test.
     """
+    sample = exposure.sample
     cells = {grouping: grouping.cells(sample) for grouping in candidates}
     residuals = [
-        _residual(sample, y, propensity, Prognosis.of(each))
+        _residual(exposure, y, propensity, each)
         for y, each in zip(response.T, prognoses, strict=True)
     ]
     doubtful = [each for each in candidates if each not in known]
@@ -55,20 +53,21 @@ def absorb(
     absorbed = list(known)
     conditional = propensity
     if absorbed:
-        conditional = condition(sample, propensity, [cells[each] for each in absorbed])
+        conditional = exposure.given_cells(propensity, [cells[each] for each in absorbed])
     while eligible and len(absorbed) < MOST_ABSORBED:
-        centred = sample.weight[:, None] * (sample.indicators - conditional)
+        centred = sample.weight[:, None] * exposure.centred(conditional)
         margins = [_margin(cells[each], centred, sample.weight, residuals) for each in eligible]
         if max(margins) < 0:
             break
         absorbed.append(eligible.pop(int(np.argmax(margins))))
-        conditional = condition(sample, propensity, [cells[each] for each in absorbed])
+        conditional = exposure.given_cells(propensity, [cells[each] for each in absorbed])
     if not absorbed:
         return [], propensity, prognoses
 
+    moved = exposure.expected(conditional) - exposure.expected(propensity)
     adjusted = []
     for each, residual in zip(prognoses, residuals, strict=True):
-        level = ((conditional - propensity)[:, 1:] * Prognosis.of(each).variation).sum(axis=1)
+        level = (moved * Prognosis.of(each).variation).sum(axis=1)
         for grouping in [*absorbed, *(other for other in candidates if other not in absorbed)]:
             effects_of = _own_effects if grouping in absorbed else _others_effects
             effects = effects_of(cells[grouping], residual, sample.weight)
@@ -78,10 +77,9 @@ def absorb(
     return absorbed, conditional, adjusted
 
 
-def _residual(sample: Sample, y: Array, propensity: Array, prognosis: Prognosis) -> Array:
-    effects = (sample.centred_arms(propensity) * prognosis.effects).sum(axis=1)
-    residual = y - prognosis.mean(propensity) - effects
-    return residual - np.average(residual, weights=sample.weight)
+def _residual(exposure: Exposure, y: Array, propensity: Array, prognosis: Array) -> Array:
+    residual = y - (exposure.prognosis_terms(propensity) * prognosis).sum(axis=1)
+    return residual - np.average(residual, weights=exposure.sample.weight)
 
 
 def _can_absorb(sample: Sample, grouping: Grouping, cells: Cells) -> bool:
@@ -95,7 +93,9 @@ def _can_absorb(sample: Sample, grouping: Grouping, cells: Cells) -> bool:
 
 def _margin(cells: Cells, centred_arms: Array, weight: Array, residuals: list[Array]) -> float:
     """By how much the strongest sign of confounding exceeds its threshold."""
-    arms = centred_arms.T[1:] if centred_arms.shape[1] == 2 else centred_arms.T
+    arms = centred_arms.T
+    if len(arms) > 1:  # With more than two, the control is an arm to look at too.
+        arms = np.vstack([-arms.sum(axis=0), arms])
     arms = arms - np.outer(arms.sum(axis=1), weight / weight.sum())
     predicted = [weight * each for each in residuals if cells.spread(weight * each) > OUTCOME_Z]
     chances = np.log(max(len(arms) * len(predicted), 1)) / JOINT_Z  # Bonferroni's, roughly
@@ -107,32 +107,6 @@ def _margin(cells: Cells, centred_arms: Array, weight: Array, residuals: list[Ar
                 yield abs(cells.covariation(arm, residual)) - JOINT_Z - chances
 
     return max(margins())
-
-
-def condition(sample: Sample, propensity: Array, groupings: list[Cells]) -> Array:
-    """Propensities that add up, in every cell, to its weight in each arm; by proportional fitting.
-
-    Given the counts, a cell's rows compete for its places. As in a conditional logit, that
-    sharpens the differences among n rows' log odds, by about n / (n - 1).
-    """
-    smallest = max(groupings, key=lambda cells: len(cells.sizes))
-    sizes = smallest.sizes[smallest.cell]
-    logs = np.log(propensity).T
-    means = np.array([smallest.total(arm)[smallest.cell] for arm in logs]) / sizes
-    conditional = np.exp(means + (logs - means) * sizes / np.maximum(sizes - 1, 1))
-
-    observed = [
-        [cells.total(sample.weight * arm) for arm in sample.indicators.T] for cells in groupings
-    ]
-    for _ in range(MOST_ROUNDS):
-        before = conditional.copy()
-        for cells, counts in zip(groupings, observed, strict=True):
-            for arm, count in zip(conditional, counts, strict=True):
-                arm *= (count / cells.total(sample.weight * arm).clip(1e-300))[cells.cell]
-            conditional /= conditional.sum(axis=0)
-        if np.abs(conditional - before).max() < TOLERANCE:
-            break
-    return proper(conditional.T, sample.shares)
 
 
 def _own_effects(cells: Cells, residual: Array, weight: Array) -> Array:

@@ -8,7 +8,7 @@ from mcf.centering.support import DEFAULT_FLOOR
 from mcf.data import Array, Sample
 from mcf.learners.additive import GAMMA, STRICT, Problem, fit_additive
 from mcf.learners.additive.learners import AdditiveProbabilities
-from mcf.learners.moments import LEAST_PROBABILITY
+from mcf.learners.moments import LEAST_PROBABILITY, Moments
 
 ABSENT = 2 * LEAST_PROBABILITY  # of an arm's overall share
 NEGLIGIBLE = 1e-3
@@ -18,6 +18,17 @@ LEAST_SIZE = 0.05  # of the mean residual; the gamma likelihood cannot take a ze
 FAR_ROWS_A_ROOT = 1.0  # at most so many times √n residuals count as far out
 LEAST_LIMIT = 4  # in mean absolute residuals, which is 3.2 standard deviations of normal noise
 VARIANCE_FLOOR = 0.3  # of the mean variance; it keeps a few quiet rows from taking over
+
+
+def efficient(moments: Moments, guess: Array, outcome: Array, sample: Sample) -> Moments:
+    """The equation with precision weights and without far tails, given a guess at its effects."""
+    y = moments.y
+    residual = y - moments.fitted(guess)
+    inverse_variance = precision(sample, residual)
+    if np.mean(outcome == np.median(outcome)) < 1 / 2:
+        y = y - beyond_tails(residual, inverse_variance)
+    weight = moments.weight * inverse_variance
+    return Moments(y=y, w=moments.w, weight=weight / weight.mean())
 
 
 def precision(sample: Sample, residual: Array) -> Array:

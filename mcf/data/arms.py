@@ -15,6 +15,7 @@ from mcf.problems import listing, require_among
 from mcf.state import Saved, State
 
 MAX_ARMS = 20  # A column with more values is taken for a continuous one.
+MAX_LABELS = 500  # in a file; pairs of two columns may be so many
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ class Arms(Saved, kind="arms"):
 
     def check(self, expected: Expected) -> None:
         expect_labels(self.labels)
-        expect(2 <= len(self.labels) <= MAX_ARMS, "a few arms")
+        expect(2 <= len(self.labels) <= MAX_LABELS, "a few arms")
         expect(sorted(self.shown) == list(range(len(self.labels))), "each arm shown once")
 
     def state(self) -> State:
@@ -132,9 +133,13 @@ def _check_arm_count(codes: Array, labels: list[Any], subject: str, most: int) -
         )
     if len(labels) > most:
         limit = "2 arms with an instrument or in a panel" if most == 2 else f"{most} arms"
+        remedy = (
+            "If it is an amount, pass gen_d_type='continuous'. If these are versions of a few "
+            "programmes, name both columns, with gen_d_type='nested'."
+        )
         rows_by_arm = np.bincount(codes)
         rarest = labels[rows_by_arm.argmin()]
         raise ValueError(
             f"{subject} has {len(labels):,} values, and the limit is {limit}; arm {rarest!r} has "
-            f"{rows_by_arm.min()} rows. Continuous values are not supported: group them first."
+            f"{rows_by_arm.min()} rows. {remedy}"
         )

@@ -53,10 +53,11 @@ def aligned(column: pd.Series, index: pd.Index) -> pd.Series:
 
 def _refuse_gaps(is_gap: Array, column: pd.Series, role: str) -> None:
     if is_gap.any():
+        or_else = " If outcomes are missing at random, pass gen_missing_outcome='at_random'."
         raise ValueError(
             f"The {role} {column.name!r} is missing or infinite in {is_gap.sum():,} of "
             f"{len(is_gap):,} rows. Drop or fill those rows first: that choice changes whom the "
-            "results are for."
+            f"results are for.{or_else if role == 'outcome' else ''}"
         )
 
 
@@ -182,7 +183,9 @@ def as_labels(column: pd.Series) -> tuple[Array, list[Any]]:
 
 
 def _plain(label: Any) -> Any:
-    """Return the label as a Python number or string, or None if it is blank."""
+    """Return the label as a Python number or string or a pair of them; None if it is blank."""
+    if isinstance(label, tuple):
+        return tuple(None if part is None else _plain(part) for part in label)
     if isinstance(label, np.number | np.bool_ | np.str_):
         label = label.item()
     if isinstance(label, Decimal):
@@ -195,7 +198,9 @@ def _plain(label: Any) -> Any:
     return text if text.strip() else None
 
 
-def _numbers_before_text(label: Any) -> tuple[bool, Any]:
+def _numbers_before_text(label: Any) -> tuple[int, Any]:
+    if isinstance(label, tuple):
+        return 2, repr(label)
     return isinstance(label, str), label
 
 

@@ -22,7 +22,8 @@ def refuse_hidden_panel(
     frame: pd.DataFrame, sample: Sample, features: Features, config: Config
 ) -> None:
     """Refuse it if the unit is a feature. If that is only the cluster, the caller may know."""
-    if sample.arms != 2 or config.var_iv_name is not None or config.var_propensity_name:
+    is_plain = config.gen_d_type == "discrete" and config.var_iv_name is None
+    if sample.arms != 2 or not is_plain or config.var_propensity_name:
         return
     times = list(_times(sample))
     for unit_name in _unit_names(frame, sample, features, config) if times else []:

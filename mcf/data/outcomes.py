@@ -51,7 +51,7 @@ def read_outcomes(frame: pd.DataFrame, outcomes: Names, classes: Classes) -> Arr
         for position, label in enumerate(known):
             indicators[_class_outcome(name, label)] = class_of_row == position
     values = [
-        indicators[each] if each in indicators else _amounts(frame, each) for each in outcomes
+        indicators[each] if each in indicators else read_amounts(frame, each) for each in outcomes
     ]
     return np.column_stack(values).astype(float)
 
@@ -60,15 +60,15 @@ def _class_outcome(name: Hashable, label: Any) -> str:
     return f"{name}={label}"
 
 
-def _amounts(frame: pd.DataFrame, name: Hashable) -> Array:
+def read_amounts(frame: pd.DataFrame, name: Hashable, role: str = "outcome") -> Array:
     """Return an outcome (rows,) that is a column of numbers, or of two plain answers."""
     columns.require_columns(frame, [name])
     if columns.holds_text(frame[name]):
         answers = plain_answers(columns.as_labels(frame[name])[1])
         if answers is not None:
-            codes, _ = columns.complete_labels(frame[name], "outcome")
+            codes, _ = columns.complete_labels(frame[name], role)
             return np.array(answers)[codes]
-    return columns.number_columns(frame, [name], "outcome")[:, 0]
+    return columns.number_columns(frame, [name], role)[:, 0]
 
 
 def _class_labels(column: pd.Series) -> list[Any]:

@@ -56,7 +56,7 @@ def _widest_honest_ratio(far_values: Array, other_distances: Array) -> float:
     return honest
 
 
-def refuse_wild_outcome(values: Array, sample: Sample, name: Hashable) -> None:
+def refuse_wild_values(values: Array, sample: Sample, name: Hashable, role: str) -> None:
     """Refuse wild values that add more variance to a difference in means than all the others."""
     is_wild = wild_rows(values)
     influence = (values - np.median(values)) * sample.weight / sample.shares[sample.arm]
@@ -64,7 +64,7 @@ def refuse_wild_outcome(values: Array, sample: Sample, name: Hashable) -> None:
         return
     others = values[~is_wild]
     raise NotApplicable(
-        f"The outcome {name!r} is {listing(np.unique(values[is_wild]).tolist())} in "
+        f"The {role} {name!r} is {listing(np.unique(values[is_wild]).tolist())} in "
         f"{is_wild.sum():,} of {len(values):,} rows, while all others lie between "
         f"{others.min():.6g} and {others.max():.6g}. That alone would decide the estimates. If it "
         "is a code for a missing value or a slip, correct it or drop those rows. If it is real, "

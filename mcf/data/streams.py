@@ -17,6 +17,7 @@ class Stream(IntEnum):
     VALIDATION = 7
     DIAGNOSTICS = 8
     PANEL = 9
+    DESIGN = 10
 
 
 def generator(seed: int, stream: Stream, *keys: int) -> np.random.Generator:

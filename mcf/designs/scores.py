@@ -1,15 +1,17 @@
 """Doubly robust scores: a number for each training row, whose means are the aggregate effects."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-from mcf.checking import Expected, expect, expect_floats
+from mcf.checking import ANY, Expected, expect, expect_floats
 from mcf.data import Array, Sample
 from mcf.learners import Moments
 from mcf.state import Saved, State
+
+Among = Literal["all", "controls", "overlap"]
 
 
 class Target(NamedTuple):
@@ -20,16 +22,33 @@ class Target(NamedTuple):
     control: int | None = 0
     treated: bool = False  # among those who received `arm`
     also_supported: tuple[int, ...] = ()  # further arms in which a row needs support to count
+    population: Among = "all"
 
     @property
     def arms(self) -> list[int]:
         return [self.arm] if self.control is None else [self.arm, self.control]
 
     @property
+    def recipients(self) -> int | None:
+        """The arm whose rows it is for, if it is not for all."""
+        if self.treated:
+            return self.arm
+        return self.control if self.population == "controls" else None
+
+    @property
     def needs_support(self) -> list[int]:
-        """Those who received an arm need no counterparts in it."""
-        compared = self.arms[1:] if self.treated else self.arms
-        return [*compared, *self.also_supported]
+        """Those who received an arm need no counterparts in it, and overlap weights need none."""
+        if self.population == "overlap":
+            return []
+        return [*(arm for arm in self.arms if arm != self.recipients), *self.also_supported]
+
+    def density(self, propensity: Array) -> Array:
+        """(rows,): of its population at each row's features, relative to that of all rows."""
+        if self.population == "overlap":
+            return 1 / (1 / propensity[:, self.arms]).sum(axis=1)
+        if self.recipients is None:
+            return np.ones(len(propensity))
+        return propensity[:, self.recipients]
 
     def of(self, by_arm: Array) -> Array:
         """The target's value from those of every arm (rows, arms)."""
@@ -68,6 +87,7 @@ class Scores(Saved, kind="scores"):
     propensity: Array  # (rows, arms) e_k(x)
     floors: Array  # (arms,) the least propensity that counts as support
     remainder: Array  # (rows, responses) a noisy but unbiased estimate of the error in m(x)
+    further: dict[str, list[Array]] = field(default_factory=dict)  # the design's other nuisances
 
     @cached_property
     def support(self) -> Array:
@@ -78,6 +98,40 @@ class Scores(Saved, kind="scores"):
     def inverse(self) -> Array:
         """(rows, arms): 1{D = k} / e_k."""
         return self.sample.indicators / self.propensity
+
+    @property
+    def chances(self) -> Array:
+        """(rows, arms): the probability of each value of the sample's `arm`."""
+        return self.propensity
+
+    @property
+    def presence(self) -> Array:
+        """(rows, arms): how much a row tells of each arm. Among like rows, its mean is one."""
+        return self.inverse
+
+    @property
+    def unit(self) -> float:
+        """How much of the treatment one step in `centred_terms` stands for."""
+        return 1.0
+
+    @property
+    def centred_terms(self) -> Array:
+        """(rows, arms - 1): W̃."""
+        return self.sample.centred_arms(self.propensity)
+
+    def expected_square(self, target: Target) -> Array:
+        """(rows,): that of the `representer` given x, with which a score's variance grows."""
+        return (1 / self.propensity[:, target.arms]).sum(axis=1)
+
+    def of_responses(self, responses: list[int]) -> Self:
+        """The scores of these responses alone."""
+        return replace(
+            self,
+            response=self.response[:, responses],
+            mean=self.mean[:, responses],
+            effects=self.effects[:, responses],
+            remainder=self.remainder[:, responses],
+        )
 
     def supported(self, target: Target) -> Array:
         """(rows,): whether each row counts for the target."""
@@ -109,10 +163,18 @@ class Scores(Saved, kind="scores"):
 
         Among those in arm a, every row counts by e_a(x), their density relative to all rows'.
         """
-        representer = target.of(self.inverse)
-        if target.treated:
-            return representer * self.propensity[:, target.arm]
-        return representer
+        return target.of(self.inverse) * target.density(self.propensity)
+
+    def membership(self, target: Target) -> Array:
+        """(rows,): how far each row is in the target's population. Its mean is the `density`.
+
+        For overlap weights h(e), it is h + h'(e) (D - e), which is (D - e)² for two arms.
+        """
+        if target.population == "overlap":
+            return self.representer(target) ** 2
+        if target.recipients is None:
+            return np.ones(len(self.sample))
+        return self.sample.arm == target.recipients
 
     def correction(self, target: Target) -> Array:
         """(rows,): what the remainder adds to the scores of the target, among all rows."""
@@ -121,7 +183,7 @@ class Scores(Saved, kind="scores"):
     def rows(self, target: Target) -> RowScores:
         """What each row adds to the target: its predicted effect, and its weighted residual."""
         weight = self.sample.weight * self.supported(target)
-        denominator = weight * (self.sample.arm == target.arm) if target.treated else weight
+        denominator = weight * self.membership(target)
         leverage = weight * self.representer(target)
         fitted = self.fitted(target.outcome)
         residual = self._residual(target.outcome, fitted)
@@ -136,7 +198,7 @@ class Scores(Saved, kind="scores"):
         """The plain equation of a response's effects: Y - m(X) = W̃'τ(X) + noise."""
         return Moments(
             y=self.response[:, outcome] - self.mean[:, outcome],
-            w=self.sample.centred_arms(self.propensity),
+            w=self.centred_terms,
             weight=self.sample.weight,
         )
 
@@ -148,7 +210,10 @@ class Scores(Saved, kind="scores"):
         expect_floats(self.response, rows, expected.terms)
         expect_floats(self.mean, rows, expected.terms)
         expect_floats(self.effects, rows, expected.terms, expected.arms)
-        expect_floats(self.propensity, rows, expected.arms)
+        expect_floats(self.propensity, rows, expected.classes or expected.arms)
+        for functions in self.further.values():
+            for values in functions:
+                expect_floats(values, rows, ANY)
         expect((self.propensity > 0) & (self.propensity <= 1), "probabilities")
         expect_floats(self.remainder, rows, expected.terms)
         expect_floats(self.floors, expected.arms)
@@ -163,4 +228,5 @@ class Scores(Saved, kind="scores"):
             "propensity": self.propensity,
             "floors": self.floors,
             "remainder": self.remainder,
+            "further": self.further,
         }

@@ -69,9 +69,9 @@ def balance(population: Population, targets: list[Target]) -> Balance:
     for target in targets:
         treatment, control = target.arms
         contrast = {"treatment": labels[treatment], "control": labels[control]}
-        inverse_propensity = scores.supported(target) * np.abs(scores.representer(target))
+        representer = scores.sample.weight * scores.supported(target) * scores.representer(target)
         before = [(scores.sample.weight * (scores.sample.arm == arm))[rows] for arm in target.arms]
-        after = [weight * inverse_propensity[rows] for weight in before]
+        after = [(sign * representer[rows]).clip(0) for sign in (1, -1)]
 
         for name, values in terms.items():
             # One scale serves both, so that weighting cannot look good by widening the spread.

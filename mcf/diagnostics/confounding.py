@@ -17,6 +17,8 @@ from mcf.diagnostics.omitted_bias import (
 )
 from mcf.diagnostics.rescoring import rescore
 from mcf.effects import Population, obstacle, target_labels
+from mcf.effects.groups import everyone
+from mcf.effects.risks import e_value, is_risk, risk_ratios
 from mcf.plots import Axes
 from mcf.plots.curves import plot_bounds
 from mcf.plots.estimates import describe
@@ -31,6 +33,11 @@ AXIS_OVERSHOOT = 1.3
 SHORTEST_AXIS = 0.05
 LONGEST_AXIS = 0.9
 PLOTTED_POINTS = 40
+
+E_VALUES = (
+    " It would have to go with both the treatment and the event by a risk ratio of `e_value`, or "
+    "of `e_value_limit`, to do the same."
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -47,6 +54,7 @@ class Sensitivity(Table):
     strength: Strength
     level: float  # of the one-sided confidence limits
     benchmarks: pd.DataFrame
+    e_values: pd.DataFrame  # with a row for each of the labels, if any outcome is a risk
 
     @property
     def title(self) -> str:  # type: ignore[override]
@@ -60,7 +68,8 @@ class Sensitivity(Table):
         """Return each `estimate`, its bounds, their limits `lower` and `upper`, and robustness.
 
         `robustness` is the strength, equal on both scales, that would bring a bound to zero;
-        `robustness_limit` the one that would bring its confidence limit there.
+        `robustness_limit` the one that would bring its confidence limit there. For an outcome that
+        is an event, `e_value` and `e_value_limit` are the same on the scale of risk ratios.
         """
         rho = self.strength.rho
         rows = [
@@ -72,7 +81,7 @@ class Sensitivity(Table):
             }
             for effect in self.effects
         ]
-        return self.labels.join(pd.DataFrame(rows))
+        return self.labels.join(pd.DataFrame(rows)).join(self.e_values)
 
     @property
     def conclusion(self) -> str:
@@ -81,6 +90,7 @@ class Sensitivity(Table):
             "`lower` and `upper` are the bounds' confidence limits. A confounder would have to "
             "explain the share `robustness`, of both outcome and treatment, to account for the "
             "whole effect; and `robustness_limit` to make it insignificant."
+            f"{'' if self.e_values.empty else E_VALUES}"
         )
 
     def __repr__(self) -> str:
@@ -134,7 +144,20 @@ def sensitivity(
         strength=strength,
         level=level,
         benchmarks=_benchmarks(population, effects, sets, strength.rho),
+        e_values=_e_values(population, targets, level),
     )
+
+
+def _e_values(population: Population, targets: list[Target], level: float) -> pd.DataFrame:
+    """Tabulate those of the targets that are risks, by their positions."""
+    risks = [j for j, target in enumerate(targets) if is_risk(population, target.outcome)]
+    if not risks or not population.study.design.answers(Question.LEVELS):
+        return pd.DataFrame()
+    ratios = risk_ratios(population, everyone(population), [targets[j] for j in risks], "risk")
+    table = ratios.to_frame(level)
+    nearest_to_one = np.clip(1, table.lower.to_numpy(), table.upper.to_numpy())
+    columns = {"e_value": e_value(ratios.estimate), "e_value_limit": e_value(nearest_to_one)}
+    return pd.DataFrame(columns, index=risks)
 
 
 def _benchmarks(

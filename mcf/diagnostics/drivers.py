@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from mcf.data import Array, Sample, Stream, generator, standardise
-from mcf.designs import Question, Target
+from mcf.designs import Target
 from mcf.diagnostics.features import FeatureSets, feature_sets
 from mcf.effects import CANNOT, Estimates, Population, column_means, gather, obstacle, target_labels
 from mcf.effects.inference import Influence
@@ -35,7 +35,7 @@ def importance(
     population: Population, features: FeatureSets | None, targets: list[Target]
 ) -> Estimates:
     """Estimate the importance of each feature or set, for each target from the largest down."""
-    population.require_training("importance", Question.ROW_SCORES)
+    population.require_training("importance")
     population.study.require_learners("importance")
     study = population.study
     allowed = study.config.features
@@ -77,7 +77,7 @@ def _cross_fitted_losses(
     sets: dict[Hashable, Array],
 ) -> Array:
     """Return (scored rows, sets + 1): the `_fold_losses` of `rows`, and zero for the others."""
-    effect = study.scores.of(target)
+    effect = study.design.row_scores(study.scores, target)
     centre, scale = standardise(effect[rows], sample.weight[rows])
     of_scores = replace(sample, outcome=(effect[:, None] - centre) / scale).take(rows)
     with open_pool(study.config) as pool:

@@ -154,7 +154,7 @@ def _scale_scores(scores: Scores, target: Target, weight: Array) -> Array:
     propensities its mean is negative, and α² has to do.
     """
     plain = scores.representer(target) ** 2
-    debiased = 2 * (1 / scores.propensity[:, target.arms]).sum(axis=1) - plain
+    debiased = 2 * scores.expected_square(target) - plain
     nu_squared = debiased if weight @ debiased > 0 else plain
     # The remainder's own noise is no part of what a confounder could explain.
     sigma_squared = (scores.residual(target.outcome) + scores.remainder[:, target.outcome]) ** 2

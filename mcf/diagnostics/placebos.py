@@ -41,7 +41,12 @@ def _with_placebo_outcome(population: Population, column: Column) -> tuple[pd.Da
     config = study.config
     values = population.column(column)
     name = "placebo" if values.name is None else values.name
-    if name in (*config.var_y_name, *study.design.responses, study.arms.name):
+    if name in (
+        *config.var_y_name,
+        *study.design.responses,
+        study.arms.name,
+        *config.treatment_columns,
+    ):
         raise ValueError(
             f"{name!r} is an outcome or the treatment. A placebo outcome is fixed before "
             "treatment, such as past earnings."
@@ -57,7 +62,10 @@ def _with_placebo_outcome(population: Population, column: Column) -> tuple[pd.Da
     settings = replace(
         config,
         var_y_name=(name,),
-        gen_control=study.design.treatment.labels[0],
+        gen_control=study.design.control,
+        var_event_name=None,
+        gen_horizon=None,
+        gen_y_type=Config.gen_y_type,
         var_x_name_ord=without_outcome(config.var_x_name_ord),
         var_x_name_unord=without_outcome(config.var_x_name_unord),
         var_x_name_adjust=without_outcome(config.var_x_name_adjust),

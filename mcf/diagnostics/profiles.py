@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from mcf.designs import Question, Target
+from mcf.designs import Target
 from mcf.diagnostics.features import feature_terms, term_mean, term_variance
 from mcf.effects import Estimates, Population
 from mcf.plots import Axes
@@ -49,7 +49,7 @@ class Profile(Table):
 
 def profile(population: Population, target: Target, groups: int, folds: int) -> Profile:
     """Cut the sequential folds into groups by predicted effect, and describe each group."""
-    population.require_training("analyse", Question.ROW_SCORES)
+    population.require_training("analyse")
     check_count("groups", groups, 2)
     study = population.study
     refits = folded_refits(study, folds, target.outcome, sequential=True)

@@ -10,7 +10,7 @@ from mcf.designs import Design, Question, Target
 from mcf.effects.estimates import Estimates
 from mcf.effects.groups import Groups, everyone
 from mcf.effects.inference import Influence, gather
-from mcf.effects.labels import as_treatments, target_labels
+from mcf.effects.labels import as_assigned, target_labels
 from mcf.effects.means import score_means
 from mcf.effects.mixed_means import mixed_means
 from mcf.effects.new_means import new_means
@@ -21,6 +21,7 @@ from mcf.plots.estimates import Layout
 from mcf.problems import SupportWarning, warn
 
 NOTABLE_LOSS = 0.1  # a warning follows when a larger share of the rows lacks support
+POPULATIONS = {"all": "", "controls": " on the controls", "overlap": ", with overlap weights"}
 Estimator = Callable[[list[Target]], Estimates]  # gives equally many rows for each target
 
 
@@ -65,23 +66,22 @@ def as_effects(design: Design, targets: list[Target], estimator: Estimator) -> E
     divisors = [design.divisor(target) for target in targets]
     distinct = list(dict.fromkeys(divisor for divisor in divisors if divisor is not None))
     if not distinct:
-        return estimator(targets)
+        effects = estimator(targets)
+        return replace(effects, title=design.title(effects.title))
     both = estimator(targets + distinct)
     rows_of = np.arange(len(both)).reshape(len(targets) + len(distinct), -1)
     numerators = rows_of[: len(targets)].ravel()
     denominators = rows_of[[len(targets) + distinct.index(each) for each in divisors if each]]
-    effects = ratios(both, numerators, denominators.ravel(), design.title(both.title))
-    return replace(effects, labels=as_treatments(design, effects.labels))
+    return ratios(both, numerators, denominators.ravel(), design.title(both.title))
 
 
 def group_effects(population: Population, groups: Groups, targets: list[Target]) -> Estimates:
     """Each group's average effect, with a warning if many rows lack support."""
     design = population.study.design
     title = "Average effects"
-    if targets[0].treated:
-        title += " on the treated"
+    title += " on the treated" if targets[0].treated else POPULATIONS[targets[0].population]
     effects = as_effects(design, targets, partial(means, population, groups, title=title))
-    _warn_of_lost_rows(population, targets)
+    warn_of_lost_rows(population, targets)
     return effects
 
 
@@ -90,7 +90,8 @@ def stage_effects(population: Population, groups: Groups, name: str) -> Estimate
     design = population.study.design
     design.require(Question.STAGES, name)
     stage = design.stages[name]
-    return means(population, groups, stage.targets, stage.title)
+    effects = means(population, groups, stage.targets, stage.title)
+    return replace(effects, labels=as_assigned(design, effects.labels))
 
 
 def headline(population: Population) -> list[Estimates]:
@@ -139,8 +140,9 @@ def mean_outcomes(population: Population, groups: Groups, outcome: Hashable) -> 
         for arm in arms
     ]
     outcomes = means(population, groups, targets, "Average potential outcomes")
-    _warn_of_lost_rows(population, targets[:1])
-    return replace(outcomes, layout=Layout(groups.name, value="Mean", zero=False))
+    warn_of_lost_rows(population, targets[:1])
+    layout = Layout(groups.name, value="Mean", zero=False)
+    return replace(outcomes, title=study.design.title(outcomes.title), layout=layout)
 
 
 def lifts(population: Population, groups: Groups, targets: list[Target]) -> Estimates:
@@ -161,11 +163,11 @@ def lifts(population: Population, groups: Groups, targets: list[Target]) -> Esti
         covariance=both.covariance * np.outer(scale, scale),
         layout=Layout(groups.name, value="Lift (%)"),
     )
-    _warn_of_lost_rows(population, targets)
+    warn_of_lost_rows(population, targets)
     return ratios(in_percent, effects, base_rows, both.title)
 
 
-def _warn_of_lost_rows(population: Population, targets: list[Target]) -> None:
+def warn_of_lost_rows(population: Population, targets: list[Target]) -> None:
     first_outcome = [target for target in targets if target.outcome == targets[0].outcome]
     worst = max(_share_lost(population, target) for target in first_outcome)
     if worst > NOTABLE_LOSS:
@@ -182,6 +184,6 @@ def _share_lost(population: Population, target: Target) -> float:
     if supported is None:
         return 0.0
     wanted = population.counted
-    if target.treated:
-        wanted = wanted & (population.arm == target.arm)
+    if target.recipients is not None:
+        wanted = wanted & (population.arm == target.recipients)
     return (wanted & ~supported).sum() / max(wanted.sum(), 1)

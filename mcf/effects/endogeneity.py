@@ -23,7 +23,7 @@ def refuse_endogenous(population: Population, name: Hashable, member: Array) -> 
     design = population.study.design
     if name in (*population.study.config.var_y_name, *design.outcomes):
         source: str | None = OUTCOME
-    elif name is not None and name in (design.arms.name, design.treatment.name):
+    elif name is not None and name in (design.arms.name, *design.treatment_columns):
         source = TREATMENT
     else:
         source = population.source_of(member)

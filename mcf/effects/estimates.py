@@ -70,6 +70,7 @@ class Estimates(Table):
     note: Array
     layout: Layout = Layout()
     sources: Sources | None = None  # of the errors, which give combinations their `df`
+    counts: pd.DataFrame | None = None  # of events and rows by arm, with a row for each estimate
 
     @classmethod
     def of(cls, other: Estimates) -> Self:
@@ -106,6 +107,8 @@ class Estimates(Table):
             p_value=self._p_value(),
             n=self.n,
         )
+        if self.counts is not None:
+            frame = frame.join(self.counts)
         if any(self.note):
             return frame.assign(note=self.note)
         return frame
@@ -251,6 +254,9 @@ class Estimates(Table):
             n=self.n[positions],
             note=self.note[positions],
             sources=self.sources.take(positions) if self.sources else None,
+            counts=None
+            if self.counts is None
+            else self.counts.iloc[positions].reset_index(drop=True),
         )
 
 

@@ -1,12 +1,14 @@
 """Results for each row: effects and potential outcomes on the caller's index, and their plot."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
 from mcf.data import Array
 from mcf.designs import Design, Question, Target
-from mcf.effects.labels import as_treatments, target_labels
+from mcf.effects.labels import target_labels
 from mcf.effects.population import Population
 from mcf.plots import Axes
 from mcf.plots.distributions import plot_effects
@@ -32,16 +34,35 @@ def individual_effects(population: Population, target: Target, level: float = 0.
     # The variances come first, as their pass through the models brings the estimates too.
     se = np.sqrt(design.individual_variance(target, population.predictions))
     estimate = point_effects(population, target)
-    table = effect_table(design, target, estimate, se, population.supported(target), level)
+    table = effect_table(
+        design, contrast_of(design, target), estimate, se, population.supported(target), level
+    )
     for end in ("lower", "upper"):
         table[end] = _possible(population, target, table[end].to_numpy())
     table.index = population.frame.index
     return table
 
 
+def contrast_of(design: Design, target: Target) -> dict[str, Any]:
+    """Its outcome, treatment and control."""
+    return target_labels(design, [target]).to_dict("records")[0]
+
+
+def option_table(
+    population: Population, outcome: int, labels: list[Any], supported: Array, level: float
+) -> pd.DataFrame:
+    """Each row's effect of the second of two options, such as doses, against the first."""
+    design = population.study.design
+    se = np.sqrt(design.option_variances(labels, outcome, population.predictions)[:, 1])
+    estimate = design.option_effects(labels, outcome, population.predictions)[:, 1]
+    contrast = {"outcome": design.outcomes[outcome], "treatment": labels[1], "control": labels[0]}
+    table = effect_table(design, contrast, estimate, se, supported, level)
+    return table.set_axis(population.frame.index)
+
+
 def effect_table(
     design: Design,
-    target: Target,
+    contrast: dict[str, Any],
     estimate: Array,
     se: Array,
     supported: Array | None,
@@ -59,7 +80,6 @@ def effect_table(
     }
     table = pd.DataFrame(columns)
     table.attrs["estimand"] = f"individual effects {design.whom}".strip()
-    contrast = as_treatments(design, target_labels(design, [target])).to_dict("records")[0]
     table.attrs.update(contrast)
     table.columns.name = "{outcome}: {treatment} vs {control}".format_map(contrast)
     return table
@@ -93,7 +113,7 @@ def require_predicted(population: Population, outcomes: Array | None) -> Array:
 def plot_individual(population: Population, targets: list[Target], ax: Axes | None) -> Axes:
     """The distribution of each target's individual effects."""
     design = population.study.design
-    labels = as_treatments(design, target_labels(design, targets))
+    labels = target_labels(design, targets)
     names = describe(labels, ["treatment", "control"])
     effects = [point_effects(population, target) for target in targets]
     title = f"Individual effects {design.whom}".strip()

@@ -9,7 +9,7 @@ from mcf.designs import Design, Target
 
 def target_labels(design: Design, targets: list[Target], rows: Any = None) -> pd.DataFrame:
     """A row for each target, or for each target and each of `rows`: a frame, or its columns."""
-    arms = design.arms.labels
+    arms = design.treatment.labels
     labels = pd.DataFrame({"outcome": [design.responses[target.outcome] for target in targets]})
     if targets[0].control is None:
         labels["arm"] = [arms[target.arm] for target in targets]
@@ -20,11 +20,9 @@ def target_labels(design: Design, targets: list[Target], rows: Any = None) -> pd
     return labels.merge(rows, how="cross") if len(rows.columns) else labels
 
 
-def as_treatments(design: Design, labels: pd.DataFrame) -> pd.DataFrame:
-    """Labels of the assigned arms, renamed to the treatments that the effects are of."""
-    if design.treatment is design.arms:
-        return labels
-    renamed = dict(zip(design.arms.labels, design.treatment.labels, strict=True))
+def as_assigned(design: Design, labels: pd.DataFrame) -> pd.DataFrame:
+    """Labels of the treatments, renamed to what was assigned, as the design's stages need them."""
+    renamed = dict(zip(design.treatment.labels, design.assigned_labels, strict=True))
     return labels.assign(
         treatment=[renamed[label] for label in labels.treatment],
         control=[renamed[label] for label in labels.control],

@@ -7,6 +7,7 @@ from scipy import sparse
 
 from mcf.data import Array, starts
 from mcf.designs import Target
+from mcf.designs.options import needed
 from mcf.effects.estimates import CANNOT
 from mcf.effects.groups import Groups
 from mcf.effects.individual import require_predicted
@@ -91,7 +92,7 @@ def _target_means(
     rows = np.concatenate([each.rows for each in donors])
     group = np.repeat(np.arange(len(groups)), [len(each.rows) for each in donors])
     grouped = Grouped(scores, rows, group, len(groups))
-    representer = scores.representer(target._replace(treated=False))
+    representer = scores.representer(target._replace(treated=False, population="all"))
     shares = np.concatenate([each.share for each in donors])
     residual = scores.residual(target.outcome)
     noise = group_noise(grouped, target.outcome, residual, shares * representer[rows])
@@ -124,8 +125,10 @@ def target_weight(population: Population, target: Target) -> Array:
     supported = population.supported(target)
     if supported is not None:
         weight = weight * supported
-    if target.treated:
-        weight = weight * (population.arm == target.arm)
+    if target.recipients is not None:
+        weight = weight * (population.arm == target.recipients)
+    elif target.population == "overlap":
+        weight = weight * target.density(needed(population.predictions.propensity))
     return weight
 
 

@@ -71,7 +71,7 @@ def _picked_by_arm(grouped: Grouped, arm: int) -> Array:
     """Whether each group was picked by who was treated, so that its propensities are wrong."""
     sample = grouped.scores.sample
     weight = sample.weight[grouped.rows]
-    expected = grouped.scores.propensity[grouped.rows, arm]
+    expected = grouped.scores.chances[grouped.rows, arm]
     excess = grouped.by_cluster(weight * ((sample.arm[grouped.rows] == arm) - expected))
     gap = np.abs(excess.sum(axis=0))
     significant = gap > IMPLAUSIBLE * np.sqrt(excess.power(2).sum(axis=0))

@@ -103,7 +103,7 @@ class Population:
         """Each row's effects, propensities and outcomes."""
         study = self.study
         out_of_bag = np.full(len(self.frame), NEW) if study.is_held_out else self.score_row
-        return Predictions(study.fit, study.config, out_of_bag, lambda: self.rows)
+        return Predictions(study.fit, study.recipe, out_of_bag, lambda: self.rows)
 
     @cached_property
     def scored(self) -> Array:
@@ -145,12 +145,12 @@ class Population:
         """Each row's arm; -1 for training rows that are left out of aggregates."""
         if self.is_training:
             return np.where(self.scored, self.study.scores.sample.arm[self.score_row], -1)
-        name = self.study.arms.name
-        if name not in self.frame.columns:
+        design = self.study.design
+        for name in (name for name in design.treatment_columns if name not in self.frame.columns):
             raise NotApplicable(
                 f"Effects on the treated among new rows need their column {name!r}."
             )
-        return self.study.arms.read(self.column(name))
+        return design.read_assignment(self.frame).arm
 
     @cached_property
     def far_outside(self) -> Array:
@@ -167,8 +167,8 @@ class Population:
         propensity = self.predictions.propensity
         if propensity is None:
             return ~self.far_outside if self.far_outside.any() else None
-        arms = target.needs_support
-        return (propensity[:, arms] >= self.study.floors[arms]).all(axis=1) & ~self.far_outside
+        support = self.study.design.support(propensity, self.study.floors)
+        return support[:, target.needs_support].all(axis=1) & ~self.far_outside
 
     # What the rows were chosen by
 
@@ -224,6 +224,8 @@ class Population:
         yield TREATMENT, scores.sample.arm
         for in_arm in scores.sample.indicators.T:
             yield TREATMENT, in_arm
+        for amount in study.design.amounts(scores.sample).values():
+            yield TREATMENT, amount
         for response in scores.response.T:
             yield OUTCOME, response
         if study.is_held_out:  # The predicted effects owe nothing to these rows.

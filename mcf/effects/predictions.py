@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from mcf.config import Config
 from mcf.data import Array, Rows
 from mcf.designs import Target, mixed, potential_outcomes
-from mcf.estimator import Effects, Fit, require_memory
+from mcf.estimator import Effects, Fit, Recipe, require_memory
 from mcf.learners import Prognosis
 from mcf.parallel import block_size, open_pool
 
@@ -22,15 +21,17 @@ class Predictions:
     """
 
     def __init__(
-        self, fit: Fit, config: Config, score_row: Array, read_rows: Callable[[], Rows]
+        self, fit: Fit, recipe: Recipe, score_row: Array, read_rows: Callable[[], Rows]
     ) -> None:
         self._fit = fit
-        self._config = config
+        self._design = recipe.design
+        self._config = recipe.config
         self._read_rows = read_rows  # training rows seldom need their codes
         self._scored = score_row >= 0
         self._own = score_row[self._scored]  # the scored rows' positions in the scores
         self._new_effects: dict[int, list[Effects]] = {}  # by equation, then by block
         self._covariances: dict[int, Array] = {}
+        self._nuisances: dict[tuple[str, int], Array] = {}
 
     # Effects in the design's equations
 
@@ -92,8 +93,21 @@ class Predictions:
             return None
         return self._merged(new, lambda: self._fit.training.scores.propensity[self._own])
 
-    def potential_outcomes(self, response: int) -> Array | None:
-        """(rows, arms), within the response's limits and still differing by the effects."""
+    def nuisance(self, name: str, position: int) -> Array | None:
+        """(rows, terms) of one of the design's further nuisances."""
+        key = name, position
+        if key not in self._nuisances:
+            predict = partial(self._fit.centering.predict, name, position=position)
+            new = self._in_blocks(predict, ~self._scored)
+            if any(block is None for block in new):
+                return None
+            self._nuisances[key] = self._merged(
+                new, lambda: self._fit.training.scores.further[name][position][self._own]
+            )
+        return self._nuisances[key]
+
+    def mean(self, response: int) -> Array | None:
+        """(rows,): m(x)."""
         predict = partial(self._fit.centering.prognosis, response=response)
         blocks = self._in_blocks(predict, ~self._scored)
         if self.propensity is None or any(block is None for block in blocks):
@@ -101,9 +115,20 @@ class Predictions:
         new = []
         if blocks:
             prognosis = Prognosis(*map(np.concatenate, zip(*blocks, strict=True)))
-            new = [prognosis.mean(self.propensity[~self._scored])]
-        mean = self._merged(new, lambda: self._fit.training.scores.mean[self._own, response])
+            new = [self._design.mean(prognosis, self.propensity[~self._scored], response)]
+        return self._merged(new, lambda: self._fit.training.scores.mean[self._own, response])
 
+    def mean_variance(self, response: int) -> Array | None:
+        """(rows,): its variance."""
+        predict = partial(self._fit.centering.level_variance, response=response)
+        blocks = self._in_blocks(predict, np.ones(len(self._scored), bool))
+        return None if blocks[0] is None else np.concatenate(blocks)
+
+    def potential_outcomes(self, response: int) -> Array | None:
+        """(rows, arms), within the response's limits and still differing by the effects."""
+        mean = self.mean(response)
+        if mean is None or self.propensity is None:
+            return None
         effects = self.response_effects(response)
         low, high = self._fit.limits[response]
         control = potential_outcomes(mean, effects, self.propensity)[:, 0]
@@ -112,13 +137,12 @@ class Predictions:
 
     def potential_variance(self, response: int) -> Array | None:
         """(rows, arms): that of m(x) in the centering, plus that of τ_k - Σ_j e_j τ_j."""
-        predict = partial(self._fit.centering.level_variance, response=response)
-        blocks = self._in_blocks(predict, np.ones(len(self._scored), bool))
-        if self.propensity is None or blocks[0] is None:
+        of_mean = self.mean_variance(response)
+        if self.propensity is None or of_mean is None:
             return None
         loadings = np.eye(self.propensity.shape[1]) - self.propensity[:, None, :]
         of_effects = (loadings @ self.covariance(response) * loadings).sum(axis=2)
-        return np.concatenate(blocks)[:, None] + of_effects
+        return of_mean[:, None] + of_effects
 
     # Blocks
 

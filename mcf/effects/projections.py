@@ -12,13 +12,13 @@ from scipy.linalg import block_diag
 from mcf.config import Names
 from mcf.data import Array
 from mcf.data.expansion import expand
-from mcf.designs import Design, Question, Target
+from mcf.designs import Design, Target
 from mcf.effects.estimates import Estimates
 from mcf.effects.groups import Column, exogenous, is_named, listed
 from mcf.effects.inference import Influence, gather
 from mcf.effects.labels import target_labels
 from mcf.effects.population import Population
-from mcf.effects.regression import regress_scores
+from mcf.effects.regression import regress_ratio, regress_scores
 from mcf.plots.estimates import Layout
 
 MAX_TERMS = 500  # that one column may expand into
@@ -26,7 +26,7 @@ MAX_TERMS = 500  # that one column may expand into
 
 def projection(population: Population, columns: Any, targets: list[Target]) -> Estimates:
     """Regress each target's scores on an intercept and the columns, given as names or Series."""
-    population.require_training("projection", Question.ROW_SCORES)
+    population.require_training("projection")
     study = population.study
     rows = population.in_scores
     column_of = partial(exogenous, population)
@@ -34,6 +34,9 @@ def projection(population: Population, columns: Any, targets: list[Target]) -> E
     values = population.on_scores(np.column_stack(list(terms.values())), 0)
 
     def regress(target: Target, regressors: Array) -> Influence:
+        divisor = study.design.divisor(target)
+        if divisor is not None:
+            return regress_ratio(study.scores, target, divisor, rows, regressors)
         return regress_scores(study.scores, target, rows, regressors)
 
     return project_terms(study.design, targets, list(terms), values, rows, regress)
@@ -55,7 +58,7 @@ def project_terms(
     parts = [regress(target, regressors) for target in targets]
     centred = gather(
         parts,
-        title="Best linear projection of the effects",
+        title=design.title("Best linear projection of the effects"),
         labels=target_labels(design, targets, {"term": names}),
         layout=Layout(value="Coefficient"),
     )

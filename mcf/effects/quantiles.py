@@ -8,7 +8,7 @@ from mcf.data import Array
 from mcf.designs import Target
 from mcf.effects.estimates import Estimates
 from mcf.effects.individual import individual_effects
-from mcf.effects.labels import as_treatments, target_labels
+from mcf.effects.labels import target_labels
 from mcf.effects.population import Population
 from mcf.plots.estimates import Layout
 from mcf.problems import NotApplicable, check_share
@@ -46,7 +46,7 @@ def effect_quantiles(
     title = "Quantiles of predicted effects (true effects spread more)"
     if study.design.whom:
         title += f", {study.design.whom}"
-    labels = as_treatments(study.design, target_labels(study.design, targets, {"quantile": shares}))
+    labels = target_labels(study.design, targets, {"quantile": shares})
     return Estimates(
         title=title,
         labels=labels,

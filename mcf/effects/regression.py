@@ -9,7 +9,7 @@ from mcf.data import Array
 from mcf.designs import Scores, Target
 from mcf.effects.estimates import CANNOT
 from mcf.effects.events import added_variance
-from mcf.effects.inference import Influence, inflation
+from mcf.effects.inference import Influence, dense_influence, inflation
 from mcf.effects.noise import Noise, as_sparse, degrees_of_freedom, sum_by_cluster
 from mcf.effects.obstacles import obstacle
 from mcf.effects.sources import principal_axes, reciprocal
@@ -42,7 +42,7 @@ def regress_scores(scores: Scores, target: Target, rows: Array, regressors: Arra
     terms = regressors.shape[1]
     note = np.full(terms, obstacle(scores, target, rows), object)
     for arm in target.arms:
-        thin = _thinly_informed(fit.sensitivity, scores.inverse[:, arm])
+        thin = _thinly_informed(fit.sensitivity, scores.presence[:, arm])
         note[thin] = f"{CANNOT}too few rows in arm {scores.labels[arm]!r}"
     note[~fit.identified] = UNIDENTIFIED
     return Influence(
@@ -54,6 +54,23 @@ def regress_scores(scores: Scores, target: Target, rows: Array, regressors: Arra
         noise=noise,
         correction=scores.correction(target) @ fit.sensitivity,
     )
+
+
+def regress_ratio(
+    scores: Scores, target: Target, divisor: Target, rows: Array, regressors: Array
+) -> Influence:
+    """The β that solves Σ x (Γ_target - x'β Γ_divisor) = 0: a projection among the compliers."""
+    plain = regress_scores(scores, target, rows, regressors)
+    weight = scores.sample.weight * rows * scores.supported(target)
+    top = scores.of(target)
+    bottom = scores.of(divisor)
+    sensitivity = least_squares(top, regressors, weight).sensitivity
+    sensitivity = sensitivity @ np.linalg.pinv((sensitivity.T * bottom) @ regressors).T
+    coefficients = sensitivity.T @ top
+    by_row = sensitivity * (top - bottom * (regressors @ coefficients))[:, None]
+    leverage = sensitivity * scores.representer(target)[:, None]
+    ratio = dense_influence(coefficients, by_row, leverage, scores.sample.cluster)
+    return ratio._replace(note=plain.note, n=plain.n)
 
 
 def least_squares(

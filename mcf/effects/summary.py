@@ -10,6 +10,7 @@ import pandas as pd
 from mcf.data import MISSING, Array, Sample
 from mcf.data.identity import NEW
 from mcf.designs import Scores, Target
+from mcf.designs.slopes import SlopeDesign
 from mcf.disclosure import FEWEST_ROWS
 from mcf.effects.groups import MAX_DISCRETE
 from mcf.effects.population import Population
@@ -27,14 +28,12 @@ LOW_QUANTILE = 0.01  # of an arm's propensities, by which its overlap is judged
 def centering_table(study: Study) -> pd.DataFrame:
     """Return each training row's out-of-fold predictions; NaN for rows that were set aside."""
     scores = study.scores
-    arms = study.arms
     columns = {}
     for outcome, name in enumerate(study.design.outcomes):
         predicted = scores.mean[:, outcome]
         columns[f"{name}_predicted"] = predicted
         columns[f"{name}_centred"] = scores.response[:, outcome] - predicted
-    for arm in arms.shown:
-        columns[f"propensity_{arms.labels[arm]}"] = scores.propensity[:, arm]
+    columns |= study.design.centering_columns(scores)
     by_position = pd.DataFrame(columns, index=study.position).reindex(range(len(study.frame)))
     return by_position.set_axis(study.frame.index)
 
@@ -131,10 +130,9 @@ def _design_sentences(population: Population) -> Iterator[str]:
     sample = study.scores.sample
     arms = study.arms
 
-    counts = np.bincount(sample.arm)
-    sizes = ", ".join(f"{arms.labels[arm]} {counts[arm]:,}" for arm in arms.shown)
     where = "among them" if study.is_held_out else "in training"
-    yield f"{study.design.assignment} {where}: {sizes}."
+    yield study.design.assigned_sentence(sample, where)
+    yield from study.design.recording.sentences(sample, arms, study.design.outcomes)
 
     if sample.clusters < len(sample):
         yield _cluster_sentence(study)
@@ -189,6 +187,8 @@ def support_sentences(population: Population) -> Iterator[str]:
             "Common support is unknown without these rows' propensities: "
             f"estimates are for all {which}."
         )
+    elif isinstance(study.design, SlopeDesign):
+        yield _slope_sentence(support_table(population), study)
     else:
         table = support_table(population)
         yield from _loss_sentences(table, study, bool(outside) and not study.is_held_out)
@@ -197,8 +197,16 @@ def support_sentences(population: Population) -> Iterator[str]:
             f"{outside:,} rows lie far beyond the training range of some feature, so their "
             "individual effects are off support."
         )
-    if study.has_rows:
+    if study.has_rows and not isinstance(study.design, SlopeDesign):
         yield from _strata_sentences(study)
+
+
+def _slope_sentence(table: pd.DataFrame, study: Study) -> str:
+    lost = table.off_in_treatment[0]
+    among = f"{study.arms.name!r} varies among rows like them"
+    if not lost:
+        return f"All rows have a slope, as {among}."
+    return f"Slopes are for the {table.on_support[0]:,} rows for which {among}; {lost:,} lack that."
 
 
 def _loss_sentences(table: pd.DataFrame, study: Study, any_outside: bool) -> Iterator[str]:
@@ -267,13 +275,15 @@ def plot_propensities(study: Study, label: Any, ax: Axes | None) -> Axes:
     by_arm = {}
     for arm in arms.shown:
         rows = sample.arm == arm
-        by_arm[arms.labels[arm]] = (scores.propensity[rows, plotted], sample.weight[rows])
+        by_arm[arms.labels[arm]] = (scores.chances[rows, plotted], sample.weight[rows])
 
     floors = study.shareable_floors
     limits = [floors[plotted]]
     if sample.arms == 2:
         # The propensities sum to one, so the other arm's floor is a ceiling for this one.
         limits.append(1 - floors[1 - plotted])
+    if isinstance(study.design, SlopeDesign):  # whose floors are variances
+        limits = []
     return plot_overlap(by_arm, arms.labels[plotted], limits, ax)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from mcf.centering import OUTCOME, Centering
 from mcf.checking import ANY, Expected, expect, expect_floats, expect_indices
 from mcf.data import Array, Partition, Role, Rows
+from mcf.data.grouping import Cells
 from mcf.designs import Scores, mixed
 from mcf.disclosure import Pooling, too_few
 from mcf.estimator.effect_model import EffectModel, Effects
@@ -70,6 +71,11 @@ class Fit(Saved, kind="fit"):
         if self.kept_training is None:
             raise NotApplicable(WITHOUT_ROWS)
         return self.kept_training
+
+    @property
+    def absorbed_cells(self) -> list[Cells]:
+        """The groups within which the scored rows are compared."""
+        return [each.cells(self.training.scores.sample) for each in self.centering.absorbed]
 
     def predict(self, rows: Rows, equation: int, intervals: bool = False) -> Effects:
         """The effects of rows that did not train it."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from mcf.centering import OUTCOME
 from mcf.config import Config
-from mcf.data import Array, Partition, Role, Sample, draw_partition
+from mcf.data import Array, Partition, Role, Sample, Stream, draw_partition, generator
 from mcf.data.outliers import tamed
 from mcf.designs import Design, Scores, Target, mixed
 from mcf.estimator.effect_model import Anchor, EffectModel
@@ -33,12 +33,26 @@ class Recipe:
 
     def of_outcome(self, outcome: int) -> Self:
         """For a sample that has this outcome alone."""
-        return replace(self, design=replace(self.design, outcomes=(self.design.outcomes[outcome],)))
+        return replace(self, design=self.design.of_outcome(outcome))
+
+    def finished(self, fitted: Fit) -> Self:
+        """With a design that can answer its finer questions from this fit."""
+        design = self.design.finished(fitted.training.scores, fitted.absorbed_cells)
+        return replace(self, design=design)
 
     def saved_keywords(self) -> dict[str, Any]:
         """All keywords, with a description in the place of each of the caller's learners."""
         own = self.config.estimators
         return self.config.all_keywords() | {key: UnsavedEstimator(repr(own[key])) for key in own}
+
+
+def prepare(sample: Sample, recipe: Recipe, pool: Pool) -> tuple[Recipe, Sample]:
+    """Let the design estimate what it needs before the centering. Refits start from the result."""
+    config = recipe.config
+    fold = sample.folds(config.lc_cs_cv_k, generator(config.gen_seed, Stream.FOLDS))
+    context = Context(sample=sample, partition=Partition.of_folds(fold), config=config, pool=pool)
+    design, sample = recipe.design.prepared(recipe.learners, context)
+    return replace(recipe, design=design), sample
 
 
 def fit(sample: Sample, recipe: Recipe, pool: Pool, intervals: bool = True) -> Fit:
@@ -76,6 +90,9 @@ def fit(sample: Sample, recipe: Recipe, pool: Pool, intervals: bool = True) -> F
     scores = design.scores(context.sample, predicted, by_arm, config)
     scores = with_remainder(scores, centering, context.sample, pool)
 
+    def limits(values: Array) -> Array:
+        return limits_of(values) if design.has_bounds else np.array([-np.inf, np.inf])
+
     models = {}
     for e, weights in enumerate(equations.mixing):
         models[e] = EffectModel(
@@ -83,9 +100,9 @@ def fit(sample: Sample, recipe: Recipe, pool: Pool, intervals: bool = True) -> F
             scale=solved[e].scale,
             level=solved[e].level,
             anchor=_anchor(scores, mixed(weights, scores.residual)),
-            widest=float(np.ptp(limits_of(mixed(weights, lambda j: scores.response[:, j])))),
+            widest=float(np.ptp(limits(mixed(weights, lambda j: scores.response[:, j])))),
         )
-    limits = np.array([limits_of(response) for response in scores.response.T])
+    of_responses = np.array([limits(values) for values in scores.response.T])
 
     if sample is not as_given:  # Averages count every outcome in full.
         estimating = as_given.take(partition.role == Role.ESTIMATES)
@@ -100,7 +117,7 @@ def fit(sample: Sample, recipe: Recipe, pool: Pool, intervals: bool = True) -> F
     return Fit(
         centering=centering,
         floors=scores.floors,
-        limits=limits,
+        limits=of_responses,
         mixing=equations.mixing,
         features=features,
         models=models,

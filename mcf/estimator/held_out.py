@@ -13,12 +13,12 @@ from mcf.config import Config
 from mcf.data import Array, Partition, Role, Sample
 from mcf.data.columns import require_columns
 from mcf.data.features import EVEN_BINS, Features
-from mcf.data.grouping import Grouping
+from mcf.data.grouping import Cells, Grouping
 from mcf.data.identity import NEW
 from mcf.data.partition import deal_partition
 from mcf.data.schema import Schema, read_weights
 from mcf.designs import Scores
-from mcf.estimator.fitting import Recipe
+from mcf.estimator.fitting import Recipe, prepare
 from mcf.estimator.guards import check_study
 from mcf.estimator.nuisances import absorb_groups, with_remainder
 from mcf.estimator.study import Study, absorbed_names
@@ -40,6 +40,7 @@ class HeldOutStudy(Study):
     held_scores: Scores
     held_partition: Partition
     held_absorbed: list[str]
+    held_groups: list[Cells]
 
     @classmethod
     def of(cls, study: Study, frame: pd.DataFrame) -> Self:
@@ -72,8 +73,13 @@ class HeldOutStudy(Study):
             refit = replace(refit, learners=learners_for(refit.config))
         check_study(present, own_sample, own_schema, design, refit.config)
 
-        partition = deal_partition(sample, np.full(len(sample), Role.ESTIMATES, np.int8), config)
         with open_pool(config) as pool:
+            _, own_sample = prepare(own_sample, refit, pool)
+            sample = replace(
+                sample, arm=own_sample.arm, outcome=own_sample.outcome, columns=own_sample.columns
+            )
+            estimates = np.full(len(sample), Role.ESTIMATES, np.int8)
+            partition = deal_partition(sample, estimates, config)
             context = Context(
                 sample=own_sample, partition=partition, config=refit.config, pool=pool
             )
@@ -93,6 +99,7 @@ class HeldOutStudy(Study):
             source=study,
             held_scores=scores,
             held_absorbed=absorbed_names(own, own_schema),
+            held_groups=[grouping.cells(own_sample) for grouping in own.absorbed],
             held_partition=partition,
         )
 
@@ -118,6 +125,10 @@ class HeldOutStudy(Study):
     @property
     def absorbed(self) -> list[str]:
         return self.held_absorbed
+
+    @property
+    def absorbed_cells(self) -> list[Cells]:
+        return self.held_groups
 
     @property
     def floors(self) -> Array:

@@ -16,11 +16,12 @@ from mcf.config import Config
 from mcf.data.arms import MAX_ARMS
 from mcf.data.columns import require_columns
 from mcf.data.features import refuse_ids
-from mcf.data.outcomes import learn_outcomes
 from mcf.data.partition import count_halvings
 from mcf.data.schema import orderedness
+from mcf.designs.crossed import MOST_PAIRS
 from mcf.learners.learner import ROWS_AT_ONCE
 from mcf.parallel import most_at_once
+from mcf.recording import recording_for
 
 MAX_FEATURES = 5000
 GIGABYTE = 1e9
@@ -32,6 +33,7 @@ KEPT_PER_FEATURE = 18
 KEPT_PER_ARM = 150
 KEPT_PER_OUTCOME_AND_ARM = 40
 KEPT_PER_DUMMY = 40  # A caller's learner gets dense columns, and copies them.
+KEPT_PER_DOSE = 2500  # for a few tables of rows by knots
 LEARNING_PER_ROW_AND_ARM = 100  # For each further outcome that is learnt at the same time.
 
 # Bytes that a task needs while it runs.
@@ -83,13 +85,16 @@ def check_size(frame: pd.DataFrame, config: Config) -> None:
     require_columns(frame, config.columns)
     unordered = [name for name in config.confounders if not orderedness(frame[name], config)]
     refuse_ids(frame, unordered)
-    arms = frame[config.var_d_name].nunique()
-    if arms > MAX_ARMS:
-        arms = 2  # Reading the arms will refuse this treatment.
+    columns = config.treatment_columns[: 2 if config.gen_d_type == "crossed" else 1]
+    arms = len(frame[list(columns)].drop_duplicates())
+    if config.gen_d_type == "continuous" or arms > (MOST_PAIRS if columns[1:] else MAX_ARMS):
+        arms = 2  # A slope is learnt as two arms are, and reading too many arms will refuse them.
 
     rows = len(frame)
-    outcomes, _ = learn_outcomes(frame, config.var_y_name)
+    outcomes, _ = recording_for(config).learn_outcomes(frame, config.var_y_name)
     needed = bytes_needed(rows, arms, len(outcomes), config)
+    if config.gen_d_type == "continuous":
+        needed += KEPT_PER_DOSE * rows
     if config.has_learners:
         levels = frame[unordered].nunique().sum()
         needed += KEPT_PER_DUMMY * rows * (features + levels)

@@ -39,9 +39,9 @@ def absorb_groups(
     bare = centering.without_groups()
     (propensity,) = bare.out_of_fold(PROPENSITY, sample, fold)
     prognoses = bare.out_of_fold(OUTCOME, sample, fold)
-    response = design.scores(sample, predicted, None, context.config).response
+    targets = design.prognosis_targets(sample, predicted)
     absorbed, propensity, prognoses = absorb(
-        sample, candidates, known, response, propensity, prognoses
+        design.exposure(sample), candidates, known, targets, propensity, prognoses
     )
     if not absorbed:
         return centering, predicted
@@ -68,7 +68,7 @@ def with_remainder(scores: Scores, centering: Centering, sample: Sample, pool: P
     """
     if sample.known_propensity is not None:  # then that error cannot bias them
         return scores
-    centred_arms = sample.centred_arms(scores.propensity)
+    centred_arms = scores.centred_terms
     remainders = [
         estimate_remainder(model, sample, scores.residual(j), centred_arms, pool)
         for j, model in enumerate(centering.models[OUTCOME])

@@ -44,7 +44,7 @@ def solve_equations(
         for weights, equation in zip(equations.mixing, equations.each, strict=True):
             moments = equation.moments
             scale = float(np.sqrt(np.mean(moments.weight * moments.y**2)))
-            scales.append(scale)
+            scales.append(scale / equations.unit)
             lesson = _lesson(equation, scale or 1)
             if prognoses is None:
                 levels.append(None)
@@ -53,16 +53,20 @@ def solve_equations(
             index = Index.of(equation.level[:, None], scale or 1)
             levels.append(LevelFeature(weights=weights, index=index))
             first, *others = np.flatnonzero(weights)
-            outcome = Outcome(
-                values=equation.outcome / (scale or 1),
-                scale=scale or 1,
-                prognosis=None if others else prognoses[first],
-            )
+            outcome = None
+            if equation.outcome is not None:
+                outcome = Outcome(
+                    values=equation.outcome / (scale or 1),
+                    scale=scale or 1,
+                    prognosis=None if others else prognoses[first],
+                )
             indices = index.append(sample.codes[:0], equation.level[:, None])
             yield replace(lesson, indices=indices, outcome=outcome)
 
     # Ray stores an object once, but a copy of it again.
     bare = sample if sample.frames is None else replace(sample, frames=None)
+    if equations.arm is not None:
+        bare = replace(bare, arm=equations.arm)
     narrow = replace(context, sample=bare.with_features(features))
     solved = []
     for e, learnt in enumerate(stack.learn_each(lessons(), narrow)):

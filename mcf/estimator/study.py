@@ -10,10 +10,11 @@ import pandas as pd
 
 from mcf.centering import Centering
 from mcf.checking import Expected, expect, expect_indices
-from mcf.config import Config
+from mcf.config import Config, as_names
 from mcf.data import Array, Partition, Rows
 from mcf.data.arms import Arms
 from mcf.data.columns import as_labels, require_columns
+from mcf.data.grouping import Cells
 from mcf.data.outcomes import outcome_names
 from mcf.data.reach import shareable_reach
 from mcf.data.recognition import KnownRows
@@ -22,7 +23,7 @@ from mcf.designs import Design, Question, Scores, Target
 from mcf.disclosure import FEWEST_ROWS, too_few
 from mcf.estimator.effect_model import Effects
 from mcf.estimator.fitted import WITHOUT_ROWS, Fit
-from mcf.estimator.fitting import Recipe, fit
+from mcf.estimator.fitting import Recipe, fit, prepare
 from mcf.estimator.guards import check_study
 from mcf.learners import Learners, learners_for
 from mcf.learners.learner import Record
@@ -78,8 +79,11 @@ class Study(Saved, kind="study"):
             sample, order = schema.sample(present, observed, design.arms, config, not is_checked)
             if not is_checked:
                 check_study(present.iloc[order], sample, schema, design, config)
-            recipe = Recipe(design=design, learners=learners, config=config)
+            recipe, sample = prepare(
+                sample, Recipe(design=design, learners=learners, config=config), pool
+            )
             fitted = fit(sample, recipe, pool)
+            recipe = recipe.finished(fitted)
         position = position[order][fitted.training.estimates]
         return cls(recipe=recipe, schema=schema, fit=fitted, frame=kept, position=position)
 
@@ -167,6 +171,11 @@ class Study(Saved, kind="study"):
     def absorbed(self) -> list[str]:
         """The names of the groups within which the scored rows are compared."""
         return absorbed_names(self.centering, self.schema)
+
+    @property
+    def absorbed_cells(self) -> list[Cells]:
+        """Those groups."""
+        return self.fit.absorbed_cells
 
     def effect_records(self) -> list[list[Record]]:
         """For each equation, what its learners achieved, with losses in its own units."""
@@ -326,12 +335,17 @@ class Study(Saved, kind="study"):
         expected = Expected(
             sizes=self.schema.features.grid.size,
             arms=len(design.arms.labels),
+            classes=design.classes_assigned,
             terms=len(design.responses),
         )
         for part in (design, self.schema, self.fit):
             part.check(expected)
 
-        named = {design.arms.name, design.treatment.name, *self.schema.features.names}
+        named = {
+            *as_names(design.arms.name),
+            *design.treatment_columns,
+            *self.schema.features.names,
+        }
         outcomes = outcome_names(config.var_y_name, design.classes)
         expect(design.outcomes == outcomes, "the outcomes that the keywords name")
         expect(named.issubset(config.columns), "the columns that the keywords name")

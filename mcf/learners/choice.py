@@ -7,6 +7,7 @@ from sklearn.base import is_classifier
 from mcf.config import PLAIN_METHOD, Config
 from mcf.learners.additive.learners import (
     AdditiveLogit,
+    AdditiveMean,
     AdditiveOutcome,
     AdditiveScores,
     Guide,
@@ -52,13 +53,17 @@ class Learners:
 
     probabilities: Stack = of_classes(AdditiveLogit(), *CORRECTIONS)
     outcomes: Stack = Stack((AdditiveOutcome(), *CORRECTIONS, OutcomePursuit()))
+    means: Stack = Stack((AdditiveMean(), *CORRECTIONS))  # such as that of a dose
     effects: Stack = Stack((Guide(), CausalForest(), *OF_EFFECTS))
     scores: FoldLearner = AdditiveScores()  # for regressions that are repeated many times
     absorbs_groups: bool = True  # it needs predictions from which their effects can be taken out
 
 
 PLAIN = Learners(
-    probabilities=Stack((PlainForest(),)), outcomes=Stack((PlainForest(),)), absorbs_groups=False
+    probabilities=Stack((PlainForest(),)),
+    outcomes=Stack((PlainForest(),)),
+    means=Stack((PlainForest(),)),
+    absorbs_groups=False,
 )
 
 
@@ -89,9 +94,11 @@ def each_alone() -> dict[str, Learners]:
     """
 
     def pair(of_logits: Learner, of_outcomes: Learner, *others: Learner) -> Learners:
+        of_means = of_outcomes if isinstance(of_outcomes, Constant) else AdditiveMean()
         return Learners(
             probabilities=of_classes(of_logits, *others),
             outcomes=Stack((of_outcomes, *others)),
+            means=Stack((of_means, *others)),
             absorbs_groups=CellEffects() in others,
         )
 

@@ -212,6 +212,14 @@ class Blend(Predictor, kind="blend"):
         """Its answers for some rows; with a `fold`, those of the models that never saw it."""
         return Reading(self, ask(self.members, rows, fold))
 
+    def out_of_fold(self, rows: Rows, fold: Array) -> Array:
+        """(rows, terms): each row's estimate by the models that never saw its fold."""
+        predicted = np.empty((len(rows), len(self.constant)))
+        for k in np.unique(fold).tolist():
+            own = np.flatnonzero(fold == k)
+            predicted[own] = self.read(rows.take(own), k).prediction[:, ESTIMATE]
+        return predicted
+
     def can_predict(self, rows: Rows) -> bool:
         return all(member.can_predict(rows) for member in self.members)
 

@@ -10,7 +10,7 @@ from mcf.data.columns import number_columns
 from mcf.data.identity import NEW
 from mcf.data.reach import far_outside
 from mcf.designs import Target
-from mcf.effects.individual import effect_table
+from mcf.effects.individual import contrast_of, effect_table
 from mcf.effects.predictions import Predictions
 from mcf.panel.averages import average
 from mcf.panel.stacking import with_timing
@@ -28,7 +28,14 @@ def treated_effects(study: PanelStudy, target: Target, level: float) -> pd.DataF
     rows = study.treated_rows
     effects = _of_treated_rows(study, target)
     estimate = effects.estimate + _shift(study, target)
-    table = effect_table(study.design, target, estimate, effects.se, rows.on_support, level)
+    table = effect_table(
+        study.design,
+        contrast_of(study.design, target),
+        estimate,
+        effects.se,
+        rows.on_support,
+        level,
+    )
     table.insert(0, study.period_name, rows.period)
     return table.set_axis(rows.position)
 
@@ -59,7 +66,14 @@ def new_effects(
         estimate += share.to_numpy() * effects.estimate
         se += share.to_numpy() * effects.se  # the cohorts' errors all but move as one
     inside = ~far_outside(study.stacked.schema.features, timed)
-    table = effect_table(study.design, target, estimate + _shift(study, target), se, inside, level)
+    table = effect_table(
+        study.design,
+        contrast_of(study.design, target),
+        estimate + _shift(study, target),
+        se,
+        inside,
+        level,
+    )
     table.insert(0, study.period_name, period.astype(int))
     return table
 
@@ -84,7 +98,7 @@ def _predict(
 ) -> RowEffects:
     stacked = study.stacked
     rows = stacked.read_rows(frame)
-    predictions = Predictions(stacked.fit, stacked.config, score_row, lambda: rows)
+    predictions = Predictions(stacked.fit, stacked.recipe, score_row, lambda: rows)
     se = np.sqrt(predictions.variance(target))
     return RowEffects(estimate=predictions.estimate(target), se=se)
 

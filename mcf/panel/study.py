@@ -15,7 +15,7 @@ from mcf.data.arms import Arms
 from mcf.data.columns import require_columns
 from mcf.data.leaks import refuse_features_of_arm
 from mcf.data.outcomes import learn_outcomes
-from mcf.data.outliers import refuse_wild_outcome
+from mcf.data.outliers import refuse_wild_values
 from mcf.data.schema import LEAST_ROWS, Schema
 from mcf.designs import ArmsDesign, Design
 from mcf.estimator import Recipe, Study
@@ -211,5 +211,5 @@ def _checked_sample(panel: Panel, units: pd.DataFrame, recipe: Recipe) -> Sample
         unit, time = np.nonzero(panel.row != ABSENT)
         of_rows = replace(sample, arm=sample.arm[unit], weight=sample.weight[unit])
         for name, outcome in zip(recipe.design.outcomes, panel.outcome, strict=True):
-            refuse_wild_outcome(outcome[unit, time], of_rows, name)
+            refuse_wild_values(outcome[unit, time], of_rows, name, "outcome")
     return sample

@@ -14,13 +14,13 @@ import numpy as np
 import pandas as pd
 
 from mcf.centering.cross_fitting import learn_nuisance
+from mcf.centering.exposure import ArmExposure
 from mcf.centering.remainder import MOST_NOISE, estimate_remainder
 from mcf.checking import expect, expect_floats
 from mcf.data import Array, Partition, Sample, Stream, generator
 from mcf.data.clusters import deal
 from mcf.data.features import Features
 from mcf.data.outliers import tamed
-from mcf.designs.arms import prognosis_terms
 from mcf.estimator import Recipe
 from mcf.learners import Blend, Context, Moments, Prognosis, Stack
 from mcf.learners.stack import ESTIMATE
@@ -157,7 +157,9 @@ class Steps:
         change = sample.outcome[:, outcome]
         y = change - self._mean_by_time(change, trains & (sample.arm == 0))
         propensity = np.column_stack([1 - hazard, hazard])
-        moments = Moments(y=y, w=prognosis_terms(sample, propensity), weight=sample.weight)
+        moments = Moments(
+            y=y, w=ArmExposure(sample).prognosis_terms(propensity), weight=sample.weight
+        )
         model = self._learn(self.recipe.learners.outcomes, moments, trains)
         predicted = self._predict(model, np.ones(len(y), bool))
         prognosis = Prognosis.of(predicted)

@@ -48,3 +48,13 @@ def plot_bounds(shares: Array, curves: dict[str, Array], value: str, ax: Axes | 
     ax.axhline(0, **style.THIN_LINE)
     style.legend(ax, handles, always=True)
     return ax
+
+
+@with_fallback_fonts
+def plot_support(table: pd.DataFrame, name: object, ax: Axes | None) -> Axes:
+    """Draw the share of the rows on support, from the columns dose, on_support and off_support."""
+    ax = style.axes(ax, "Support by dose", x_label=str(name), y_label="Rows with counterparts (%)")
+    percent = 100 * table.on_support / (table.on_support + table.off_support)
+    ax.plot(table.dose, percent, marker=".", **style.line(0))
+    ax.set_ylim(0, 105)
+    return ax

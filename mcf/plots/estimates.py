@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from matplotlib.ticker import LogLocator
 
 from mcf.plots import Axes, style
 from mcf.plots.fonts import with_fallback_fonts
@@ -19,6 +20,7 @@ EFFECT_LABELS = ("outcome", "arm", "subgroup", *CONTRAST_LABELS)
 ALWAYS_NAMED = (
     "group",
     "minus",
+    "bound",
     "feature",
     "learner",
     "term",
@@ -30,6 +32,7 @@ MANY_OUTCOMES = 4  # so many are drawn as a path along the horizontal axis
 OUTCOME_WIDTH = 24  # characters in a line of an outcome's name there
 OUTCOME_ANGLE = 45
 JOINT_BAND_OPACITY = 0.12
+RATIO_TICKS = (1, 1.25, 1.5, 2, 3, 5, 7)  # in each power of ten
 INTERVAL_WIDTH = 1.6
 SERIES_SPREAD = 0.7  # the share of a row's height over which its series are spread
 REMARK_INDENT = 0.01  # as a share of the axes' width
@@ -42,6 +45,8 @@ class Layout(NamedTuple):
     curve: bool = False  # whether that is a point on a continuous axis
     value: str = "Effect"  # what is estimated
     zero: bool = True  # whether zero is worth marking
+    along: str = "group"  # the label that a curve runs along
+    is_ratio: bool = False  # then the axis is logarithmic, and 1 is marked
 
 
 def describe(table: pd.DataFrame, columns: list[str]) -> pd.Series:
@@ -64,8 +69,8 @@ def plot_estimates(
     value = _value_caption(table, layout.value, unnamed=_without(labels, named))
 
     has_many_outcomes = "outcome" in named and table.outcome.nunique() >= MANY_OUTCOMES
-    if layout.curve or (has_many_outcomes and not breakdown):
-        along = "group" if layout.curve else "outcome"
+    if layout.curve or (has_many_outcomes and not breakdown and not layout.is_ratio):
+        along = layout.along if layout.curve else "outcome"
         caption = f"{layout.group}\nBands: {level:.0%} pointwise (dark) and simultaneous (light)"
         ax = style.axes(ax, title, x_label=caption, y_label=value)
         series_names = describe(table, _without(named, [along]))
@@ -134,8 +139,13 @@ def _draw_points(
                 fontsize=style.TINY_FONT,
                 va="center",
             )
+    if layout.is_ratio:
+        ax.set_xscale("log")
+        ax.xaxis.set_major_locator(LogLocator(subs=RATIO_TICKS))
+        ax.xaxis.set_major_formatter("{x:g}")
+        ax.minorticks_off()
     if layout.zero:
-        ax.axvline(0, **style.THIN_LINE)
+        ax.axvline(int(layout.is_ratio), **style.THIN_LINE)
     style.label_rows(ax, distinct_names, series_count)
     style.legend(ax, handles)
 

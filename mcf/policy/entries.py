@@ -121,7 +121,7 @@ class Entries:
     def name(self) -> Hashable:
         """Return a column's name. JSON holds a tuple as a list."""
         if isinstance(self.value, list) and 0 < len(self.value) <= MOST_NAME_PARTS:
-            return tuple(part.label() for part in self.each())
+            return tuple(None if part.value is None else part.label() for part in self.each())
         return self.label()
 
     def distinct(self, values: list[Any]) -> list[Any]:

@@ -123,7 +123,11 @@ def _fixed_allocations(problem: AllocationProblem, values: Array) -> dict[str, A
     """Return each row's value under allocations that need no rule, from `values` (rows, arms)."""
     arms = problem.offer.arms
     objective = problem.offer.objective
-    allocations = {f"nobody treated ({arms.labels[0]})": values[:, 0]}
+    first = arms.labels[0]
+    is_a_dose = problem.population is not None and problem.observed_arm is None
+    allocations = {
+        f"everyone in {first}" if is_a_dose else f"nobody treated ({first})": values[:, 0]
+    }
     if problem.observed_arm is not None and problem.observed_outcome is not None:
         costs = problem.costs[np.arange(len(problem)), problem.observed_arm]
         reward = objective.reward(problem.observed_outcome, costs)

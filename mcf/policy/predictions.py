@@ -11,7 +11,7 @@ from mcf.data import Array
 from mcf.data.identity import NEW
 from mcf.effects import Population
 from mcf.effects.predictions import Predictions
-from mcf.estimator import Study, standard_errors
+from mcf.estimator import Study
 from mcf.policy.memory import Trace, evidence_of, remember
 from mcf.policy.problem import AllocationProblem
 from mcf.validation.refits import folded_refits
@@ -54,31 +54,38 @@ def predict_effects(
     study: Study | None, frame: pd.DataFrame, arms: list[Any], outcome: Hashable, with_se: bool
 ) -> ArmPredictions:
     """Predict the effects of these arms on the named outcome; out of bag for training rows."""
-    if study is None or study.arms.labels != arms:
+    if study is None:
         raise ValueError("This rule needs its model's predictions: Rule.from_json(text, model).")
-    return own_effects(Population(study, frame), outcome, with_se)
+    return own_effects(Population(study, frame), arms, outcome, with_se)
 
 
-def own_effects(population: Population, outcome: Hashable, with_se: bool) -> ArmPredictions:
+def own_effects(
+    population: Population, arms: list[Any], outcome: Hashable, with_se: bool
+) -> ArmPredictions:
     """Return the effects that the results of these rows show."""
     study = population.study
-    estimate, se = _effects(population.predictions, study.outcome(outcome), with_se)
+    estimate, se = _effects(study, population.predictions, arms, outcome, with_se)
     if study.is_held_out:
         return ArmPredictions.of_new_rows(estimate, se)
     return ArmPredictions(estimate=estimate, se=se, is_training=population.score_row != NEW)
 
 
-def effects_as_if_new(population: Population, outcome: Hashable, with_se: bool) -> ArmPredictions:
+def effects_as_if_new(
+    population: Population, arms: list[Any], outcome: Hashable, with_se: bool
+) -> ArmPredictions:
     """Return the effects that new rows with these rows' features would get."""
     study = population.study
     all_new = np.full(len(population.frame), NEW)
-    predictions = Predictions(study.fit, study.config, all_new, lambda: population.rows)
-    return ArmPredictions.of_new_rows(*_effects(predictions, study.outcome(outcome), with_se))
+    predictions = Predictions(study.fit, study.recipe, all_new, lambda: population.rows)
+    return ArmPredictions.of_new_rows(*_effects(study, predictions, arms, outcome, with_se))
 
 
-def _effects(predictions: Predictions, outcome: int, with_se: bool) -> tuple[Array, Array | None]:
-    se = standard_errors(predictions.covariance(outcome)) if with_se else None
-    return predictions.effects(outcome), se
+def _effects(
+    study: Study, predictions: Predictions, arms: list[Any], outcome: Hashable, with_se: bool
+) -> tuple[Array, Array | None]:
+    asked = arms, study.outcome(outcome), predictions
+    se = np.sqrt(study.design.option_variances(*asked)) if with_se else None
+    return study.design.option_effects(*asked), se
 
 
 def traces_of_model(study: Study, outcome: Hashable) -> list[Trace]:
@@ -106,7 +113,14 @@ def predict_sequentially(
         )
     study = population.study
     outcome_number = study.outcome(problem.outcome_name)
-    refits = folded_refits(study, folds, outcome_number, sequential=True, intervals=with_se)
+    refits = folded_refits(
+        study,
+        folds,
+        outcome_number,
+        sequential=True,
+        intervals=with_se,
+        options=problem.offer.arms.labels,
+    )
 
     # Rows that training set aside have a negative `score_row`. They join fold 0.
     score_row = population.score_row[problem.position]

@@ -86,6 +86,7 @@ class AllocationProblem:
         cluster: Each row's cluster, numbered from 0.
         costs: What each arm costs, (rows, arms).
         scores: An estimate of the outcome in each arm, (rows, arms).
+        steadied: Less noisy scores to choose by, if the design has some.
         has_evidence: Whether a row has scores and common support in every arm. The other rows
             use up places and money, but their scores count for nothing.
         observed_arm: The arm that each row received, if that is known.
@@ -101,6 +102,7 @@ class AllocationProblem:
     cluster: Array
     costs: Array
     scores: Array
+    steadied: Array | None = None
     has_evidence: Array
     observed_arm: Array | None
     observed_outcome: Array | None
@@ -130,7 +132,8 @@ class AllocationProblem:
     @property
     def reward(self) -> Array:
         """What each arm adds to the weighted total, compared with the control, (rows, arms)."""
-        reward = self.offer.objective.reward(self.scores, self.costs)
+        scores = self.scores if self.steadied is None else self.steadied
+        reward = self.offer.objective.reward(scores, self.costs)
         return (reward - reward[:, :1]) * self.evidence_weight[:, None]
 
     @property
@@ -149,6 +152,7 @@ class AllocationProblem:
             cluster=self.cluster[rows],
             costs=self.costs[rows],
             scores=self.scores[rows],
+            steadied=None if self.steadied is None else self.steadied[rows],
             has_evidence=self.has_evidence[rows],
             observed_arm=None if self.observed_arm is None else self.observed_arm[rows],
             observed_outcome=None if self.observed_outcome is None else self.observed_outcome[rows],

@@ -91,15 +91,19 @@ def _from_population(population: Population, settings: PolicySettings) -> Alloca
     position = position[population.score_row[position].argsort(kind="stable")]
     score_row = population.score_row[position]
     is_scored = score_row >= 0
-    has_evidence = is_scored & scores.support[score_row].all(axis=1)
+    options = study.design.options(scores, outcome, settings.other_doses, study.absorbed_cells)
+    has_evidence = is_scored & options.supported[score_row]
     if not has_evidence.any():
-        raise NotApplicable("No row has common support in every arm. Train without the rarest arm.")
+        raise NotApplicable(
+            "No row has common support in every arm. Train without the rarest arm, or offer "
+            "doses that lie closer together."
+        )
     own_cluster = -1 - position
     cluster = np.where(is_scored, scores.sample.cluster[score_row], own_cluster)
 
     frame = population.frame.iloc[position]
     weight = _with_mean_one(population.weight[position])
-    offer, costs = _read_offer(frame, weight, study.arms, settings)
+    offer, costs = _read_offer(frame, weight, options.arms, settings)
     return AllocationProblem(
         offer=offer,
         frame=frame,
@@ -107,9 +111,10 @@ def _from_population(population: Population, settings: PolicySettings) -> Alloca
         weight=weight,
         cluster=renumber(cluster),
         costs=costs,
-        scores=scores.by_arm(outcome)[score_row],
+        scores=options.scores[score_row],
+        steadied=None if options.steadied is None else options.steadied[score_row],
         has_evidence=has_evidence,
-        observed_arm=scores.sample.arm[score_row],
+        observed_arm=None if options.received is None else options.received[score_row],
         observed_outcome=scores.response[score_row, outcome],
         outcome_name=study.design.outcomes[outcome],
         population=population,
@@ -171,7 +176,7 @@ def _read_offer(
     """Check the keywords against these rows. Return the offer, and its costs (rows, arms)."""
     refuse_ids(frame, settings.var_x_name_unord)
     objective = Objective(
-        costs=_by_arm("other_costs_of_treat", settings.other_costs_of_treat, arms, default=0),
+        costs=_by_arm("other_costs_of_treat", settings.costs, arms, default=0),
         deduct_costs=settings.other_deduct_costs in (None, True),
         maximize=bool(settings.maximize),
     )

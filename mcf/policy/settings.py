@@ -35,6 +35,8 @@ class PolicySettings(Keywords):
     pt_min_leaf_size: int | None = None
     bps_alpha: float | None = None
 
+    other_doses: Any = None
+    other_cost_per_dose: float | None = None
     other_costs_of_treat: Any = None
     other_deduct_costs: bool | None = None
     other_max_shares: Any = None
@@ -47,6 +49,7 @@ class PolicySettings(Keywords):
         check_choice("gen_method", self.gen_method, get_args(Method))
         self._check_tree()
         self._check_scores()
+        self._check_doses()
         self._check_budget()
 
     @property
@@ -78,13 +81,34 @@ class PolicySettings(Keywords):
         if len(self.var_polscore_name) == 1:
             raise ValueError("var_polscore_name needs a column for each arm, so at least two.")
 
+    def _check_doses(self) -> None:
+        doses = _plain("other_doses", self.other_doses)
+        if isinstance(doses, tuple | range):
+            doses = list(doses)
+        self._set("other_doses", doses)
+        if doses is not None and not (
+            isinstance(doses, list) and len(set(doses)) == len(doses) > 1
+        ):
+            raise ValueError(f"other_doses takes two or more different numbers, not {doses!r}.")
+        if self.other_cost_per_dose is not None:
+            check_amount("other_cost_per_dose", self.other_cost_per_dose)
+            if doses is None or self.other_costs_of_treat is not None:
+                raise ValueError("other_cost_per_dose needs other_doses, and no other costs.")
+
+    @property
+    def costs(self) -> Any:
+        """What each arm costs, as the caller gave it or by its dose; None if nothing does."""
+        if self.other_cost_per_dose is None:
+            return self.other_costs_of_treat
+        return [self.other_cost_per_dose * dose for dose in self.other_doses]
+
     def _check_budget(self) -> None:
         if not isinstance(self.other_deduct_costs, bool | np.bool_ | None):
             given = self.other_deduct_costs
             raise ValueError(f"other_deduct_costs must be True, False or None, not {given!r}.")
         if self.other_budget is not None:
             check_amount("other_budget", self.other_budget)
-            if self.other_costs_of_treat is None:
+            if self.costs is None:
                 raise ValueError("A budget needs the arms' costs in other_costs_of_treat.")
 
 

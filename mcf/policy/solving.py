@@ -47,11 +47,12 @@ def _solve_by_effects(
     of them pass may be passed by no new row, or by a third.
     """
     outcome = problem.outcome_name
+    arms = problem.offer.arms.labels
     with_se = alpha is not None
-    own = own_effects(population, outcome, with_se).take(problem.position)
+    own = own_effects(population, arms, outcome, with_se).take(problem.position)
     new = None
     if own.is_training.any() and len(problem.limits) > 0:
-        new = effects_as_if_new(population, outcome, with_se).take(problem.position)
+        new = effects_as_if_new(population, arms, outcome, with_se).take(problem.position)
     rule = learn_prices(problem, own, alpha, new)
 
     study = population.study.trained

@@ -21,7 +21,7 @@ from mcf.effects.cuts import (
     is_trimmed,
 )
 from mcf.effects.population import EFFECTS, OUTCOME
-from mcf.policy.predictions import effects_as_if_new
+from mcf.policy.predictions import effects_as_if_new, own_effects
 from mcf.policy.problem import AllocationProblem
 
 # These are conventions.
@@ -83,8 +83,9 @@ def _is_cut_from_scores(arm: Array, problem: AllocationProblem) -> bool:
 
 def _is_cut_from_effects(arm: Array, problem: AllocationProblem, population: Population) -> bool:
     """Say whether the training rows' out-of-bag effects, or their significance, decide the arms."""
-    outcome = population.study.outcome(problem.outcome_name)
-    effects = population.predictions.effects(outcome)[problem.position]
+    labels = problem.offer.arms.labels
+    own = own_effects(population, labels, problem.outcome_name, with_se=False)
+    effects = own.estimate[problem.position]
     gaps = list(_gaps(effects, arm, problem))
     if any(_separates(gap) for gap in gaps):
         return True
@@ -95,12 +96,15 @@ def _is_cut_from_effects(arm: Array, problem: AllocationProblem, population: Pop
     for number, gap in enumerate(gaps):
         for side in (0, 1):
             if _ends_in_all_folds(gap, side, fold[gap.rows]):
-                new = effects_as_if_new(population, problem.outcome_name, with_se=False)
+                new = effects_as_if_new(population, labels, problem.outcome_name, with_se=False)
                 smooth = list(_gaps(new.estimate[problem.position], arm, problem))[number]
                 is_as_sharp = is_trimmed(smooth.values, gap.side == side)
                 if not is_as_sharp and not _is_by_points(gap, problem, population):
                     return True
 
+    if labels != population.study.arms.labels:  # Finer options have no joint covariance.
+        return False
+    outcome = population.study.outcome(problem.outcome_name)
     covariance = population.predictions.covariance(outcome)[problem.position]
     return any(_separates(gap) for gap in _gaps(effects, arm, problem, covariance))
 

@@ -34,7 +34,9 @@ def refuse_costs_in_other_units(problem: AllocationProblem) -> None:
         dwarfs = costs.min() > DWARFING_FACTOR * largest_effect
     else:
         outcome = problem.observed_outcome[rows]
-        predicted = own_effects(problem.population, problem.outcome_name, with_se=False)
+        predicted = own_effects(
+            problem.population, problem.offer.arms.labels, problem.outcome_name, with_se=False
+        )
         largest_effect = _largest(predicted.estimate[problem.position[rows]])
         standard_error = gains.std(axis=0).max() / np.sqrt(len(gains))
         possible_effect = largest_effect + STANDARD_ERRORS * standard_error

@@ -25,6 +25,28 @@ def average_effects(estimates: Estimates, whom: str) -> list[str]:
     return sentences
 
 
+def dose_curve(curve: Estimates, dose: Any) -> list[str]:
+    """Say what the mean outcome is at the curve's two ends."""
+    table = curve.to_frame().dropna(subset="estimate")
+    if len(table) < 2:
+        return []
+    first, *_, last = table.itertuples()
+    return [
+        f"The mean of {first.outcome} would be {_with_interval(first)} if {dose} were "
+        f"{first.dose:g} for everyone, and {_with_interval(last)} if it were {last.dose:g}."
+    ]
+
+
+def attrition(bounds: Estimates) -> list[str]:
+    """Say between which limits each effect lies if missing outcomes are not random."""
+    rows: list[Any] = list(bounds.to_frame().itertuples())
+    return [
+        f"If its gaps are not random, the effect of {low.treatment} on {low.outcome} is bounded by "
+        f"{number(low.estimate)} and {number(high.estimate)} ({_interval(low.lower, high.upper)})."
+        for low, high in zip(rows[::2], rows[1::2], strict=True)
+    ]
+
+
 def policy_value(gains: Estimates) -> str:
     """Say what a rule gains against the first and last allocations: nobody treated, and chance."""
     against_nobody, *_, against_chance = gains.to_frame().itertuples()

@@ -23,6 +23,7 @@ from mcf.estimator import Study
 from mcf.policy import OptimalPolicy
 from mcf.problems import NotApplicable
 from mcf.report import findings
+from mcf.report.designs import design_sections
 from mcf.report.page import Page, Section, render
 from mcf.tables import p_text
 from mcf.validation import HeterogeneityValidator
@@ -66,6 +67,7 @@ class Report(Page):
         self._require_enough_rows()
         design = self._study.design
         opening = [self._sample(), self._balance(), self._learners(), self._averages()]
+        opening += design_sections(self.population, self._outcomes)
         # The drivers come later on the page, but they pick the groups.
         drivers_section, drivers = self.drivers(self._study.config.features)
         sections = [
@@ -79,7 +81,11 @@ class Report(Page):
         if self.policy is not None:
             sections.append(self._allocation(self.policy))
         sections.append(settings_section(self._study.config, self.policy, self._study.is_held_out))
-        return render(title or f"Effects of {design.treatment.name}", sections, design.assumption)
+        return render(
+            title or f"Effects of {' and '.join(map(str, design.treatment_columns))}",
+            sections,
+            design.assumption,
+        )
 
     @property
     def _study(self) -> Study:

@@ -12,6 +12,7 @@ import pandas as pd
 from mcf.data import Array
 from mcf.designs import Scores, Target
 from mcf.effects import Estimates, gather, p_values, score_means, t_ratio, target_labels
+from mcf.effects.aggregates import as_effects
 from mcf.effects.regression import regress_scores
 from mcf.estimator import Study
 from mcf.plots.estimates import Layout
@@ -103,10 +104,13 @@ def rank_group_effects(
     study: Study, refits: Refits, targets: list[Target], groups: int, among: Array | bool = True
 ) -> Estimates:
     """Estimate each target's average effect in each of its `rank_groups`."""
-    parts = []
-    for target in targets:
-        member = rank_groups(study.scores, refits, target, groups, among)
-        parts.append(score_means(study.scores, target, member, groups))
-    labels = target_labels(study.design, targets, {"group": range(1, groups + 1)})
-    title = "Effects by rank of predicted effect, out of sample"
-    return gather(parts, title, labels, Layout(group="Rank group (1 is lowest)"))
+    scores = study.scores
+
+    def estimator(targets: list[Target]) -> Estimates:
+        members = (rank_groups(scores, refits, target, groups, among) for target in targets)
+        parts = [score_means(scores, t, m, groups) for t, m in zip(targets, members, strict=True)]
+        labels = target_labels(study.design, targets, {"group": range(1, groups + 1)})
+        title = "Effects by rank of predicted effect, out of sample"
+        return gather(parts, title, labels, Layout(group="Rank group (1 is lowest)"))
+
+    return as_effects(study.design, targets, estimator)

@@ -48,15 +48,15 @@ class CentredScores(NamedTuple):
     indices: Array  # (any, rows) predictions that effects often vary with, each of order one
 
     @classmethod
-    def of(cls, scores: Scores, target: Target) -> "CentredScores":
+    def of(cls, scores: Scores, target: Target, values: Array) -> "CentredScores":
         supported = scores.supported(target)
         sample = scores.sample.take(supported)
         weight = sample.weight
         indices = np.zeros((0, len(sample)))
         # Anything that follows a feature that only adjusts would change the effect that is tested.
         if sample.modifiers == len(sample.grid):
-            propensity = scores.propensity[supported][:, target.arms]
-            weight = weight / (1 / propensity).sum(axis=1)  # a score's variance grows with Σ 1 / e
+            propensity = scores.chances[supported][:, target.arms]
+            weight = weight / scores.expected_square(target)[supported]
             mean = scores.mean[supported, target.outcome]
             noise = scores.residual(target.outcome).std()
             share = propensity[:, 0] / propensity.sum(axis=1)
@@ -64,7 +64,7 @@ class CentredScores(NamedTuple):
             by_mean = _faded(mean, weight, FAINT_MEAN * noise)
             by_share = _faded(share, weight, FAINT_PROPENSITY * noise_of_arm)
             indices = np.array([by_mean, by_share])
-        values = scores.of(target)[supported]
+        values = values[supported]
         score = weight * (values - np.average(values, weights=weight))
         return cls(sample=sample, score=score, weight=weight, indices=indices)
 
@@ -107,11 +107,11 @@ def sign_flip_p_value(sums: Array) -> float:
     return float(chdtrc(freedom, max(freedom + excess * np.sqrt(freedom / second), 0)))
 
 
-def clearest_patterns(scores: Scores, target: Target) -> list[Pattern]:
+def clearest_patterns(scores: Scores, target: Target, values: Array) -> list[Pattern]:
     """The trend in all features, the clearest shape of one, and the clearest pattern in two."""
     if not scores.supported(target).any() or not scores.sample.modifiers:
         return []
-    centred = CentredScores.of(scores, target)
+    centred = CentredScores.of(scores, target, values)
     sample = centred.sample
     positions = ranks(sample.codes[: sample.modifiers])
     shapes = (centred.standardised(_shapes(sample, f, each)) for f, each in enumerate(positions))

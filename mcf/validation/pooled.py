@@ -65,8 +65,10 @@ class PooledTest(Verdict):
 def pooled_test(study: Study, targets: list[Target]) -> PooledTest:
     """Test each contrast, by the least of its patterns' adjusted p-values."""
     scores = steady_scores(study, targets[0].outcome)
+    design = study.design.of_outcome(targets[0].outcome)
+    alone = [target._replace(outcome=0) for target in targets]
     with single_blas_thread():
-        found = [clearest_patterns(scores, target._replace(outcome=0)) for target in targets]
+        found = [clearest_patterns(scores, t, design.row_scores(scores, t)) for t in alone]
     tables = [
         target_labels(study.design, [target], _table(study, patterns))
         for target, patterns in zip(targets, found, strict=True)

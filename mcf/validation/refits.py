@@ -1,13 +1,15 @@
 """Predictions for each fold from a model that was retrained without it, centering included."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mcf.data import Array, Sample, Stream, generator
+from mcf.data import Array, Rows, Sample, Stream, generator
+from mcf.data.identity import NEW
 from mcf.data.schema import LEAST_ROWS
-from mcf.estimator import Recipe, Study, fit, standard_errors
+from mcf.effects.predictions import Predictions
+from mcf.estimator import Effects, Fit, Recipe, Study, fit, standard_errors
 from mcf.parallel import Pool, open_pool, single_blas_thread
 from mcf.problems import NotApplicable, check_count
 from mcf.validation.priorities import faint_trend, priorities
@@ -15,6 +17,7 @@ from mcf.validation.priorities import faint_trend, priorities
 AMPLE_ROWS = 15_000  # with more, fewer centering folds rank as well, in half the time
 FOLDS_OF_AMPLE_ROWS = 3
 REFIT_TREES = 80  # more do not rank better
+WITHIN_A_TASK = {"gen_backend": "threads", "gen_mp_parallel": 1, "gen_progress": False}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,35 +72,43 @@ class Refits:
 
 
 def folded_refits(
-    study: Study, folds: int, outcome: int, sequential: bool, intervals: bool = False
+    study: Study,
+    folds: int,
+    outcome: int,
+    sequential: bool,
+    intervals: bool = False,
+    options: list[Any] | None = None,
 ) -> Refits:
-    """Refits on so many folds. The study remembers them for the next method that asks."""
-    key = ("refits", folds, outcome, sequential, intervals)
+    """Refits on so many folds. The study remembers them for the next method that asks.
+
+    With `options` other than the arms, such as doses, the columns are those options' effects.
+    """
+    finer = None if options in (None, study.arms.labels) else options
+    key = ("refits", folds, outcome, sequential, intervals, tuple(finer or ()))
     if key not in study.memo:
         if study.is_held_out:
-            study.memo[key] = _held_out(study, outcome, intervals)
+            study.memo[key] = _held_out(study, outcome, intervals, finer)
         else:
             split = split_into_folds(study, folds, sequential)
-            study.memo[key] = refit(study, split, outcome, intervals)
+            study.memo[key] = refit(study, split, outcome, intervals, finer)
     return study.memo[key]
 
 
-def _held_out(study: Study, outcome: int, intervals: bool) -> Refits:
+def _held_out(study: Study, outcome: int, intervals: bool, options: list[Any] | None) -> Refits:
     """Held-out rows need no refit. They are one fold, which the trained model itself ranks."""
     sample = study.scores.sample
-    effects = study.fit.predict(sample.rows, outcome, intervals)
+    if options is None:
+        effects = study.fit.predict(sample.rows, outcome, intervals)
+        predicted = _of_arms(effects, study.design.direction(study.scores) * effects.estimate)
+    else:
+        predicted = _of_options(study.fit, study.recipe, sample.rows, outcome, intervals, options)
     split = Folds(
         fold=np.ones(len(sample), int),
         first=1,
         sequential=True,
         trained_elsewhere=len(study.trained.position),
     )
-    return Refits(
-        split=split,
-        effects=effects.estimate,
-        priorities=effects.estimate,
-        se=None if effects.covariance is None else standard_errors(effects.covariance),
-    )
+    return Refits(split=split, **predicted._asdict())
 
 
 def out_of_bag(study: Study, outcome: int) -> Refits:
@@ -109,12 +120,19 @@ def out_of_bag(study: Study, outcome: int) -> Refits:
         for k in study.partition.folds:
             test = study.partition.fold == k
             codes = scores.sample.codes[:, test]
-            trend[test] = faint_trend(scores, study.effect_features, outcome, ~test, codes)
+            trend[test] = faint_trend(study.fit, outcome, ~test, codes)
     split = Folds(fold=np.zeros(len(trend), int), first=0, sequential=False)
-    return Refits(split=split, effects=effects.estimate, priorities=priorities(effects, trend))
+    ranked = study.design.direction(scores) * priorities(effects, trend)
+    return Refits(split=split, effects=effects.estimate, priorities=ranked)
 
 
-def refit(study: Study, split: Folds, outcome: int, intervals: bool = False) -> Refits:
+def refit(
+    study: Study,
+    split: Folds,
+    outcome: int,
+    intervals: bool = False,
+    options: list[Any] | None = None,
+) -> Refits:
     """Train the study's design with its learners again, once for each tested fold."""
     study.require_learners("This method")
     sample = study.scores.sample
@@ -123,14 +141,15 @@ def refit(study: Study, split: Folds, outcome: int, intervals: bool = False) -> 
     # The largest first, so that workers finish together.
     tasks = [(k, _lighter(recipe, sample, split, k)) for k in reversed(split.tested)]
     with open_pool(study.config) as pool:
-        by_fold = pool.map(_predict_fold, tasks, sample, split, intervals, label="Refits")
+        by_fold = pool.map(_predict_fold, tasks, sample, split, intervals, options, label="Refits")
 
-    effects, ranked, se = np.zeros((3, len(sample), sample.arms))
+    effects, ranked, se = np.zeros((3, len(sample), len(options or study.arms.labels)))
     for (k, _), predicted in zip(tasks, by_fold, strict=True):
         effects[split.fold == k] = predicted.effects
         ranked[split.fold == k] = predicted.priorities
         if intervals:
             se[split.fold == k] = predicted.se
+    ranked *= study.design.direction(study.scores)
     return Refits(split=split, effects=effects, priorities=ranked, se=se if intervals else None)
 
 
@@ -166,16 +185,33 @@ class _FoldPrediction(NamedTuple):
 
 
 def _predict_fold(
-    task: tuple[int, Recipe], sample: Sample, split: Folds, intervals: bool
+    task: tuple[int, Recipe],
+    sample: Sample,
+    split: Folds,
+    intervals: bool,
+    options: list[Any] | None,
 ) -> _FoldPrediction:
     k, recipe = task
     fitted = fit(sample.take(split.trains(k)), recipe, Pool(), intervals)
     rows = sample.take(split.fold == k).rows
+    if options is not None:
+        alone = recipe.finished(fitted).with_keywords(**WITHIN_A_TASK)
+        return _of_options(fitted, alone, rows, 0, intervals, options)
     effects = fitted.predict(rows, 0, intervals)
-    scores = fitted.training.scores
-    trend = faint_trend(scores, fitted.features, 0, np.ones(len(scores.sample), bool), rows.codes)
-    return _FoldPrediction(
-        effects=effects.estimate,
-        priorities=priorities(effects, trend),
-        se=None if effects.covariance is None else standard_errors(effects.covariance),
-    )
+    trend = faint_trend(fitted, 0, np.ones(len(fitted.training.scores.sample), bool), rows.codes)
+    return _of_arms(effects, priorities(effects, trend))
+
+
+def _of_arms(effects: Effects, ranked: Array) -> _FoldPrediction:
+    se = None if effects.covariance is None else standard_errors(effects.covariance)
+    return _FoldPrediction(effects=effects.estimate, priorities=ranked, se=se)
+
+
+def _of_options(
+    fitted: Fit, recipe: Recipe, rows: Rows, outcome: int, intervals: bool, options: list[Any]
+) -> _FoldPrediction:
+    design = recipe.design
+    predictions = Predictions(fitted, recipe, np.full(len(rows), NEW), lambda: rows)
+    se = np.sqrt(design.option_variances(options, outcome, predictions)) if intervals else None
+    effects = design.option_effects(options, outcome, predictions)
+    return _FoldPrediction(effects=effects, priorities=effects, se=se)

@@ -12,7 +12,6 @@ from mcf.designs import Scores
 from mcf.estimator import Recipe, Study, fit_scores
 from mcf.parallel import Pool, open_pool
 
-BY_OUTCOME = ("response", "mean", "effects", "remainder")  # among the fields of `Scores`
 FURTHER_DEALS = 4  # a limit on cost
 AMPLE_ROWS = 30_000  # with more, the models of different deals hardly differ
 REMAINDER_SHARE = 0.5  # the remainder is most of the seed's noise; set by simulation
@@ -24,8 +23,8 @@ def steady_scores(study: Study, outcome: int) -> Scores:
     if key not in study.memo:
         own = study.scores
         sample = replace(own.sample, outcome=own.sample.outcome[:, [outcome]])
-        by_outcome = {name: getattr(own, name)[:, [outcome]] for name in BY_OUTCOME}
-        deals = [replace(own, sample=sample, **by_outcome)]
+        further = range(len(study.design.outcomes), len(study.design.responses))
+        deals = [replace(own.of_responses([outcome, *further]), sample=sample)]
         if len(sample) <= AMPLE_ROWS and not study.is_held_out and not study.lacks_learners:
             with open_pool(study.config) as pool:
                 recipe = study.recipe.of_outcome(outcome)

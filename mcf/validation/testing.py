@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import ndtri, stdtr
 
 from mcf.data import Array, renumber
-from mcf.designs import Scores, Target
+from mcf.designs import Target
 from mcf.effects import p_values, t_ratio, target_labels
 from mcf.estimator import Study
 from mcf.problems import check_choice
@@ -45,7 +45,7 @@ class RankTest:
         tables = []
         pooled = []
         for target in self.targets:
-            by_fold = _rates_by_fold(self.study.scores, refits, target, self.weighting)
+            by_fold = _rates_by_fold(self.study, refits, target, self.weighting)
             table = _fold_table(by_fold, refits, self.alternative)
             rates.append(list(by_fold.values()))
             tables.append(target_labels(self.study.design, [target], table))
@@ -67,10 +67,11 @@ class RankTest:
 
 
 def _rates_by_fold(
-    scores: Scores, refits: Refits, target: Target, weighting: Weighting
+    study: Study, refits: Refits, target: Target, weighting: Weighting
 ) -> dict[int, Rate]:
     """Return the RATE of each tested fold that has two or more clusters on common support."""
-    effect = scores.of(target)
+    scores = study.scores
+    effect = study.design.row_scores(scores, target)
     priority = target.of(refits.priorities)
     supported = scores.supported(target)
     rates = {}

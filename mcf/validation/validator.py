@@ -130,7 +130,8 @@ class HeterogeneityValidator:
 
         Both coefficients are 1 if the predictions have the right size.
         """
-        self._study.design.require(Question.SIZES, "calibration")
+        for question in (Question.SIZES, Question.ROW_SCORES):
+            self._study.design.require(question, "calibration")
         targets = self._study.outcome_targets(**which)
         refits = folded_refits(self._study, folds, targets[0].outcome, sequential=True)
         return calibrate(self._study, refits, targets)
@@ -160,9 +161,7 @@ class HeterogeneityValidator:
     @property
     def _study(self) -> Study:
         """The model's present study, which changes if the model is trained again."""
-        study = self._model.study.for_tests
-        study.design.require(Question.ROW_SCORES, "The heterogeneity validator")
-        return study
+        return self._model.study.for_tests
 
     def _on_held_out_rows(self, test: RankTest) -> HeterogeneityTest:
         ranking = folded_refits(self._study, 1, test.outcome, sequential=True)

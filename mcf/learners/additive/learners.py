@@ -122,6 +122,21 @@ class AdditiveLogit(FoldLearner):
         )
 
 
+class AdditiveMean(FoldLearner):
+    """Learns a plain conditional mean."""
+
+    name = NAME
+
+    def fit(self, fold: Fold) -> FoldModel:
+        centre, scale = standardise(fold.moments.y, fold.moments.weight)
+        return AdditiveFunction(
+            model=fit_additive(Problem(fold.sample, (fold.moments.y - centre) / scale)),
+            offset=np.array([centre]),
+            loadings=np.array([[scale]]),
+            many_levels=_many_levels(fold.sample),
+        )
+
+
 class AdditiveOutcome(FoldLearner):
     """Learns an outcome's `Prognosis`: rough constant effects, then the level and variation."""
 

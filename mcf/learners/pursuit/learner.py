@@ -12,7 +12,7 @@ from mcf.learners.corrections import Anew, Correction, subsample
 from mcf.learners.folds import CrossFitted, Fold, FoldModel, Trial
 from mcf.learners.kernel.inputs import Inputs, project
 from mcf.learners.learner import Interaction, Predictor, sum_by_features
-from mcf.learners.moments import Moments
+from mcf.learners.moments import Moments, Prognosis
 from mcf.learners.pursuit.curves import SHAPES, shapes
 from mcf.learners.pursuit.search import Data, pursue
 from mcf.learners.pursuit.tuning import TUNING
@@ -142,8 +142,9 @@ class OutcomePursuit(Pursuit):
     def _model(self, fold: Fold) -> RidgeSum:
         sample = fold.sample
         centre, scale = standardise(fold.moments.y, sample.weight)
-        shares = sample.shares[1:]
-        w = np.column_stack([np.ones(len(sample)), sample.indicators[:, 1:] - shares])
+        _, assigned, _ = Prognosis.of(fold.moments.w)
+        shares = np.average(assigned, axis=0, weights=sample.weight)
+        w = np.column_stack([np.ones(len(sample)), assigned - shares])
         moments = Moments(y=(fold.moments.y - centre) / scale, w=w, weight=sample.weight)
         model = self._search(fold, moments, fold.residual / scale)
 

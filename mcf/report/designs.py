@@ -1,0 +1,127 @@
+"""The sections that only some designs have: curves, versions, compliers, censoring and gaps."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from mcf.config import Names
+from mcf.designs import CrossedDesign, DoseDesign, NestedDesign, Question
+from mcf.designs.nested import VERSION
+from mcf.diagnostics.attrition import attrition_bounds
+from mcf.diagnostics.compliers import complier_means
+from mcf.disclosure import FEWEST_ROWS
+from mcf.effects import Estimates, Population, doses, pairs
+from mcf.effects.groups import everyone
+from mcf.effects.risks import is_risk, risk_ratios
+from mcf.effects.survival import survival_curves
+from mcf.plots.curves import plot_support
+from mcf.recording import Censored, MissingAtRandom
+from mcf.report import findings
+from mcf.report.page import Section
+
+
+def design_sections(population: Population, outcomes: Names) -> Iterator[Section]:
+    """Yield those that apply. Each needs the rows' own scores."""
+    design = population.study.design
+    if not population.is_training:
+        return
+    if isinstance(design, DoseDesign):
+        yield _doses(population, outcomes)
+    if isinstance(design, NestedDesign):
+        yield _versions(population, design, outcomes)
+    if isinstance(design, CrossedDesign):
+        yield _crossed(population, outcomes)
+    if design.answers(Question.STAGES):
+        section = Section(heading="Who are the compliers?")
+        if (means := section.attempt(complier_means, population)) is not None:
+            section.table(means.to_frame().drop(columns="p_value"), means.title)
+        yield section
+    if design.answers(Question.LEVELS):
+        yield from _of_outcomes(population, outcomes)
+
+
+def _show(section: Section, compute: Callable[[], Estimates]) -> Estimates | None:
+    """Add a result without its counts of events, which may be of a few rows."""
+    estimates = section.attempt(compute)
+    if estimates is not None:
+        section.show(replace(estimates, counts=None))
+    return estimates
+
+
+def _doses(population: Population, outcomes: Names) -> Section:
+    study = population.study
+    section = Section(heading="The outcome along the dose")
+    section.say(
+        "Each point is the mean outcome if all rows got that dose. Where some rows have no "
+        "counterparts at a dose, the model's curves stand in for them."
+    )
+    for outcome in outcomes:
+        curve = _show(
+            section, partial(doses.dose_response, population, everyone(population), None, outcome)
+        )
+        if curve is not None:
+            section.findings += findings.dose_curve(curve, study.arms.name)
+    support = doses.support_by_dose(population, doses.usual_doses(study))
+    section.figure(plot_support, support, study.arms.name)
+    return section
+
+
+def _versions(population: Population, design: NestedDesign, outcomes: Names) -> Section:
+    section = Section(heading="The versions")
+    section.say(
+        "Each version's effect is drawn towards that of its programme, the more the fewer rows it "
+        f"has. Versions of under {FEWEST_ROWS} rows are not shown."
+    )
+    version = population.study.scores.sample.columns[VERSION][population.in_scores]
+    rows = np.bincount(version, minlength=len(design.programme))
+    shown = [v for v in design.versions.shown if design.programme[v] and rows[v] >= FEWEST_ROWS]
+    labels = [design.versions.labels[v] for v in shown]
+    for outcome in outcomes if labels else ():
+        given = population, everyone(population), labels, design.control, outcome
+        _show(section, partial(pairs.version_means, *given))
+    return section
+
+
+def _crossed(population: Population, outcomes: Names) -> Section:
+    section = Section(heading="Main effects and interactions")
+    section.say(
+        "A main effect is averaged evenly over the levels of the other treatment. An interaction "
+        "is what a pair adds to the sum of its two parts."
+    )
+    for outcome in outcomes:
+        for estimator in (pairs.main_effects, pairs.interactions):
+            _show(section, partial(estimator, population, everyone(population), outcome))
+    return section
+
+
+def _of_outcomes(population: Population, outcomes: Names) -> Iterator[Section]:
+    study = population.study
+    recording = study.design.recording
+    groups = everyone(population)
+    if isinstance(recording, Censored):
+        section = Section(heading="Survival curves")
+        curves = section.attempt(survival_curves, population, groups, None)
+        if curves is not None:
+            section.figure(curves.plot)
+            section.show(curves.differences())
+        yield section
+    if risks := [name for name in outcomes if is_risk(population, study.outcome(name))]:
+        section = Section(heading="Risk ratios")
+        for name in risks:
+            _show(
+                section,
+                partial(risk_ratios, population, groups, study.targets(outcome=name), "risk"),
+            )
+        yield section
+    if isinstance(recording, MissingAtRandom):
+        section = Section(heading="What if the missing outcomes are not random?")
+        for name in outcomes:
+            bounds = _show(
+                section, partial(attrition_bounds, population, study.targets(outcome=name))
+            )
+            if bounds is not None:
+                section.say(bounds.conclusion)
+                section.findings += findings.attrition(bounds)
+        yield section
