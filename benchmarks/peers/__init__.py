@@ -21,6 +21,8 @@ INTERPRETERS = {
     "bcf": "BCF_PYTHON",
     "boosting": "BOOSTING_PYTHON",
     "mcf": "PYPI_MCF_PYTHON",
+    "doubleml": "DOUBLEML_PYTHON",
+    "npdoseresponse": "NPDOSERESPONSE_PYTHON",
 }
 
 
@@ -75,3 +77,10 @@ def run_command(
 def run(peer: str, train: pd.DataFrame, test: pd.DataFrame, trees: int) -> dict[str, Any]:
     """Train a peer, and return its seconds and its estimates for the test rows."""
     return run_command(command_for(peer), train, test, trees)
+
+
+def run_script(
+    peer: str, script: str, train: pd.DataFrame, test: pd.DataFrame, trees: int = 0
+) -> dict[str, Any]:
+    """Run one of this folder's further scripts with a peer's interpreter."""
+    return run_command([command_for(peer)[0], str(HERE / script)], train, test, trees)

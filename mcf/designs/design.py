@@ -155,6 +155,10 @@ class Design(Saved, ABC):
         )
         return self, replace(sample, outcome=outcome)
 
+    def unexplained(self, scores: Scores, response: int) -> Array:
+        """(rows,): what the models leave of a response, in which their error is sought."""
+        return scores.residual(response)
+
     def finished(self, scores: Scores, absorbed: list[Cells]) -> Self:
         """The design with what its finer questions need to know of the training rows."""
         return self

@@ -39,7 +39,8 @@ from mcf.state import State
 from mcf.tables import number
 
 BEND = "bend"  # the nuisance by which each row's curve bends more or less than the shape
-SHAPE_ROWS = 30_000  # a limit on cost
+SHAPE_ROWS = 30_000  # a limit on cost, as is the next
+AVERAGED_ROWS = 300
 # A shape gets a parabola of this size, in units of the noise. It gives a straight shape a direction
 # in which rows' curves may still bend.
 NUDGE = 0.03
@@ -121,6 +122,9 @@ class DoseDesign(SlopeDesign, kind="dose_design"):
         slope = scores.effects[:, outcome, 1]
         curves = self.row_curves(outcome, scores.propensity, slope, scores.further[BEND][outcome])
         return scores, curves, curve_residual(scores, outcome, curves, absorbed)
+
+    def unexplained(self, scores: Scores, response: int) -> Array:
+        return self.scored_curves(scores, response, [])[2]
 
     def finished(self, scores: Scores, absorbed: list[Cells]) -> Self:
         outcomes = range(len(self.outcomes))
@@ -278,7 +282,7 @@ class DoseDesign(SlopeDesign, kind="dose_design"):
 def _first_shape(outcome: int, sample: Sample, dose: Dose) -> tuple[Array, float]:
     """The shape at the knots, and the noise over twice the standard deviation of its bend.
 
-    An additive model of the features and the dose takes the features' part out of the outcome.
+    It smooths an additive model's mean prediction at each dose, plus the residuals there.
     """
     doses = sample.columns[DOSE]
     weight = sample.weight
@@ -287,17 +291,18 @@ def _first_shape(outcome: int, sample: Sample, dose: Dose) -> tuple[Array, float
         return np.zeros(len(dose.knots)), 1.0
     centre, scale = standardise(y, weight)
     y = (y - centre) / scale
-    with_dose = sample.with_indices(
-        Index.of(doses[:, None]).append(sample.codes[:0], doses[:, None])
-    )
-    model = fit_additive(Problem(with_dose, y), products=False)
-    rest = y - model.without(np.array([len(sample.grid)])).predict(with_dose.codes)[:, 0]
+    index = Index.of(doses[:, None])
+    with_dose = sample.with_indices(index.append(sample.codes[:0], doses[:, None]))
+    model = fit_additive(Problem(with_dose, y))
     residual = y - model.predict(with_dose.codes)[:, 0]
     noise = float(residual.std()) or 1e-9
 
     bins = Bins.of(doses, weight)
+    some = sample.codes[:, :: math.ceil(len(sample) / AVERAGED_ROWS)]
+    at_each = index.append(np.tile(some, len(bins.doses)), bins.doses.repeat(some.shape[1])[:, None])
+    means = model.predict(at_each).reshape(len(bins.doses), -1).mean(axis=1) + bins.means(residual)
     variances = bin_variances(bins, residual, sample.cluster)
-    shape = smooth(bins, bins.means(rest), variances, dose.knots, noise).estimate
+    shape = smooth(bins, means, variances, dose.knots, noise).estimate
     parabola = dose.scaled(dose.knots) ** 2
     shape += NUDGE * noise * parabola / (dose.interpolate(parabola, doses).std() or 1)
 

@@ -88,7 +88,7 @@ def fit(sample: Sample, recipe: Recipe, pool: Pool, intervals: bool = True) -> F
     effects = [mixed(weights, lambda e: solved[e].effects) for weights in unmixing]
     by_arm = with_control(np.stack(effects, 1))
     scores = design.scores(context.sample, predicted, by_arm, config)
-    scores = with_remainder(scores, centering, context.sample, pool)
+    scores = with_remainder(design, scores, centering, context.sample, pool)
 
     def limits(values: Array) -> Array:
         return limits_of(values) if design.has_bounds else np.array([-np.inf, np.inf])
@@ -133,7 +133,7 @@ def fit_scores(
     context = Context(sample=learning, partition=partition, config=recipe.config, pool=pool)
     centering, predicted = centre(recipe.design, recipe.learners, context)
     scores = recipe.design.scores(sample, predicted, None, recipe.config)
-    return with_remainder(scores, centering, learning, pool) if corrected else scores
+    return with_remainder(recipe.design, scores, centering, learning, pool) if corrected else scores
 
 
 def _for_learning(sample: Sample, config: Config) -> Sample:

@@ -89,7 +89,7 @@ class HeldOutStudy(Study):
             own, predicted = absorb_groups(own, predicted, design, refit.learners, context)
             # The model's effects stay out of the scores, which are to judge them.
             scores = design.scores(sample, predicted, None, config)
-            scores = with_remainder(scores, own, own_sample, pool)
+            scores = with_remainder(design, scores, own, own_sample, pool)
         return cls(
             recipe=recipe,
             schema=study.schema,

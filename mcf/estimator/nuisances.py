@@ -61,7 +61,7 @@ def _candidate_groupings(
     return [*levels, *centering.groupings()]
 
 
-def with_remainder(scores: Scores, centering: Centering, sample: Sample, pool: Pool) -> Scores:
+def with_remainder(design: Design, scores: Scores, centering: Centering, sample: Sample, pool: Pool) -> Scores:
     """The scores, corrected for the error that is left in each response's predicted mean.
 
     The `sample` has the scores' rows, in the bins that the centering knows.
@@ -70,7 +70,7 @@ def with_remainder(scores: Scores, centering: Centering, sample: Sample, pool: P
         return scores
     centred_arms = scores.centred_terms
     remainders = [
-        estimate_remainder(model, sample, scores.residual(j), centred_arms, pool)
+        estimate_remainder(model, sample, design.unexplained(scores, j), centred_arms, pool)
         for j, model in enumerate(centering.models[OUTCOME])
     ]
     return replace(scores, remainder=np.column_stack(remainders))
