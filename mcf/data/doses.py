@@ -138,8 +138,9 @@ def _knots(ranked: Array, has_mass: bool) -> Array:
     values, rows = np.unique(ranked, return_counts=True)
     is_shared = rows >= FEWEST_ROWS
     low, high = rounded_outwards(values[0], values[-1])
-    low = values[0] if is_shared[0] or has_mass else min(low, values[0])
-    high = values[-1] if is_shared[-1] else max(high, values[-1])
+    margin = (high - low) / EVEN_KNOTS  # for a rare end that is round already
+    low = values[0] if is_shared[0] or has_mass else low - margin * (low >= values[0])
+    high = values[-1] if is_shared[-1] else high + margin * (high <= values[-1])
     if len(values) <= MOST_VALUES and is_shared.any():
         inner = values[is_shared]
     else:

@@ -105,6 +105,7 @@ class ArmsDesign(Design, kind="arms_design"):
         if effects is None:
             guesses = [Prognosis.of(each).effects for each in predicted[OUTCOME]]
             effects = with_control(np.stack(guesses, axis=1))
+        outcomes = range(len(self.outcomes))
         return Scores(
             sample=sample,
             labels=self.arms.labels,
@@ -115,6 +116,7 @@ class ArmsDesign(Design, kind="arms_design"):
             floors=support_floors(sample, propensity, config),
             remainder=np.zeros(effects.shape[:2]),
             further=self.further(predicted),
+            of_events=[j for j in outcomes if self.recording.events(sample, j) is not None],
         )
 
     def refusal(self, question: Question) -> str:

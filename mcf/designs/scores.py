@@ -88,6 +88,7 @@ class Scores(Saved, kind="scores"):
     floors: Array  # (arms,) the least propensity that counts as support
     remainder: Array  # (rows, responses) a noisy but unbiased estimate of the error in m(x)
     further: dict[str, list[Array]] = field(default_factory=dict)  # the design's other nuisances
+    of_events: list[int] = field(default_factory=list)  # the responses that stand for 0 or 1
 
     @cached_property
     def support(self) -> Array:
@@ -131,7 +132,13 @@ class Scores(Saved, kind="scores"):
             mean=self.mean[:, responses],
             effects=self.effects[:, responses],
             remainder=self.remainder[:, responses],
+            of_events=[new for new, old in enumerate(responses) if old in self.of_events],
         )
+
+    def as_counted(self, outcome: int) -> Array:
+        """(rows,): the response; rounded if it stands for events, so that rare ones show as such."""
+        response = self.response[:, outcome]
+        return np.rint(response) if outcome in self.of_events else response
 
     def supported(self, target: Target) -> Array:
         """(rows,): whether each row counts for the target."""
@@ -229,4 +236,5 @@ class Scores(Saved, kind="scores"):
             "floors": self.floors,
             "remainder": self.remainder,
             "further": self.further,
+            "of_events": self.of_events,
         }

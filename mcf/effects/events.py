@@ -48,7 +48,7 @@ def typical_square(residual: Array) -> float:
 
 def event_sizes(scores: Scores, outcome: int) -> Array:
     """Return (rows,): how far the added events would move each row's score in its own arm."""
-    added = added_variance(scores.response[:, outcome], scores.residual(outcome))
+    added = added_variance(scores.as_counted(outcome), scores.residual(outcome))
     return np.sqrt(added) * scores.inverse.sum(axis=1)
 
 

@@ -57,7 +57,7 @@ def group_noise(grouped: Grouped, outcome: int, residual: Array, leverage: Array
     `residual` is for all scored rows.
     """
     sample = grouped.scores.sample
-    response = grouped.scores.response[:, outcome]
+    response = grouped.scores.as_counted(outcome)
     cell = grouped.group * sample.arms + sample.arm[grouped.rows]
     hat = leverage**2 * reciprocal(np.bincount(cell, leverage**2))[cell]
 

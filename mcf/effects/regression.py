@@ -144,7 +144,7 @@ def _noise(scores: Scores, target: Target, sensitivity: Array) -> Noise:
     """
     leverage = sensitivity * scores.representer(target)[:, None]
     residual = scores.residual(target.outcome)
-    added = added_variance(scores.response[:, target.outcome], residual)
+    added = added_variance(scores.as_counted(target.outcome), residual)
     unseen = sparse.csc_array(leverage.shape)
     if added:
         hat = np.zeros(len(leverage))

@@ -106,4 +106,5 @@ def _survival_scores(study: Study, recording: Censored, times: Array) -> Scores:
         mean=np.einsum("itk,ik->it", modelled, scores.propensity),
         effects=modelled - modelled[:, :, :1],
         remainder=np.zeros(alive.shape),
+        of_events=list(range(len(times))),
     )
