@@ -143,10 +143,12 @@ class Censored(Recording, kind="censored"):
 
 
 def _latest_horizon(sample: Sample) -> float:
-    """The time after which too few of the rows would still be followed; infinite if none is."""
+    """The time after which many rows are without the event, but too few followed; or infinity."""
     times, step = np.unique(sample.columns[TIME], return_inverse=True)
     censored = np.bincount(step, sample.weight * ~sample.columns[EVENT])
     later = np.append(np.bincount(step, sample.weight)[:0:-1].cumsum()[::-1], 0)
     followed = np.cumprod(1 - censored / (later + censored).clip(1e-300))
-    too_few = np.flatnonzero(followed < LEAST_FOLLOWED_IN_ARM)
+    events = np.bincount(step, sample.weight * sample.columns[EVENT])
+    lasting = np.cumprod(1 - events / (later + censored + events))
+    too_few = np.flatnonzero((followed < LEAST_FOLLOWED_IN_ARM) & (lasting > MOST_WITHOUT))
     return times[too_few[0]] if len(too_few) else np.inf
