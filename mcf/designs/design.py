@@ -18,6 +18,7 @@ from mcf.data.arms import Arms
 from mcf.data.grouping import Cells
 from mcf.data.outcomes import Classes
 from mcf.data.schema import Observed
+from mcf.designs.multiplier import Multiplier
 from mcf.designs.options import Options
 from mcf.designs.scores import Scores, Target
 from mcf.learners import Context, Learners, Moments, Prognosis
@@ -186,6 +187,10 @@ class Design(Saved, ABC):
     def mixing(self, sample: Sample, predicted: Predicted) -> Array:
         """(equations, responses): the weight of each response in each equation's outcome."""
         return np.eye(len(self.responses))
+
+    def multiplier(self, predicted: Predicted) -> Multiplier | None:
+        """A factor that the effects in all equations share, if one is known."""
+        return None
 
     def mean(self, prognosis: Prognosis, propensity: Array, response: int) -> Array:
         """(rows,): m(x)."""

@@ -299,7 +299,9 @@ def _first_shape(outcome: int, sample: Sample, dose: Dose) -> tuple[Array, float
 
     bins = Bins.of(doses, weight)
     some = sample.codes[:, :: math.ceil(len(sample) / AVERAGED_ROWS)]
-    at_each = index.append(np.tile(some, len(bins.doses)), bins.doses.repeat(some.shape[1])[:, None])
+    at_each = index.append(
+        np.tile(some, len(bins.doses)), bins.doses.repeat(some.shape[1])[:, None]
+    )
     means = model.predict(at_each).reshape(len(bins.doses), -1).mean(axis=1) + bins.means(residual)
     variances = bin_variances(bins, residual, sample.cluster)
     shape = smooth(bins, means, variances, dose.knots, noise).estimate

@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from mcf.centering import PROPENSITY, Predicted
+from mcf.centering import OUTCOME, PROPENSITY, Predicted
 from mcf.checking import Expected, expect
 from mcf.config import Config
 from mcf.data import Array, Sample, Stream, generator
@@ -22,14 +22,14 @@ from mcf.data.doses import Dose, read_doses, require_varied
 from mcf.designs.arms import ArmsDesign
 from mcf.designs.design import Assignment, Design, Question, RowEffects, Stage
 from mcf.designs.encouragement import FARTHEST, encouragement
+from mcf.designs.multiplier import Multiplier, away_from_zero
 from mcf.designs.scores import Scores, Target
 from mcf.designs.slopes import DOSE, SlopeDesign, halves_of, one_more, refuse_keywords_of_arms
-from mcf.learners import Context, Learners
+from mcf.learners import Context, Learners, Prognosis
 from mcf.state import State
 
 TAKEN = "taken"  # the sample's column that holds the treatment
 VALUE = "instrument"  # and that of an instrument's many values, as numbers or codes
-LEAST_COMPLIANCE = 0.2  # of the average; an individual effect divides by it
 KNOTS = 25  # for the distribution of an instrument with many values
 
 
@@ -86,6 +86,14 @@ class Instrumented(Design):
         mixing[:-1, -1] = -covariances[:-1] / covariances[-1]
         return mixing
 
+    def multiplier(self, predicted: Predicted) -> Multiplier | None:
+        """Compliance, if it varies, and clearly has one sign."""
+        response = len(self.outcomes)
+        guess = Prognosis.of(predicted[OUTCOME][response]).effects[:, 0]
+        if not 0 < guess.std() < abs(guess.mean()):
+            return None
+        return Multiplier(response=response, average=float(guess.mean()))
+
     def divisor(self, target: Target) -> Target:
         return target._replace(outcome=len(self.outcomes))
 
@@ -105,14 +113,17 @@ class Instrumented(Design):
     def _compliance(self, target: Target, effects: RowEffects) -> Array:
         """τ_D(x), kept away from zero."""
         first_stage = self.divisor(target)
-        return _away_from_zero(effects.estimate(first_stage), effects.average(first_stage))
+        average = effects.average(first_stage)
+        return average * away_from_zero(effects.estimate(first_stage), average)
 
     def row_scores(self, scores: Scores, target: Target) -> Array:
         """θ + (Γ_Y - θ Γ_D) / τ_D(x). If all effects are θ, so is its mean, whatever τ_D is."""
         first_stage = self.divisor(target)
         average = self._average(scores, first_stage)
         effect = self._average(scores, target) / average
-        compliance = _away_from_zero(target.of(scores.effects[:, first_stage.outcome]), average)
+        compliance = average * away_from_zero(
+            target.of(scores.effects[:, first_stage.outcome]), average
+        )
         return effect + (scores.of(target) - effect * scores.of(first_stage)) / compliance
 
     def direction(self, scores: Scores) -> float:
@@ -258,10 +269,6 @@ class RichInstrumentDesign(Instrumented, SlopeDesign, kind="rich_instrument_desi
 
     def state(self) -> State:
         return super().state() | {"is_ordered": self.is_ordered}
-
-
-def _away_from_zero(compliance: Array, average: float) -> Array:
-    return average * np.maximum(compliance / average, LEAST_COMPLIANCE)
 
 
 def _least_encouraging(instrument: pd.Series, taken: Array) -> Any:

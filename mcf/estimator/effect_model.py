@@ -63,13 +63,14 @@ class EffectModel(Saved, kind="effect_model"):
         """(arms,): the effect where the stack predicts no variation."""
         return with_control(self.scale * self.stack.constant) + self.anchor.shift
 
-    def predict(self, rows: Rows, intervals: bool) -> Effects:
-        """For rows that did not train it."""
+    def predict(self, rows: Rows, factor: Array, intervals: bool) -> Effects:
+        """For rows that did not train it. The stack's prediction is multiplied by `factor` (rows,)."""
         reading = self.stack.read(rows)
         predicted = self.scale * reading.prediction
         covariance = None
         if intervals:
-            covariance = self.covariance(reading, gap_of(predicted), single_fold=False)
+            covariance = self.covariance(reading, gap_of(predicted), factor, single_fold=False)
+        predicted *= factor[:, None, None]
         return Effects(
             estimate=self.anchored(with_control(predicted[:, ESTIMATE])),
             unpooled=with_control(predicted[:, UNPOOLED]),
@@ -82,12 +83,13 @@ class EffectModel(Saved, kind="effect_model"):
         too_wide = np.ptp(shifted, axis=1, keepdims=True) / self.widest
         return shifted / np.maximum(too_wide, 1)
 
-    def covariance(self, reading: Reading, gap: Array, single_fold: bool) -> Array:
+    def covariance(self, reading: Reading, gap: Array, factor: Array, single_fold: bool) -> Array:
         """(rows, arms, arms) of individual effects: the ATE's, plus that of the variation.
 
         `Reading.covariance` states the parts of the second.
         """
         variation = self.scale**2 * reading.covariance(gap / (self.scale or 1), single_fold)
+        variation = variation * factor[:, None, None] ** 2
         return self.anchor.covariance + with_control(with_control(variation), axis=1)
 
     def check(self, expected: Expected) -> None:

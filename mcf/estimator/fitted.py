@@ -10,8 +10,10 @@ from mcf.checking import ANY, Expected, expect, expect_floats, expect_indices
 from mcf.data import Array, Partition, Role, Rows
 from mcf.data.grouping import Cells
 from mcf.designs import Scores, mixed
+from mcf.designs.multiplier import Multiplier
 from mcf.disclosure import Pooling, too_few
 from mcf.estimator.effect_model import EffectModel, Effects
+from mcf.learners import Prognosis
 from mcf.problems import NotApplicable
 from mcf.state import Saved, State
 
@@ -65,6 +67,7 @@ class Fit(Saved, kind="fit"):
     features: Array  # those that effects may vary with
     models: dict[int, EffectModel]  # by equation
     kept_training: Training | None
+    multiplier: Multiplier | None = None
 
     @property
     def training(self) -> Training:
@@ -79,7 +82,8 @@ class Fit(Saved, kind="fit"):
 
     def predict(self, rows: Rows, equation: int, intervals: bool = False) -> Effects:
         """The effects of rows that did not train it."""
-        return self.models[equation].predict(self._effect_rows(rows, equation), intervals)
+        read = self._effect_rows(rows, equation)
+        return self.models[equation].predict(read, self._factor(rows), intervals)
 
     def out_of_bag(self, equation: int, rows: Array | slice = slice(None)) -> Effects:
         """The effects of scored rows, from models that did not see them."""
@@ -94,7 +98,7 @@ class Fit(Saved, kind="fit"):
         """(rows, arms, arms) of those effects, given their rows of `Training.gap`."""
         model = self.models[equation]
         reading = model.stack.read(self._effect_rows(rows, equation))
-        return model.covariance(reading, gap, single_fold=True)
+        return model.covariance(reading, gap, self._factor(rows), single_fold=True)
 
     def leaves(self, rows: Rows, equation: int, trees: int) -> Array | None:
         """(halves, trees, rows): each row's leaf in about so many trees, if there are any."""
@@ -110,13 +114,19 @@ class Fit(Saved, kind="fit"):
         feature = self.models[equation].level
         if feature is None:
             return narrow
-        level = mixed(feature.weights, lambda j: self._level(rows, j))
+        level = mixed(feature.weights, lambda j: self._prognosis(rows, j).level)
         return narrow.with_indices(feature.index.append(rows.codes[:0], level[:, None]))
 
-    def _level(self, rows: Rows, response: int) -> Array:
+    def _factor(self, rows: Rows) -> Array:
+        """(rows,)"""
+        if self.multiplier is None:
+            return np.ones(len(rows))
+        return self.multiplier.of(self._prognosis(rows, self.multiplier.response))
+
+    def _prognosis(self, rows: Rows, response: int) -> Prognosis:
         prognosis = self.centering.prognosis(rows, response)
-        assert prognosis is not None  # else the level would not have been made a feature
-        return prognosis.level
+        assert prognosis is not None  # else the effects would not have been built on it
+        return prognosis
 
     def check(self, expected: Expected) -> None:
         """The `terms` that are expected are the responses."""
@@ -138,6 +148,9 @@ class Fit(Saved, kind="fit"):
             if model.level is not None:
                 expect_floats(model.level.weights, responses)
                 expect(has_levels and model.level.weights.any(), "a level that can be predicted")
+        if self.multiplier is not None:
+            self.multiplier.check(expected)
+            expect(all(model.level for model in self.models.values()), "a prognosis for all rows")
         if self.kept_training is not None:
             self.kept_training.check(expected)
 
@@ -165,6 +178,7 @@ class Fit(Saved, kind="fit"):
             "mixing": self.mixing,
             "features": self.features,
             "models": list(self.models.values()),
+            "multiplier": self.multiplier,
             "training": self.kept_training,
         }
 

@@ -14,7 +14,7 @@ from mcf.estimator.effect_model import Anchor, EffectModel
 from mcf.estimator.fitted import Fit, Training, limits_of
 from mcf.estimator.nuisances import centre, with_remainder
 from mcf.estimator.solving import solve_equations
-from mcf.learners import Context, Learners, with_control
+from mcf.learners import Context, Learners, Prognosis, with_control
 from mcf.learners.additive import Problem, promising_features
 from mcf.learners.own import UnsavedEstimator
 from mcf.parallel import Pool
@@ -82,7 +82,12 @@ def fit(sample: Sample, recipe: Recipe, pool: Pool, intervals: bool = True) -> F
     sees_all = 0 < sample.modifiers == len(sample.grid) and not config.fs_yes
     has_level = config.lc_yes and config.lc_estimator is None and not centering.absorbed
     prognoses = centering.models[OUTCOME] if sees_all and has_level else None
-    solved = solve_equations(equations, features, recipe.learners.effects, context, prognoses)
+    multiplier = None if prognoses is None else design.multiplier(predicted)
+    factor = None
+    if multiplier is not None:
+        factor = multiplier.of(Prognosis.of(predicted[OUTCOME][multiplier.response]))
+    stack = recipe.learners.effects
+    solved = solve_equations(equations, features, stack, context, prognoses, factor)
 
     unmixing = np.linalg.inv(equations.mixing)
     effects = [mixed(weights, lambda e: solved[e].effects) for weights in unmixing]
@@ -121,6 +126,7 @@ def fit(sample: Sample, recipe: Recipe, pool: Pool, intervals: bool = True) -> F
         mixing=equations.mixing,
         features=features,
         models=models,
+        multiplier=multiplier,
         kept_training=training,
     )
 

@@ -61,7 +61,9 @@ def _candidate_groupings(
     return [*levels, *centering.groupings()]
 
 
-def with_remainder(design: Design, scores: Scores, centering: Centering, sample: Sample, pool: Pool) -> Scores:
+def with_remainder(
+    design: Design, scores: Scores, centering: Centering, sample: Sample, pool: Pool
+) -> Scores:
     """The scores, corrected for the error that is left in each response's predicted mean.
 
     The `sample` has the scores' rows, in the bins that the centering knows.

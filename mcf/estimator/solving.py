@@ -31,10 +31,12 @@ def solve_equations(
     stack: Stack,
     context: Context,
     prognoses: list[Blend] | None,
+    factor: Array | None,
 ) -> list[Solved]:
     """The effects in each equation, as functions of these features.
 
     With the responses' `prognoses`, the level is a feature too, and the outcomes are modelled.
+    With a `factor` (rows,), the stack learns the effects over it.
     """
     sample = context.sample
     scales: list[float] = []
@@ -43,6 +45,9 @@ def solve_equations(
     def lessons() -> Iterator[Lesson]:
         for weights, equation in zip(equations.mixing, equations.each, strict=True):
             moments = equation.moments
+            if factor is not None:
+                moments = replace(moments, w=moments.w * factor[:, None])
+                equation = equation._replace(moments=moments, outcome=None)
             scale = float(np.sqrt(np.mean(moments.weight * moments.y**2)))
             scales.append(scale / equations.unit)
             lesson = _lesson(equation, scale or 1)
@@ -71,6 +76,9 @@ def solve_equations(
     solved = []
     for e, learnt in enumerate(stack.learn_each(lessons(), narrow)):
         predicted = scales[e] * learnt.out_of_sample
+        gap = gap_of(predicted)
+        if factor is not None:
+            predicted *= factor[:, None, None]
         solved.append(
             Solved(
                 stack=blend_of(learnt),
@@ -78,7 +86,7 @@ def solve_equations(
                 level=levels[e],
                 effects=predicted[:, ESTIMATE],
                 unpooled=predicted[:, UNPOOLED],
-                gap=gap_of(predicted),
+                gap=gap,
             )
         )
     return solved
