@@ -6,6 +6,10 @@ nav:
       - effects.md
       - study-data.md
       - confounding.md
+      - outcomes.md
+      - doses.md
+      - versions.md
+      - instruments.md
       - panels.md
       - heterogeneity.md
       - test-set.md

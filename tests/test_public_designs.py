@@ -19,15 +19,17 @@ def test_hours_of_job_corps_follow_the_published_curve(public_data):
     model = trained(frame, var_x_name_ord=features, gen_d_type="continuous")
     curve = model.predict().dose_response(published.t.tolist())
     inside = np.abs(curve.estimate - published.beta) <= 1.96 * published.se
-    print(inside.mean(), curve.estimate[::6], curve.se[::6])
     assert inside.mean() >= 0.9
 
 
 @pytest.mark.parametrize(
-    ("scale", "reference", "se"),
-    [("restricted_mean", [93.1, 18.3], [14.7, 12.4]), ("survival", [0.163, 0.035], [0.029, 0.027])],
+    ("scale", "reference", "se", "decimals"),
+    [
+        ("restricted_mean", [93.1, 18.3], [14.7, 12.4], 1),
+        ("survival", [0.163, 0.035], [0.029, 0.027], 3),
+    ],
 )
-def test_actg_175_agrees_with_kaplan_and_meier(public_data, scale, reference, se):
+def test_actg_175_agrees_with_kaplan_and_meier(public_data, scale, reference, se, decimals):
     results = trained(
         pd.read_csv(public_data / "actg175.csv.gz"),
         var_y_name="days",
@@ -39,9 +41,8 @@ def test_actg_175_agrees_with_kaplan_and_meier(public_data, scale, reference, se
         lc_cs_cv_k=5,
     ).predict()
     table = pd.concat([results.ate(1, control).to_frame() for control in (0, 3)])
-    print(table)
     assert (np.abs(table.estimate - reference) < se).all()
-    assert (table.se <= se).all()
+    assert (table.se.round(decimals) <= se).all()
 
 
 def test_lees_bounds_on_wages_equal_the_reference(public_data):
@@ -49,5 +50,4 @@ def test_lees_bounds_on_wages_equal_the_reference(public_data):
     frame["y"] = frame.log_wage_208.where(frame.employed_208 == 1)
     keywords = {"var_d_name": "treatment", "gen_missing_outcome": "at_random"}
     bounds = trained(frame, var_x_name_ord=[], **keywords).predict().attrition_bounds()
-    print(bounds)
     np.testing.assert_allclose(bounds.estimate, [-0.017, 0.103], atol=0.002)

@@ -121,7 +121,7 @@ def dose_effects(
     labels.insert(2, "control", control)
     identity = np.eye(len(means))
     effects = means.combine(identity[rows] - identity[controls], labels.drop(columns="dose"))
-    title = design.recording.title(f"Average effects of doses of {design.dose.name}")
+    title = design.recording.title(f"Average effects of {design.dose.name}")
     return replace(
         effects,
         title=f"{title}, by {groups.name}" if groups.name else title,

@@ -105,7 +105,7 @@ def risk_ratios(
     return LogRatios.from_logs(
         replace(
             ratios,
-            title=design.title(levels.title),
+            title=design.recording.risk_title(levels.title),
             note=np.where(first != "", first, np.where(second != "", second, too_rare)),
             layout=Layout(groups.name, value=f"{kind.capitalize()} ratio", is_ratio=True),
             counts=counts,

@@ -120,6 +120,9 @@ class Censored(Recording, kind="censored"):
         scale = "chance of lasting beyond" if self.is_survival else "mean time up to"
         return f"{title} ({scale} {self.horizon:g})"
 
+    def risk_title(self, title: str) -> str:
+        return f"{title} (of the event by {self.horizon:g})"
+
     def sentences(self, sample: Sample, arms: Arms, names: Names) -> Iterator[str]:
         outcome = (
             f"whether {names[0]} exceeds {self.horizon:g}"

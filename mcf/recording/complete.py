@@ -57,6 +57,9 @@ class Recording(Saved, kind="complete_outcomes"):
     def title(self, title: str) -> str:
         return title
 
+    def risk_title(self, title: str) -> str:
+        return title
+
     def sentences(self, sample: Sample, arms: Arms, names: Names) -> Iterator[str]:
         """What a summary says of the outcomes that were not seen."""
         yield from ()

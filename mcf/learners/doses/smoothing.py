@@ -14,18 +14,21 @@ from scipy import linalg
 from scipy.special import softmax
 
 from mcf.data import Array
+from mcf.data.doses import MASS_SHARE, MOST_VALUES
 
 MOST_BINS = 100
 ROWS_A_BIN = 10
 JUMPS_A_BIN = 4  # places at which a jump is tried
 
 # The priors are in units of the noise of a single row, or of the curve's spread if that is larger.
+# They were set by simulation, on curves whose bends are only just visible.
 LINE_SPREAD = 30.0
-JUMP_SPREAD = 1.0
-JUMP_CHANCE = 0.2
-AMPLITUDES = np.geomspace(0.05, 12, 7)
+JUMP_SPREAD = 0.4
+JUMP_CHANCE = 0.7
+MASS_SPREAD = 0.3  # of the gap between a mass at the lowest dose and the doses just above it
+AMPLITUDES = np.geomspace(0.15, 12, 5)
 SMOOTH_LENGTHS = (0.2, 0.5, 1.2)  # as shares of the range
-ROUGH_LENGTHS = (0.4, 1.5)
+ROUGH_LENGTHS = (0.15, 0.6)
 NEGLIGIBLE = 1e-4  # a model with less of the posterior is left out
 
 
@@ -39,6 +42,7 @@ class Bins:
     ranks: Array  # (bins,) the share of the rows below each one's middle
     jumps: Array  # (places,) doses above which the curve may jump
     above: Array  # (bins, places) the share of each bin beyond each
+    has_mass: bool  # whether the first bin is one dose that many rows have
 
     @classmethod
     def of(cls, doses: Array, weight: Array) -> Self:
@@ -59,6 +63,7 @@ class Bins:
             ranks=(rows.cumsum() - rows / 2) / len(doses),
             jumps=tops[:-1],
             above=1 - within.cumsum(axis=1)[:, :-1],
+            has_mass=bool(len(tops) > MOST_VALUES and np.mean(doses == doses.min()) >= MASS_SHARE),
         )
 
     def means(self, values: Array) -> Array:
@@ -122,6 +127,10 @@ def _priors(bins: Bins, doses: Array) -> Iterator[Array]:
     beyond = (both - both.clip(bins.doses[0], bins.doses[-1])) / (np.ptp(bins.doses) or 1)
     ranks = np.interp(both, bins.doses, bins.ranks) + beyond
     line = LINE_SPREAD**2 * (1 + np.outer(amounts, amounts))
+    if bins.has_mass:
+        in_mass = both <= bins.jumps[0]
+        in_mass[0] = True
+        line += MASS_SPREAD**2 * np.outer(in_mass, in_mass)
     for positions in (amounts, ranks):
         distance = np.abs(positions[:, None] - positions)
         kernels = [np.exp(-((distance / length) ** 2) / 2) for length in SMOOTH_LENGTHS]
