@@ -81,6 +81,10 @@ def write_sound_files(folder: Path) -> None:
         "arms": {"var_d_name": "arm", "var_cluster_name": "school", "var_w_name": "w"},
         "instrument": {"var_iv_name": "offer", "var_y_name": ["y", "hired"]},
         "own": {"var_propensity_name": "p", "lc_estimator": DummyRegressor(), "cf_guide": False},
+        "dose": {"var_d_name": "w", "gen_d_type": "continuous"},
+        "versions": {"var_d_name": ["took", "arm"], "gen_d_type": "nested"},
+        "judges": {"var_iv_name": "arm", "gen_missing_outcome": "at_random"},
+        "censored": {"var_y_name": "w", "var_event_name": "hired", "gen_horizon": 1.5},
     }
     for name, keywords in kinds.items():
         model = ModifiedCausalForest(**shared | keywords).train(study_frame())

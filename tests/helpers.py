@@ -23,6 +23,29 @@ def simple(rows=400, seed=0):
     return frame.assign(y=2 * frame.x1 + frame.d * frame.tau + rng.normal(size=rows))
 
 
+DESIGNS = {
+    "dose": {"var_d_name": "amount", "gen_d_type": "continuous"},
+    "versions": {"var_d_name": ["d", "g"], "gen_d_type": "nested"},
+    "crossed": {"var_d_name": ["d", "coin"], "gen_d_type": "crossed"},
+    "instrument": {"var_d_name": "taken", "var_iv_name": "amount"},
+    "censored": {"var_y_name": "time", "var_event_name": "coin", "gen_horizon": 1},
+    "gaps": {"var_y_name": "gappy", "gen_missing_outcome": "at_random"},
+}
+
+
+def every_design(rows=400):
+    """A frame with the columns of all `DESIGNS`."""
+    rng = np.random.default_rng(1)
+    frame = simple(rows).assign(
+        amount=rng.normal(size=rows).clip(-1), coin=rng.integers(2, size=rows)
+    )
+    return frame.assign(
+        taken=(frame.amount > 0) & (frame.x1 > -0.5),
+        time=np.exp(frame.y / 3),
+        gappy=frame.y.where(frame.coin == 1),
+    )
+
+
 def quick(**keywords):
     return ModifiedCausalForest(**(ROLES | QUICK | keywords))
 

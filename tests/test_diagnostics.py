@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import pytest
 from scipy import stats
 from scipy.special import expit
@@ -330,7 +329,7 @@ def test_an_instrument_gives_effects_among_compliers():
     for method in meaningless:
         with pytest.raises(NotApplicable, match="no meaning with an instrument"):
             method()
-    for method in (results.sensitivity, results.importance):
+    for method in (results.sensitivity, results.validator.calibration):
         with pytest.raises(NotApplicable, match="not built for a study with an instrument"):
             method()
 
@@ -341,7 +340,7 @@ def test_a_useless_instrument_gets_an_unbounded_interval_and_a_constant_one_an_e
     with pytest.raises(ValueError, match="instrument 'offer' is constant"):
         trained(frame.assign(offer=1), var_iv_name="offer")
     with pytest.raises(ValueError, match="limit is 2 arms with an instrument"):
-        trained(frame.assign(offer=pd.qcut(frame.x2, 3, labels=False)), var_iv_name="offer")
+        trained(frame.assign(d=frame.index % 3), var_iv_name="offer")
 
 
 def test_local_effects_on_a_binary_outcome_stay_in_range():

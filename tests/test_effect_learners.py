@@ -8,7 +8,7 @@ import pytest
 from scipy.special import expit
 
 from mcf import ModifiedCausalForest
-from mcf.centering import beyond_tails
+from mcf.centering.weighting import beyond_tails
 from mcf.forest import growing
 from mcf.learners import Learners, Moments, Stack, error_left
 from mcf.learners.additive.learners import Guide
@@ -227,7 +227,7 @@ def test_individual_effects_withstand_heavy_tails(monkeypatch):
         return np.std(effects.estimate - frame.tau)
 
     robust = error_of_variation()
-    monkeypatch.setattr("mcf.designs.arms.beyond_tails", lambda residual, _: 0)
+    monkeypatch.setattr("mcf.centering.weighting.beyond_tails", lambda residual, _: 0)
     assert robust < 0.8 * error_of_variation()
 
 

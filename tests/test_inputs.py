@@ -58,7 +58,7 @@ def with_value(column, value):
         ),
         (lambda f: f.assign(d="a"), {}, "all 400 rows are in arm 'a'"),
         (with_value("d", 2), {"lc_cs_cv_k": 5}, "Arm 2 of 'd' has 3 rows, too few for 5 folds"),
-        (lambda f: f.assign(d=f.y), {}, "400 values.*Continuous"),
+        (lambda f: f.assign(d=f.y), {}, "400 values.*gen_d_type='continuous'"),
         (with_value("y", np.nan), {}, "outcome 'y' is missing or infinite in 3 of 400"),
         (with_value("y", np.inf), {}, "outcome 'y' is missing or infinite in 3"),
         (with_value("d", np.nan), {}, "treatment 'd' is missing or infinite in 3"),

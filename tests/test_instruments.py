@@ -45,6 +45,23 @@ def test_labels_give_effects_projections_and_compliers(model):
     assert results.importance().labels.feature[0] == "x2"
 
 
+def test_judges_may_be_numbered_court_by_court():
+    frame = judged(1500).assign(court=lambda f: f.number // 15)
+    model = trained(frame, var_iv_name="number", var_x_name_unord="court")
+    assert_near(model.predict().ate(), 1, largest_se=0.2)
+
+
+def test_new_rows_effects_do_not_follow_compliance():
+    rng = np.random.default_rng(3)
+    frame = simple(3000).assign(offer=rng.integers(2, size=3000))
+    frame["d"] = frame.offer * (rng.random(3000) < np.where(frame.x1 > 0, 0.9, 0.25))
+    frame["y"] = frame.d * (1 + frame.x2) + rng.normal(size=3000)
+    new = simple(300, seed=1).query("x1 < 0")
+    table = trained(frame, var_iv_name="offer").predict(new[["x1", "x2"]]).iate()
+    assert np.polyfit(new.x2, table.estimate, 1)[0] == pytest.approx(1, abs=0.2)
+    assert np.sqrt(np.mean((table.estimate - new.tau) ** 2)) < 0.3
+
+
 def test_a_row_does_not_vouch_for_its_own_judge():
     frame = judged(pull=0).assign(judge=lambda f: (f.index % 300).astype(str))
     stage = trained(frame, var_iv_name="judge").predict().first_stage()

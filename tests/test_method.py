@@ -203,7 +203,8 @@ def test_a_training_row_rests_on_one_fold_and_gets_more_variance(frame, model):
     rows = study.fit._effect_rows(study.scores.sample.rows, 0)
     reading = effect_model.stack.read(rows)
     own = model.predict().iate().se.iloc[study.position] ** 2
-    as_new = effect_model.covariance(reading, study.fit.training.gap[:, 0], single_fold=False)
+    gap = study.fit.training.gap[:, 0]
+    as_new = effect_model.covariance(reading, gap, np.ones(len(gap)), single_fold=False)
     between_folds = reading.disagreement()[:, 0, 0] * effect_model.stack.error_left.widening(rows)
     assert between_folds.min() > 0
     np.testing.assert_allclose(own - as_new[:, 1, 1], effect_model.scale**2 * between_folds, 1e-6)

@@ -48,6 +48,11 @@ def test_any_number_of_threads_gives_the_same_numbers():
     assert numbers(gen_mp_parallel=1) == numbers(gen_mp_parallel=2) == numbers(gen_mp_parallel=5)
 
 
+def numbers_of_designs(**keywords):
+    models = (trained(every_design(), cf_boot=8, **each, **keywords) for each in DESIGNS.values())
+    return [model.predict().ate().to_frame().to_csv() for model in models]
+
+
 def chosen_pool(backend="auto"):
     with open_pool(Keywords(gen_backend=backend)) as chosen:
         return type(chosen).__name__
@@ -119,6 +124,7 @@ import faulthandler, os, signal, sys
 from pathlib import Path
 import psutil
 from tests.test_parallel import check_tasks_behave_as_in_the_caller, chosen_pool, numbers
+from tests.test_parallel import numbers_of_designs
 
 def state():
     handlers = [signal.getsignal(number) for number in signal.valid_signals()]
@@ -135,6 +141,7 @@ import ray
 before = state()
 assert numbers(gen_backend="ray", gen_mp_parallel=None) == expected
 assert numbers(gen_backend="ray", gen_mp_parallel=1) == expected
+assert numbers_of_designs(gen_backend="ray", gen_mp_parallel=2) == numbers_of_designs()
 for now, then in zip(state(), before):
     assert now == then, (now, then)
 

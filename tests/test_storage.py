@@ -18,7 +18,7 @@ from mcf.learners.corrections import Constant
 from mcf.state import KINDS
 from tests import test_effect_learners as of_effects
 from tests import test_panels
-from tests.helpers import simple, trained
+from tests.helpers import DESIGNS, every_design, simple, trained
 from tests.test_learners import by_cell, confounded, fitted, nested, ring, rotated, with_outcomes
 
 DATA = Path(__file__).parent / "data"
@@ -187,6 +187,7 @@ def test_files_hold_exactly_what_the_manual_says(frame, tmp_path):
         of_effects.fitted(of_effects.apart()),
         of_effects.fitted(of_effects.study(of_effects.nested)),
         fitted(confounded(ring)),
+        *(trained(every_design(), **keywords) for keywords in DESIGNS.values()),
         test_panels.fitted(test_panels.draw()),
         ModifiedCausalForest.load(DATA / "format_1.mcf"),
     ]

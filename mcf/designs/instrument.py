@@ -235,14 +235,18 @@ class RichInstrumentDesign(Instrumented, SlopeDesign, kind="rich_instrument_desi
         }
 
     def read_assignment(self, frame: pd.DataFrame) -> Assignment:
-        """The arms only stand in until `prepared`, and split the values as they are sorted."""
+        """The arms stand in until `prepared`. They alternate, as judges are sorted by court."""
         name = self.arms.name
         if self.is_ordered:
             values = number_columns(frame, [name], "instrument")[:, 0]
         else:
             values, _ = complete_labels(frame[name], "instrument", cased=True)
         columns = {TAKEN: self.read_taken(frame, self.taken, self.takes_dose), VALUE: values}
-        return Assignment(arm=(values > values.mean()).astype(int), columns=columns)
+        return Assignment(arm=np.unique(values, return_inverse=True)[1] % 2, columns=columns)
+
+    def choices(self, sample: Sample) -> list[tuple[Arms, Array]]:
+        values = Arms(name=self.arms.name, labels=["some values", "others"], shown=[0, 1])
+        return [(values, sample.arm), *super().choices(sample)[1:]]
 
     def prepared(self, learners: Learners, context: Context) -> tuple[Self, Sample]:
         sample = context.sample

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.ticker import MaxNLocator
 from scipy.linalg import block_diag
 
 from mcf.centering.support import DEFAULT_FLOOR
@@ -40,10 +39,15 @@ def usual_doses(study: Study) -> Array:
         return dose.knots
     doses = study.scores.sample.columns[DOSE]
     low, high = np.quantile(doses, [EDGE, 1 - EDGE])
+    if low == high:  # Nearly all rows have one dose.
+        return dose.knots
     if np.isin(doses, dose.knots).mean() > 1 - EDGE:
         return dose.knots[(dose.knots >= low) & (dose.knots <= high)]
-    ticks = np.round(MaxNLocator(MOST_DOSES, steps=[1, 2, 5]).tick_values(low, high), 12)
-    return np.union1d(ticks[(ticks >= low) & (ticks <= high)], dose.knots[: int(dose.has_mass)])
+    least_step = (high - low) / MOST_DOSES
+    steps = 10.0 ** np.floor(np.log10(least_step)) * np.array([1, 2, 5, 10])
+    step = steps[steps >= least_step][0]
+    ticks = (step * np.arange(np.ceil(low / step), np.floor(high / step) + 1)).round(12) + 0
+    return np.union1d(ticks, dose.knots[: int(dose.has_mass)])
 
 
 def dose_response(

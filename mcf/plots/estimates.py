@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from matplotlib.ticker import LogLocator
 
 from mcf.plots import Axes, style
 from mcf.plots.fonts import with_fallback_fonts
@@ -141,7 +140,7 @@ def _draw_points(
             )
     if layout.is_ratio:
         ax.set_xscale("log")
-        ax.xaxis.set_major_locator(LogLocator(subs=RATIO_TICKS))
+        ax.xaxis.get_major_locator().set_params(subs=RATIO_TICKS)  # type: ignore[call-arg]
         ax.xaxis.set_major_formatter("{x:g}")
         ax.minorticks_off()
     if layout.zero:
