@@ -28,6 +28,7 @@ from scipy.special import expit
 from sklearn.dummy import DummyRegressor
 
 from mcf import ModifiedCausalForest
+from mcf.designs import NestedDesign
 from mcf.panel import PanelStudy
 
 ROOT = Path(__file__).parents[1]
@@ -246,13 +247,17 @@ def use(model: ModifiedCausalForest, new_rows: pd.DataFrame) -> None:
     which = {"outcome": study.design.outcomes[0]}
     if len(study.arms.labels) > 2:
         which["treatment"] = study.arms.labels[1]
+    is_nested = isinstance(study.design, NestedDesign)
+    if is_nested:
+        which["treatment"] = study.design.versions.labels[-1]
     new = model.predict(new_rows)
     new.iate(**which)
     if study.has_rows:
         own = model.predict()
         own.iate(**which)
         own.ate()
-        new.ate()
+        if not is_nested:
+            new.ate()
 
 
 def child(folder: Path, seeds: range) -> None:

@@ -1,8 +1,8 @@
 """Versions that borrow strength, beside each as an arm of its own: python -m benchmarks.versions
 
-Four programmes have ten versions each, of 20 to 400 rows, beside 1,000 controls. True effects within
-a programme spread by half a 20-row version's standard error, or in "wide" by four times that. The
-rival is each version's own doubly robust mean, which is given the true nuisances.
+Four programmes have ten versions each, of 20 to 400 rows, beside 1,000 controls. True effects
+within a programme spread by half a 20-row version's standard error, or in "wide" by four times
+that. The rival is each version's own doubly robust mean, which is given the true nuisances.
 """
 
 from collections.abc import Iterator

@@ -200,3 +200,22 @@ def test_mistakes_are_named(frame, model):
         OptimalPolicy(var_x_name_ord="x1").solve(model.predict())
     with pytest.raises(NotApplicable, match="no meaning"):
         model.predict().atet()
+
+
+def test_a_jump_at_a_cap_stays_at_the_cap():
+    frame = simple(2000)
+    frame["d"] = (frame.x1 / 2 + np.random.default_rng(5).normal(size=2000)).clip(upper=1)
+    frame["y"] = frame.d + 2 * (frame.d == 1) + np.random.default_rng(6).normal(size=2000)
+    results = trained(frame, gen_d_type="continuous").predict()
+    assert results.iate(0.95, 0.5).estimate.mean() == pytest.approx(0.45, abs=0.3)
+
+
+def test_doses_that_no_row_has_lack_support_and_a_constant_outcome_is_flat():
+    frame = dosed(800)
+    frame = frame.assign(d=np.where(frame.d > 0, 100 + frame.d, 0), flat=1.0)
+    results = trained(frame, gen_d_type="continuous", var_y_name=["y", "flat"]).predict()
+    assert np.isnan(results.dose_response([50], outcome="y").estimate).all()
+    assert not results.iate(50, 0, outcome="y").on_support.any()
+    curve = results.dose_response(outcome="flat")
+    assert not curve.labels.dose.between(1, 99).any()
+    np.testing.assert_allclose(curve.estimate[curve.note == ""], 1)

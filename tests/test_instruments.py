@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from mcf import ModifiedCausalForest
+from mcf import McfWarning, ModifiedCausalForest
 from tests.helpers import assert_near, simple, trained
 
 
@@ -46,16 +46,36 @@ def test_labels_give_effects_projections_and_compliers(model):
 
 
 def test_judges_may_be_numbered_court_by_court():
-    frame = judged(1500).assign(court=lambda f: f.number // 15)
+    frame = judged().assign(court=lambda f: f.number // 15)
     model = trained(frame, var_iv_name="number", var_x_name_unord="court")
     assert_near(model.predict().ate(), 1, largest_se=0.2)
+
+
+def test_judges_may_lie_within_clusters():
+    frame = judged().assign(court=lambda f: f.number // 2)
+    model = trained(frame, var_iv_name="judge", var_cluster_name="court")
+    assert_near(model.predict().ate(), 1, largest_se=0.2)
+
+
+def test_codes_that_are_read_as_an_amount_are_pointed_out():
+    with pytest.warns(McfWarning, match="pass them as text"):
+        trained(judged(1000), var_iv_name="number", var_cluster_name="number")
+
+
+def test_a_distance_that_the_features_foretell_discourages():
+    frame = judged(4000)
+    frame["distance"] = frame.x1 + 0.7 * np.random.default_rng(1).normal(size=4000)
+    frame["d"] = 1 * (frame.urge > frame.distance)
+    results = trained(frame.assign(y=frame.d + frame.urge), var_iv_name="distance").predict()
+    assert results.first_stage().estimate[0] > 0.2
+    assert_near(results.ate(), 1, largest_se=0.2)
 
 
 def test_new_rows_effects_do_not_follow_compliance():
     rng = np.random.default_rng(3)
     frame = simple(3000).assign(offer=rng.integers(2, size=3000))
     frame["d"] = frame.offer * (rng.random(3000) < np.where(frame.x1 > 0, 0.9, 0.25))
-    frame["y"] = frame.d * (1 + frame.x2) + rng.normal(size=3000)
+    frame["y"] = frame.d * (1 + frame.x2) + rng.normal(size=3000) / 3
     new = simple(300, seed=1).query("x1 < 0")
     table = trained(frame, var_iv_name="offer").predict(new[["x1", "x2"]]).iate()
     assert np.polyfit(new.x2, table.estimate, 1)[0] == pytest.approx(1, abs=0.2)

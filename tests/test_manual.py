@@ -48,7 +48,7 @@ def test_the_manuals_code_runs(tmp_path, monkeypatch):
             "(?s)effect on earnings varies.*does not find that the effect on flat",
         ),
         ("tutorials/panel.py", r"(?s)trends differed.*are not shown to differ.*with employees"),
-        ("tutorials/doses.py", r"(?s)earnings +400 +0 +(1,[6-9]|2,[0-4]).*age"),
+        ("tutorials/doses.py", r"(?s)earnings +400 +0 +(1,[4-9]|2,[0-3]).*age"),
         ("tutorials/durations.py", r"(?s)days +subsidy +none +-0\.1[3-9].*Risk ratios"),
         ("tutorials/budgeted_rule.py", r"True gain a head: [5-7]\d\d\b"),
         ("tutorials/public_data.py", r"(?s)wt82_71 +1 +0 +3\.[1-7].*got +1 +0 +0\.4[3-7]"),

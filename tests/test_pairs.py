@@ -56,10 +56,31 @@ def test_borrowing_equals_the_plain_posterior(monkeypatch):
     monkeypatch.setattr(borrowing, "SPREADS", np.array([0.5]))
     means = np.array([1.0, 2.0, 0.0, 5.0])
     variances = np.array([0.1, 0.4, np.inf, 2.0])
-    fast = borrowing.borrow(means, variances, np.zeros(4, int), noise=1)
-    covariance = np.linalg.inv(np.linalg.inv(1e7 + 0.25 * np.eye(4)) + np.diag(1 / variances))
-    np.testing.assert_allclose(fast.covariance, covariance, atol=1e-5)
-    np.testing.assert_allclose(fast.mean, covariance @ (means / variances), atol=1e-5)
+    mixes = np.random.default_rng(0).dirichlet(np.ones(4), 4)
+    fast = borrowing.borrow(means, variances, mixes, np.zeros(4, int), noise=1)
+    terms = np.column_stack([np.eye(4) - mixes, np.ones(4)])
+    covariance = np.linalg.inv(np.diag([4, 4, 4, 4, 0]) + terms.T / variances @ terms)[:4]
+    np.testing.assert_allclose(fast.covariance, covariance[:, :4], atol=1e-9)
+    np.testing.assert_allclose(fast.mean, covariance @ terms.T @ (means / variances), atol=1e-9)
+
+
+def test_versions_of_different_regions_are_compared_through_a_shared_one():
+    frame = simple(3000)
+    local = np.where(frame.x1 > 0, "east", "west")
+    provider = pd.Series(np.where(frame.index % 2, "national", local)).where(frame.d == 1)
+    frame = frame.assign(programme=frame.d, provider=provider, y=frame.y + 2 * (provider == "east"))
+    results = trained(frame, **NESTED).predict()
+    assert_near(results.ate((1, "west"), (1, "national")), 0, largest_se=0.12)
+    assert_near(results.ate((1, "east"), (1, "national")), 2, largest_se=0.12)
+
+
+def test_gaps_may_depend_on_the_version():
+    frame = simple(3000)
+    provider = pd.Series(np.where(frame.index % 2, "a", "b")).where(frame.d == 1)
+    y = (frame.y + 2 * (provider == "b")).mask((provider == "b") & (frame.index % 6 > 0))
+    frame = frame.assign(programme=frame.d, provider=provider, y=y)
+    results = trained(frame, gen_missing_outcome="at_random", **NESTED).predict()
+    assert_near(results.ate(), [1, 3], largest_se=0.15)
 
 
 @pytest.mark.parametrize("method", ["policy_tree", "best_policy_score"])

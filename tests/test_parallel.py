@@ -25,7 +25,7 @@ from mcf import OptimalPolicy
 from mcf.config import Keywords
 from mcf.learners.learner import Query
 from mcf.parallel import Pool, checkpoint, open_pool, pool, ray_session, scikit_learn, turns
-from tests.helpers import quick, simple, trained
+from tests.helpers import DESIGNS, every_design, quick, simple, trained
 
 ROOT = Path(__file__).parents[1]
 needs_ray = pytest.mark.skipif(find_spec("ray") is None, reason="Ray is not installed")

@@ -194,3 +194,29 @@ def test_overlap_and_control_populations():
     assert controls.estimate == pytest.approx(-model.predict().atet(0, control=1).estimate)
     new = pd.DataFrame({"x1": [0.0, 2.0], "x2": 0.0}).sample(200, replace=True, random_state=0)
     assert model.predict(new).ate(population="overlap").estimate < model.predict(new).ate().estimate
+
+
+def test_a_mean_is_not_carried_far_beyond_the_follow_up():
+    rng = np.random.default_rng(0)
+    time = np.where(rng.random(1000) < 0.03, np.inf, rng.exponential(3, 1000))
+    frame = simple(1000).assign(y=time.clip(max=36), event=time < 36)
+    with pytest.raises(NotApplicable, match="latest horizon"):
+        trained(frame, var_event_name="event", gen_horizon=365)
+
+
+def test_the_fuller_arm_may_differ_between_kinds_of_rows():
+    rng = np.random.default_rng(0)
+    frame = simple(3000).assign(y=rng.normal(size=3000))
+    drops_out = (frame.d == (frame.x2 > 0.3)) & (frame.y < -0.5)
+    model = trained(frame.assign(y=frame.y.mask(drops_out)), gen_missing_outcome="at_random")
+    lower, upper = model.predict().attrition_bounds().estimate
+    assert lower < -0.2
+    assert upper > 0.2
+
+
+def test_events_are_counted_among_the_rows_that_are_seen():
+    frame = simple(600)
+    frame["y"] = (1.0 * (frame.y > 0)).mask(frame.index % 3 == 0)
+    model = trained(frame, gen_missing_outcome="at_random", cs_type="off")
+    table = model.predict().ratio().to_frame()
+    assert table.filter(like="n_").to_numpy().sum() == 400

@@ -6,7 +6,7 @@ for each knot describes any distribution, be it skewed, of counts, or with a mas
 """
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any, Self
 
@@ -24,7 +24,8 @@ FEWEST_DOSES = 3  # with two values, a curve is one difference
 MOST_VALUES = 45  # so few different doses are the knots themselves
 QUANTILE_KNOTS = 25  # among more, so many knots are at quantiles ...
 EVEN_KNOTS = 20  # ... and so many evenly spaced, which serves the tails
-MASS_SHARE = 0.05  # the lowest dose is a mass if this share of the rows has it
+MASS_SHARE = 0.05  # a dose is a mass if this share of the rows has it
+WIDE_GAP = 0.15  # a stretch without rows is a gap if it spans this share of the doses
 
 
 def read_doses(frame: pd.DataFrame, name: Hashable) -> Array:
@@ -51,6 +52,7 @@ class Dose(Saved, kind="dose"):
     middle: float  # a higher dose is in the upper half; folds are stratified by the halves
     unit: float  # twice the standard deviation, in which it varies as much as two even arms
     has_mass: bool  # whether many rows have exactly the lowest dose
+    gaps: Array = field(default_factory=lambda: np.zeros((0, 2)))  # wide stretches without rows
 
     @classmethod
     def learn(cls, doses: Array, name: Hashable) -> Self:
@@ -65,7 +67,12 @@ class Dose(Saved, kind="dose"):
             middle=float(knots[np.abs(below - 1 / 2).argmin()]),
             unit=float(2 * ranked.std()),
             has_mass=has_mass,
+            gaps=_gaps(ranked),
         )
+
+    def in_gap(self, doses: Array) -> Array:
+        """(doses,): whether each lies where no row's does."""
+        return ((doses[:, None] >= self.gaps[:, 0]) & (doses[:, None] <= self.gaps[:, 1])).any(1)
 
     def half(self, doses: Array) -> Array:
         """(rows,): 1 in the upper half, and 0 in the lower."""
@@ -115,6 +122,7 @@ class Dose(Saved, kind="dose"):
 
     def check(self, expected: Expected) -> None:
         expect_floats(self.knots, ANY)
+        expect_floats(self.gaps, ANY, 2)
         expect(len(self.knots) >= FEWEST_DOSES and (np.diff(self.knots) > 0).all(), "rising knots")
         expect(np.isfinite(self.middle) and 0 < self.unit < np.inf, "a middle and a unit")
 
@@ -125,6 +133,7 @@ class Dose(Saved, kind="dose"):
             "middle": self.middle,
             "unit": self.unit,
             "has_mass": self.has_mass,
+            "gaps": self.gaps,
         }
 
 
@@ -144,11 +153,30 @@ def _knots(ranked: Array, has_mass: bool) -> Array:
     if len(values) <= MOST_VALUES and is_shared.any():
         inner = values[is_shared]
     else:
-        spread = ranked[ranked > ranked[0]] if has_mass else ranked
+        masses = np.flatnonzero(is_shared & (rows >= MASS_SHARE * len(ranked)))
+        spread = ranked[~np.isin(ranked, values[masses])]
         at_quantiles = np.quantile(spread, np.arange(1, QUANTILE_KNOTS) / QUANTILE_KNOTS)
         even = np.linspace(low, high, EVEN_KNOTS)
         inner = shareable_cuts(spread, np.union1d(at_quantiles, even))
-    if has_mass:  # A knot just below the next dose keeps the mass to itself.
-        inner = np.append(inner, low + 2.0 ** np.floor(np.log2(values[1] - low)))
+        for mass in masses:
+            inner = np.append(inner, _around(values, mass))
+    if has_mass:
+        inner = np.append(inner, _around(values, 0))
     knots = np.union1d(inner, [low, high])
     return knots if len(knots) >= FEWEST_DOSES else np.linspace(low, high, FEWEST_DOSES)
+
+
+def _around(values: Array, mass: int) -> Array:
+    """Knots at a value and just short of its neighbours, which keep its many rows to themselves."""
+    steps = values[max(mass - 1, 0) : mass + 2] - values[mass]
+    powers = 2.0 ** np.floor(np.log2(np.abs(steps[steps != 0])))
+    return values[mass] + np.append(0, np.sign(steps[steps != 0]) * powers)
+
+
+def _gaps(ranked: Array) -> Array:
+    """(any, 2): the ends of wide stretches without rows, rounded inwards."""
+    low, high = np.quantile(ranked, [0.01, 0.99], method="nearest")
+    wide = np.flatnonzero(np.diff(ranked) > WIDE_GAP * ((high - low) or np.ptp(ranked)))
+    ends = np.column_stack([ranked[wide], ranked[wide + 1]])
+    step = 2.0 ** np.floor(np.log2(np.diff(ends) / 8))
+    return step * (np.round(ends / step) + np.array([1, -1]))

@@ -148,6 +148,10 @@ class Design(Saved, ABC):
         """(rows, any): all that happened to the rows between their features and their outcomes."""
         return self.exposure(sample).assigned.astype(float)
 
+    def all_in(self, sample: Sample, arm: int) -> Sample:
+        """The sample, had all its rows been in this arm."""
+        return replace(sample, arm=np.full(len(sample), arm))
+
     def prepared(self, learners: Learners, context: Context) -> tuple[Self, Sample]:
         """The design and the sample, with all that is estimated before the centering."""
         sample = context.sample

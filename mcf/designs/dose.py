@@ -102,7 +102,7 @@ class DoseDesign(SlopeDesign, kind="dose_design"):
         for j, y in enumerate((sample.outcome - self.mean_responses(predicted)).T):
             bend = self.bend(sample, predicted, j)
             left = y - self.first_slopes(predicted, j) * centred - bend
-            w = bend / (2 * bend.std() or 1)
+            w = bend / (2 * bend.std()) if bend.any() else centred  # The latter meets only zeros.
             y_unit = self.bend_units[j] * (2 * bend.std() or 1)
             yield Moments(y=left / y_unit, w=w[:, None], weight=sample.weight)
 

@@ -252,7 +252,9 @@ class RichInstrumentDesign(Instrumented, SlopeDesign, kind="rich_instrument_desi
         sample = context.sample
         rng = generator(context.config.gen_seed, Stream.DESIGN)
         columns = sample.columns
-        doses = encouragement(sample, columns[VALUE], self.is_ordered, columns[TAKEN], rng)
+        doses = encouragement(
+            sample, columns[VALUE], self.arms.name, self.is_ordered, columns[TAKEN], rng
+        )
         sample = replace(sample, arm=self.dose.half(doses), columns=columns | {DOSE: doses})
         return super().prepared(learners, replace(context, sample=sample))
 

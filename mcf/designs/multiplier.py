@@ -1,4 +1,4 @@
-"""A factor that the effects in all of a design's equations share, and that need not be learnt twice.
+"""A factor that the effects in all of a design's equations share, which is learnt only once.
 
 An instrument's effects on Y - θD and on D are both in proportion to compliance. With a first guess
 k(x) at that, the learners get k(x) W̃ in the place of W̃. What is left to learn is then as simple as

@@ -11,6 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from mcf.centering import Nuisance
 from mcf.centering.support import DEFAULT_FLOOR
@@ -34,6 +35,7 @@ VERSION = (
     "version"  # the sample's column of the versions' numbers, and the nuisance of their shares
 )
 MOST_VERSIONS = 500
+MOST_INDICATORS = 50  # further versions share them, and are told apart by a number
 POOLED_ROWS = 20  # a version's variance is pooled with so many rows' worth of its programme's
 
 
@@ -77,6 +79,15 @@ class NestedDesign(ArmsDesign, kind="nested_design"):
         within = Nuisance(VERSION, Stack((WithinProgrammes(self.programme),)), lambda _: shares)
         return [*super().nuisances(sample, learners), within]
 
+    def received(self, sample: Sample) -> Array:
+        number, place = np.divmod(sample.columns[VERSION], MOST_INDICATORS)
+        indicators = place[:, None] == np.arange(min(len(self.programme), MOST_INDICATORS))
+        return np.column_stack([super().received(sample), indicators, number])
+
+    def all_in(self, sample: Sample, arm: int) -> Sample:
+        versions = np.resize(sample.columns[VERSION][sample.arm == arm], len(sample))
+        return replace(super().all_in(sample, arm), columns=sample.columns | {VERSION: versions})
+
     def of_outcome(self, outcome: int) -> Self:
         return replace(super().of_outcome(outcome), profiles=[])
 
@@ -103,27 +114,25 @@ class NestedDesign(ArmsDesign, kind="nested_design"):
         """(rows, versions): whether rows like each get the version, if they get its programme."""
         return shares >= (DEFAULT_FLOOR if floors.any() else 0) * self.shares
 
-    def deviations(self, scores: Scores, outcome: int, rows: Array) -> tuple[Borrowed, Array]:
-        """θ among the rows of a mask; and the matrix that takes it to each version's deviation.
-
-        That is θ_v less the mean θ of the versions that rows with support in v have got.
-        """
+    def deviations(self, scores: Scores, outcome: int, rows: Array) -> Borrowed:
+        """θ among the rows of a mask."""
         sample = scores.sample
         version = sample.columns[VERSION]
         count = len(self.programme)
         in_programme = sample.weight * rows * (scores.inverse * scores.support).sum(axis=1)
         weight = in_programme / self._own_share(scores)
         share = weight / np.bincount(version, weight, count).clip(1e-300)[version]
-
+        averaging = sparse.csr_array(
+            (share, (version, np.arange(len(sample)))), shape=(count, len(sample))
+        )
         residual = scores.residual(outcome) + scores.remainder[:, outcome]
-        means = np.bincount(version, share * residual, count)
-        variances = self._variances(sample, residual, share)
-        borrowed = borrow(means, variances, self.programme, float(residual.std()) or 1e-9)
-
-        supported = self.has_version(scores.further[VERSION][0], scores.floors).T
-        rivals = np.array([np.bincount(version, in_programme * each, count) for each in supported])
-        rivals = (rivals + 1e-12) * (self.programme[:, None] == self.programme)
-        return borrowed, np.eye(count) - rivals / rivals.sum(axis=1, keepdims=True)
+        return borrow(
+            means=averaging @ residual,
+            variances=self._variances(sample, residual, share),
+            mixes=averaging @ scores.further[VERSION][0],
+            programme=self.programme,
+            noise=float(residual.std()) or 1e-9,
+        )
 
     def _own_share(self, scores: Scores) -> Array:
         """(rows,): the propensity of each row's version within its programme, with a floor."""
@@ -159,12 +168,12 @@ class NestedDesign(ArmsDesign, kind="nested_design"):
         everyone = np.ones(len(scores.sample), bool)
         (shares,) = scores.further[VERSION]
         design = replace(self, shares=np.average(shares, axis=0, weights=scores.sample.weight))
-        each = (design.deviations(scores, j, everyone)[0] for j in range(len(self.outcomes)))
+        each = (design.deviations(scores, j, everyone) for j in range(len(self.outcomes)))
         return replace(
             design, profiles=[Profile(mean=b.mean, covariance=b.covariance) for b in each]
         )
 
-    def _loadings(self, label: Any, shares: Array) -> Array:
+    def loadings(self, label: Any, shares: Array) -> Array:
         """(rows, versions): on θ, of the label's deviation from its programme at each row."""
         arm, version = self.locate(label)
         if version is None:
@@ -191,10 +200,10 @@ class NestedDesign(ArmsDesign, kind="nested_design"):
     def option_variances(self, labels: list[Any], outcome: int, effects: RowEffects) -> Array:
         shares = needed(effects.nuisance(VERSION, 0))
         control, _ = self.locate(labels[0])
-        of_control = self._loadings(labels[0], shares)
+        of_control = self.loadings(labels[0], shares)
         variances = []
         for label in labels:
-            loadings = self._loadings(label, shares) - of_control
+            loadings = self.loadings(label, shares) - of_control
             of_versions = (loadings @ self.profiles[outcome].covariance * loadings).sum(axis=1)
             of_arms = effects.variance(Target(outcome, self.locate(label)[0], control))
             variances.append(of_arms + of_versions.clip(0))
@@ -217,7 +226,7 @@ class NestedDesign(ArmsDesign, kind="nested_design"):
         total = weight @ by_version
         by_version *= weight @ inverse / total.clip(1e-300)
         change = (by_version - inverse) * (total > 0) * scores.residual(outcome)[:, None]
-        borrowed, _ = self.deviations(scores, outcome, np.ones(len(version), bool))
+        borrowed = self.deviations(scores, outcome, np.ones(len(version), bool))
         return Options(
             arms=self.versions,
             scores=of_arms.scores[:, self.programme] + change,

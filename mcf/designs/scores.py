@@ -106,6 +106,11 @@ class Scores(Saved, kind="scores"):
         return self.propensity
 
     @property
+    def side(self) -> Array:
+        """(rows,): the arm for which each row counts in a comparison."""
+        return self.sample.arm
+
+    @property
     def presence(self) -> Array:
         """(rows, arms): how much a row tells of each arm. Among like rows, its mean is one."""
         return self.inverse
@@ -136,7 +141,7 @@ class Scores(Saved, kind="scores"):
         )
 
     def as_counted(self, outcome: int) -> Array:
-        """(rows,): the response; rounded if it stands for events, so that rare ones show as such."""
+        """(rows,): the response; rounded if it stands for events, so that rare ones show."""
         response = self.response[:, outcome]
         return np.rint(response) if outcome in self.of_events else response
 

@@ -73,10 +73,17 @@ class SlopeScores(Scores, kind="slope_scores"):
         """(rows, 2): rows below their expected dose are set against those above it."""
         return np.column_stack([-self.centred, self.centred]).clip(0) / self.variance[:, None]
 
-    @property
+    @cached_property
     def chances(self) -> Array:
-        upper = expectation(self.propensity, self.dose.half(self.dose.knots).astype(float))
+        # The rows that belong to the middle knot lie in both halves.
+        memberships = self.dose.memberships(self.sample.columns[DOSE])
+        by_knot = self.sample.arm @ memberships / memberships.sum(axis=0).clip(1e-300)
+        upper = expectation(self.propensity, by_knot)
         return np.column_stack([1 - upper, upper])
+
+    @property
+    def side(self) -> Array:
+        return (self.centred > 0).astype(int)
 
     @property
     def presence(self) -> Array:

@@ -7,12 +7,14 @@ have a mean effect of at least
     ( E[S min(Y - q, 0) | fuller arm] - E[S (Y - q) | other arm] ) / E[S | other arm],
 
 and at most the same with max. The bound is sharp where q(x) trims just the further rows, so a cut
-that follows the features tightens it (Semenova 2025), and a poor cut only loosens it.
+that follows the features tightens it (Semenova 2025), and a poor cut only loosens it. Which arm
+is the fuller one may follow the features too.
 """
 
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from mcf.data import Array, Partition
 from mcf.designs import ArmsDesign, Question, Scores, Target
@@ -34,6 +36,7 @@ TITLE = "Lee's bounds on the effect, among rows whose outcome is seen in either 
 # outcomes would only add noise.
 TRIM_FACTOR = 4
 LEAST_SPREAD = 0.25  # of the mean spread
+TURNED_Z = 2  # by which some kind of row must show that the other arm keeps more of it
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -44,7 +47,8 @@ class AttritionBounds(Estimates):
     def conclusion(self) -> str:
         return (
             "The effect lies between the lower end of the first interval and the upper end of the "
-            "second. This assumes that the arm with fewer gaps keeps every row of the other."
+            "second. This assumes that among like rows, the arm with fewer gaps keeps every row of "
+            "the other."
         )
 
 
@@ -82,28 +86,45 @@ def _parts(population: Population, target: Target, pool: Pool) -> list[Influence
     member = np.where(population.in_scores, 0, -1)
 
     of_seen = _scores(study, seen[:, None].astype(float), pool)
-    kept = {
-        arm: score_means(
-            of_seen, Target(0, arm, None, also_supported=tuple(target.arms)), member, 1
-        )
-        for arm in target.arms
-    }
-    other, fuller = sorted(kept, key=lambda arm: kept[arm].estimate[0])
-    overall = 1 - kept[other].estimate[0] / kept[fuller].estimate[0]
     chances = of_seen.fitted(0).clip(0.01, 1)
-    # Without features, the predictions differ only by the luck of the folds.
-    trim = 1 - chances[:, other] / chances[:, fuller] if len(sample.grid) else overall
-    trim = np.clip(trim, overall / TRIM_FACTOR, 1 - (1 - overall) / TRIM_FACTOR)
+    # The effects on these three outcomes are the sums that are asked for.
+    outcomes = np.zeros((len(y), 3))
+    for rows, fuller, other in _regions(of_seen, target, member):
+        kept = [_mean(of_seen, target, arm, np.where(rows, member, -1)) for arm in (other, fuller)]
+        overall = max(1 - kept[0] / kept[1], 0)
+        # Without features, the predictions differ only by the luck of the folds.
+        trim = 1 - chances[:, other] / chances[:, fuller] if len(sample.grid) else overall
+        trim = np.clip(trim, overall / TRIM_FACTOR, 1 - (1 - overall) / TRIM_FACTOR)
 
-    in_fuller = sample.arm == fuller
-    high, low = _cuts(study, y, seen & in_fuller, [1 - trim, trim], pool)
-    without_highest = np.where(in_fuller, np.minimum(y - high, 0), y - high)
-    without_lowest = np.where(in_fuller, np.maximum(y - low, 0), y - low)
-    trimmed = seen[:, None] * np.column_stack([without_highest, without_lowest])
-    of_bounds = _scores(study, trimmed, pool)
-    order = (0, 1) if fuller == target.arm else (1, 0)
-    bounds = [score_means(of_bounds, target._replace(outcome=j), member, 1) for j in order]
-    return [*bounds, kept[other]]
+        in_fuller = sample.arm == fuller
+        high, low = _cuts(study, y, seen & in_fuller & rows, [1 - trim, trim], pool)
+        without_highest = np.where(in_fuller, np.minimum(y - high, 0), y - high)
+        without_lowest = np.where(in_fuller, np.maximum(y - low, 0), y - low)
+        if fuller == target.arm:
+            columns = without_highest, without_lowest, -1 * ~in_fuller
+        else:
+            columns = without_lowest, without_highest, ~in_fuller
+        outcomes[rows & seen] = np.column_stack(columns)[rows & seen]
+    scores = _scores(study, outcomes, pool)
+    return [score_means(scores, target._replace(outcome=j), member, 1) for j in range(3)]
+
+
+def _mean(of_seen: Scores, target: Target, arm: int, member: Array) -> float:
+    """The share of these rows that would be seen in an arm."""
+    level = Target(0, arm, None, also_supported=tuple(target.arms))
+    return float(score_means(of_seen, level, member, 1).estimate[0])
+
+
+def _regions(of_seen: Scores, target: Target, member: Array) -> list[tuple[Array, int, int]]:
+    """Masks of rows, each with the arm that keeps more of them, and the other arm."""
+    other, fuller = sorted(target.arms, key=lambda arm: _mean(of_seen, target, arm, member))
+    chances = of_seen.fitted(0)
+    turned = chances[:, other] > chances[:, fuller]
+    gap = score_means(of_seen, Target(0, other, fuller), np.where(turned, member, -1), 1)
+    shown = gather([gap], "", pd.DataFrame(index=[0]), Layout())
+    if turned.all() or not shown.estimate[0] > TURNED_Z * shown.se[0]:
+        return [(np.ones(len(turned), bool), fuller, other)]
+    return [(~turned, fuller, other), (turned, other, fuller)]
 
 
 def _context(study: Study, pool: Pool) -> Context:

@@ -10,6 +10,7 @@ from scipy.linalg import block_diag
 
 from mcf.centering.support import DEFAULT_FLOOR
 from mcf.data import Array
+from mcf.data.doses import Dose
 from mcf.designs import DoseDesign
 from mcf.designs.curves import mean_curve
 from mcf.designs.slopes import DOSE
@@ -22,6 +23,7 @@ from mcf.plots.estimates import Layout
 
 MOST_DOSES = 30  # at which a curve is given, unless the caller names them
 EDGE = 0.025  # the share of the rows at either end that it then leaves out
+MOST_BELOW = 0.15  # with a larger share below the first of even steps, the knots are used
 FEWEST_ROWS = 30  # of a group
 MOST_UNSUPPORTED = 0.5  # the share of a group that may lack counterparts at a dose
 NO_SUPPORT = f"{CANNOT}most of these rows hardly ever get such a dose"
@@ -35,19 +37,25 @@ def dose_design(study: Study) -> DoseDesign:
 def usual_doses(study: Study) -> Array:
     """Round doses across the bulk of the rows, or all doses if there are few."""
     dose = dose_design(study).dose
-    if not study.has_rows:
-        return dose.knots
-    doses = study.scores.sample.columns[DOSE]
-    low, high = np.quantile(doses, [EDGE, 1 - EDGE])
+    doses = _across(study.scores.sample.columns[DOSE], dose) if study.has_rows else dose.knots
+    return doses[~dose.in_gap(doses)]
+
+
+def _across(doses: Array, dose: Dose) -> Array:
+    mass = dose.knots[: int(dose.has_mass)]
+    spread = doses[~np.isin(doses, mass)]
+    low, high = np.quantile(spread, [EDGE, 1 - EDGE])
+    knots = dose.knots[(dose.knots >= low) & (dose.knots <= high)]
+    if np.isin(spread, dose.knots).mean() > 1 - EDGE:
+        return np.union1d(knots[np.isin(knots, doses)], mass)
     if low == high:  # Nearly all rows have one dose.
         return dose.knots
-    if np.isin(doses, dose.knots).mean() > 1 - EDGE:
-        return dose.knots[(dose.knots >= low) & (dose.knots <= high)]
     least_step = (high - low) / MOST_DOSES
     steps = 10.0 ** np.floor(np.log10(least_step)) * np.array([1, 2, 5, 10])
     step = steps[steps >= least_step][0]
     ticks = (step * np.arange(np.ceil(low / step), np.floor(high / step) + 1)).round(12) + 0
-    return np.union1d(ticks, dose.knots[: int(dose.has_mass)])
+    is_skewed = np.mean(spread < ticks[0]) > MOST_BELOW
+    return np.union1d(knots if is_skewed else ticks, mass)
 
 
 def dose_response(
@@ -103,8 +111,8 @@ def _curves(
             influence[rows] = curve.influence
             leverage[rows] = curve.leverage
             is_beyond = (doses < own.min()) | (doses > own.max())
-            lacks = (curve.unsupported > MOST_UNSUPPORTED) & (study.config.cs_type != "off")
-            note = np.where(is_beyond | lacks, NO_SUPPORT, "")
+            lacks = (curve.unsupported > MOST_UNSUPPORTED) | design.dose.in_gap(doses)
+            note = np.where(is_beyond | (lacks & (study.config.cs_type != "off")), NO_SUPPORT, "")
         part = dense_influence(estimate, influence, leverage, sample.cluster)
         parts.append((part._replace(note=note, n=np.full(len(doses), len(rows))), doubt))
     return parts
@@ -142,6 +150,7 @@ def has_counterparts(population: Population, doses: Array) -> Array:
     assert distribution is not None
     floor = 0 if study.config.cs_type == "off" else DEFAULT_FLOOR
     relative = distribution / design.shares @ design.dose.memberships(doses).T
+    relative[:, design.dose.in_gap(doses)] = 0
     return (relative >= floor) & ~population.far_outside[:, None]
 
 

@@ -59,7 +59,7 @@ def obstacles(grouped: Grouped, target: Target) -> Array:
         far = f"its share in arm {scores.labels[arm]!r} is far from what the features predict"
         note[_picked_by_arm(grouped, arm)] = CANNOT + far
     for arm in target.arms:
-        inside = sample.arm[grouped.rows] == arm
+        inside = scores.side[grouped.rows] == arm
         units = np.diff(grouped.by_cluster(sample.weight[grouped.rows], inside).indptr)
         few = f"fewer than {FEWEST_UNITS} {sample.unit} in arm {scores.labels[arm]!r}"
         note[units < FEWEST_UNITS] = CANNOT + few

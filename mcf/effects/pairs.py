@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from mcf.data import Array
 from mcf.designs import NestedDesign, Target
@@ -39,19 +40,23 @@ def version_means(
     require_memory(40.0 * np.prod(shape) ** 2, "These estimates", "Pass treatment= or outcome=.")
 
     member = population.on_scores(groups.member, -1)
-    has_version = design.has_version(scores.further[VERSION][0], scores.floors)
+    (shares,) = scores.further[VERSION]
+    has_version = design.has_version(shares, scores.floors)
     control_arm, control_version = (None, None) if control is None else design.locate(control)
-    loadings = np.zeros((len(labels), len(design.programme)))
-    parts = []
-    for j in outcomes:
-        for loading, (arm, version) in zip(loadings, map(design.locate, labels), strict=True):
-            could = np.ones(len(member), bool)
-            for each, sign in ((version, 1), (control_version, -1)):
-                if each is not None:
-                    loading[each] = sign
-                    could &= has_version[:, each]
-            target = Target(j, arm, control_arm)
-            parts.append(score_means(scores, target, np.where(could, member, -1), len(groups)))
+    loadings = np.zeros((len(groups), len(labels), len(design.programme)))
+    members = []
+    for k, label in enumerate(labels):
+        versions = [v for v in (design.locate(label)[1], control_version) if v is not None]
+        members.append(np.where(has_version[:, versions].all(axis=1), member, -1))
+        mixes = _group_means(shares, scores.sample.weight, members[k], len(groups))
+        loadings[:, k] = design.loadings(label, mixes)
+        if control is not None:
+            loadings[:, k] -= design.loadings(control, mixes)
+    parts = [
+        score_means(scores, Target(j, design.locate(label)[0], control_arm), among, len(groups))
+        for j in outcomes
+        for label, among in zip(labels, members, strict=True)
+    ]
 
     named = {"arm": labels} if control is None else {"treatment": labels}
     table = pd.DataFrame({"outcome": [design.outcomes[j] for j in outcomes]})
@@ -70,12 +75,18 @@ def version_means(
     deviation = np.zeros(len(table))
     covariance = np.zeros((len(table), len(table)))
     for j, by_label in zip(outcomes, np.arange(len(table)).reshape(shape), strict=True):
-        for group, rows in enumerate(by_label.T):
-            borrowed, centring = design.deviations(scores, j, member == group)
-            on_theta = loadings @ centring
+        for group, (rows, on_theta) in enumerate(zip(by_label.T, loadings, strict=True)):
+            borrowed = design.deviations(scores, j, member == group)
             deviation[rows] = on_theta @ borrowed.mean
             covariance[np.ix_(rows, rows)] = on_theta @ borrowed.covariance @ on_theta.T
     return _with_deviations(of_programmes, deviation, covariance, scores.sample.clusters)
+
+
+def _group_means(values: Array, weight: Array, member: Array, groups: int) -> Array:
+    """(groups, columns): those of the values (rows, columns); zeros for an empty group."""
+    rows = np.flatnonzero(member >= 0)
+    totals = sparse.csr_array((weight[rows], (member[rows], rows)), shape=(groups, len(member)))
+    return totals @ values * reciprocal(totals.sum(axis=1))[:, None]
 
 
 def _with_deviations(base: Estimates, deviation: Array, covariance: Array, units: int) -> Estimates:

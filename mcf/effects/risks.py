@@ -132,6 +132,7 @@ def event_counts(
         for side, arm in enumerate(target.arms if events is not None else []):
             assert events is not None
             rows = (member >= 0) & scores.supported(target) & (scores.sample.arm == arm)
+            rows &= study.design.recording.counted(scores.sample, target.outcome)
             block[2 * side] = np.bincount(member[rows & events], minlength=len(groups))
             block[2 * side + 1] = np.bincount(member[rows], minlength=len(groups))
         blocks.append(block.T)

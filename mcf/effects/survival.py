@@ -96,7 +96,7 @@ def _survival_scores(study: Study, recording: Censored, times: Array) -> Scores:
         )
         received = study.design.received(sample)
         follow_up = recording.follow_up(received, study.recipe.learners, context)
-        in_each_arm = (replace(sample, arm=np.full(len(sample), k)) for k in range(sample.arms))
+        in_each_arm = (study.design.all_in(sample, k) for k in range(sample.arms))
         by_arm = [follow_up.modelled_at(times, study.design.received(each)) for each in in_each_arm]
         alive = follow_up.alive_at(times)
     modelled = np.stack(by_arm, axis=2)

@@ -64,7 +64,7 @@ class EffectModel(Saved, kind="effect_model"):
         return with_control(self.scale * self.stack.constant) + self.anchor.shift
 
     def predict(self, rows: Rows, factor: Array, intervals: bool) -> Effects:
-        """For rows that did not train it. The stack's prediction is multiplied by `factor` (rows,)."""
+        """For rows that did not train it. `factor` (rows,) multiplies the stack's prediction."""
         reading = self.stack.read(rows)
         predicted = self.scale * reading.prediction
         covariance = None

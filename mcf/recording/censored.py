@@ -22,6 +22,7 @@ TIME = "time"  # the sample's columns
 EVENT = "event"
 LEAST_FOLLOWED_IN_ARM = 0.05  # the chance of not being censored, up to which a horizon may lie
 MOST_WITHOUT = 0.05  # the share of the rows that may be without the event, and beyond follow-up
+MOST_GUESSED = 0.02  # the share of a restricted mean that may lie beyond follow-up
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,6 +69,9 @@ class Censored(Recording, kind="censored"):
     def events(self, sample: Sample, outcome: int) -> Array | None:
         return self._has_event(sample) if self.is_survival else None
 
+    def counted(self, sample: Sample, outcome: int) -> Array:
+        return np.ones(len(sample), bool)
+
     def risk(self, mean: Array) -> Array:
         return 1 - mean
 
@@ -105,7 +109,8 @@ class Censored(Recording, kind="censored"):
 
     def _require_follow_up(self, sample: Sample, arms: Arms) -> None:
         """By Kaplan and Meier's curve of censoring in each arm."""
-        latest = [_latest_horizon(sample.take(sample.arm == arm)) for arm in range(sample.arms)]
+        by_arm = (sample.take(sample.arm == arm) for arm in range(sample.arms))
+        latest = [_latest_horizon(each, self.is_survival) for each in by_arm]
         if min(latest) < self.horizon:
             whom = f"the rows in {arms.labels[int(np.argmin(latest))]!r}"
             raise self._too_late(whom, min(latest))
@@ -145,7 +150,7 @@ class Censored(Recording, kind="censored"):
         }
 
 
-def _latest_horizon(sample: Sample) -> float:
+def _latest_horizon(sample: Sample, is_survival: bool) -> float:
     """The time after which many rows are without the event, but too few followed; or infinity."""
     times, step = np.unique(sample.columns[TIME], return_inverse=True)
     censored = np.bincount(step, sample.weight * ~sample.columns[EVENT])
@@ -153,5 +158,12 @@ def _latest_horizon(sample: Sample) -> float:
     followed = np.cumprod(1 - censored / (later + censored).clip(1e-300))
     events = np.bincount(step, sample.weight * sample.columns[EVENT])
     lasting = np.cumprod(1 - events / (later + censored + events))
-    too_few = np.flatnonzero((followed < LEAST_FOLLOWED_IN_ARM) & (lasting > MOST_WITHOUT))
-    return times[too_few[0]] if len(too_few) else np.inf
+    too_few = np.flatnonzero(followed < LEAST_FOLLOWED_IN_ARM)
+    if not len(too_few) or not lasting[too_few[0]]:
+        return np.inf
+    last = too_few[0]
+    if lasting[last] > MOST_WITHOUT:
+        return times[last]
+    # The few who last add to a mean for as long as the horizon lets them.
+    mean = times[0] + lasting[:last] @ np.diff(times)[:last]
+    return np.inf if is_survival else times[last] + MOST_GUESSED * mean / lasting[last]

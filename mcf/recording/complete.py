@@ -44,6 +44,10 @@ class Recording(Saved, kind="complete_outcomes"):
         seen = self.seen(sample, outcome)
         return seen & (values == 1) if np.isin(values[seen], (0, 1)).all() else None
 
+    def counted(self, sample: Sample, outcome: int) -> Array:
+        """(rows,): whether each is among those whose events are counted."""
+        return self.seen(sample, outcome)
+
     def risk(self, mean: Array) -> Array:
         """The chance of that event, given the outcome's mean."""
         return mean

@@ -53,6 +53,9 @@ class Bins:
         _, place = np.unique(place, return_inverse=True)
         tops = np.full(place.max() + 1, -np.inf)
         np.maximum.at(tops, place, doses)
+        # A jump up to a dose that many rows have, such as a cap, comes at that very dose.
+        is_mass = np.bincount(place, doses == tops[place]) >= MASS_SHARE * len(doses)
+        is_own = is_mass[1:] & ~is_mass[:-1]
         within = np.zeros((bin_.max() + 1, len(tops)))
         np.add.at(within, (bin_, place), share)
         rows = np.bincount(bin_)
@@ -61,7 +64,7 @@ class Bins:
             share=share,
             doses=np.bincount(bin_, share * doses),
             ranks=(rows.cumsum() - rows / 2) / len(doses),
-            jumps=tops[:-1],
+            jumps=np.where(is_own, np.nextafter(tops[1:], -np.inf), tops[:-1]),
             above=1 - within.cumsum(axis=1)[:, :-1],
             has_mass=bool(len(tops) > MOST_VALUES and np.mean(doses == doses.min()) >= MASS_SHARE),
         )

@@ -102,6 +102,8 @@ class Kernel(Correction):
         if not len(inputs.features):
             return None
         smooth = inputs.smooth(few.sample.rows)
+        if not np.ptp(smooth, axis=0).any():
+            return None
         _, rest = _fit_lines(inputs.linear(few.sample.rows, smooth), few)
         count = min(TUNING.search_centres, len(smooth) // TUNING.rows_a_search_centre + 1)
         centres = smooth[fold.generator().choice(len(smooth), count, replace=False)]
