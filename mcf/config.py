@@ -1,5 +1,6 @@
 """The keywords, validated and frozen."""
 
+import difflib
 import math
 from collections import Counter
 from collections.abc import Hashable, Iterable
@@ -9,7 +10,9 @@ from typing import Any, Literal, Self, get_args
 
 import numpy as np
 
-from mcf.problems import check_amount, check_choice, check_count, check_share, require_among
+from mcf.glossary import read_labels
+from mcf.pointers import pointer
+from mcf.problems import check_amount, check_choice, check_count, check_share
 
 SplitRule = Literal["mse", "mse_mce", "effect_variance", "switching"]
 SupportRule = Literal["off", "min_max", "floor"]
@@ -29,6 +32,7 @@ SINGLE_COLUMNS = (
     "var_unit_name",
     "var_time_name",
 )
+TYPO_LIKENESS = 0.8  # by difflib's measure, between a mistyped keyword and the right one
 FEWEST_FOLDS = 2  # One to fit on, and one to predict.
 FEWEST_TREES = 4  # Each half of the sample grows a tree with the guide and one without.
 FEWEST_UNITS_ASIDE = 3  # Rows, or clusters, of each arm in a share that is set aside.
@@ -48,7 +52,8 @@ class Keywords:
         """Build the settings from a caller's keywords. An unknown one is refused with a hint."""
         known = [field.name for field in fields(cls)]
         for name in keywords:
-            require_among(name, known, "a keyword")
+            if name not in known:
+                raise ValueError(f"{name!r} is not a keyword. {_hint(name, known)}")
         return cls(**keywords)
 
     def __post_init__(self) -> None:
@@ -130,6 +135,10 @@ class Config(Keywords):
     gen_comparison: Comparison = "not_yet"
     gen_keep_outliers: bool = False
 
+    # Presenting
+    gen_labels: Any = None
+    gen_outcome_path: bool = False
+
     def __post_init__(self) -> None:
         super().__post_init__()
         for name in SINGLE_COLUMNS:
@@ -137,6 +146,8 @@ class Config(Keywords):
         self._read_treatment()
         self._read_rule("cf_mce_vart", get_args(SplitRule))
         self._read_rule("cs_type", get_args(SupportRule))
+        if self.gen_labels is not None:
+            self._set("gen_labels", read_labels(self.gen_labels))
         self._check_numbers()
         self._check_learners()
         self._check_roles()
@@ -317,6 +328,16 @@ class Config(Keywords):
         observed = (*self.var_y_name, *self.treatment_columns)
         named = (*observed, *single, *self.confounders, *self.var_propensity_name)
         return tuple(column for column in dict.fromkeys(named) if column is not None)
+
+
+def _hint(name: str, known: list[str]) -> str:
+    """Say what to use in the place of an unknown keyword."""
+    if instead := pointer(name):
+        return f"It is one of the PyPI package mcf. {instead}"
+    # Keywords share their prefixes, so a name that is merely similar means something else.
+    for nearest in difflib.get_close_matches(name.casefold(), known, n=1, cutoff=TYPO_LIKENESS):
+        return f"Did you mean {nearest!r}?"
+    return 'The manual\'s page "Keywords" lists them all.'
 
 
 def as_names(value: Any) -> Names:

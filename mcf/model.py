@@ -1,12 +1,14 @@
 """The model that users hold."""
 
 import os
+from dataclasses import replace
 from typing import Any, Self
 
 import pandas as pd
 
 from mcf import storage
 from mcf.config import Config
+from mcf.data.codebook import labels_in
 from mcf.data.foreign import as_pandas
 from mcf.designs import CrossedDesign, DoseDesign, NestedDesign, design_for
 from mcf.diagnostics.learners import learner_table
@@ -14,6 +16,7 @@ from mcf.dose_results import DoseResults
 from mcf.effects import Population
 from mcf.effects.summary import centering_table
 from mcf.estimator import HeldOutStudy, Study, check_size
+from mcf.glossary import overlaid
 from mcf.keywords import Configurable
 from mcf.learners import learners_for
 from mcf.pair_results import CrossedResults, NestedResults
@@ -24,7 +27,7 @@ from mcf.problems import NotApplicable
 from mcf.results import Results
 from mcf.validation import HeterogeneityValidator
 
-RUN_TIME_KEYWORDS = ("gen_backend", "gen_mp_parallel", "gen_progress")
+RUN_TIME_KEYWORDS = ("gen_backend", "gen_mp_parallel", "gen_progress", "gen_outcome_path")
 RESULTS: dict[type, type[Results]] = {
     DoseDesign: DoseResults,
     NestedDesign: NestedResults,
@@ -69,6 +72,8 @@ class ModifiedCausalForest(Configurable):
         config = self._settings
         data = as_pandas(data)
         check_size(data, config)
+        labels = overlaid(labels_in(data, config.columns), config.gen_labels)
+        config = replace(config, gen_labels=labels)
         learners = self._learners_for(config)
         if config.is_panel:
             self._study = PanelStudy.train(data, config, learners)
@@ -135,11 +140,12 @@ class ModifiedCausalForest(Configurable):
         return model
 
     def set_params(self, **keywords: Any) -> Self:
-        """Change keywords for the next training. Backend, workers and progress apply at once."""
+        """Change keywords for the next training. Those of running and showing apply at once."""
         super().set_params(**keywords)
         if self._study is not None:
             changes = {name: getattr(self._settings, name) for name in RUN_TIME_KEYWORDS}
-            recipe = self._study.recipe.with_keywords(**changes)
+            labels = overlaid(self._study.config.gen_labels, self._settings.gen_labels)
+            recipe = self._study.recipe.with_keywords(**changes, gen_labels=labels)
             self._study = self._study.with_recipe(recipe.config, recipe.learners)
         return self
 

@@ -1,7 +1,7 @@
 """The results that users hold for a panel."""
 
 import os
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any, NoReturn, Unpack
 
 import numpy as np
@@ -12,8 +12,11 @@ from mcf.diagnostics.drivers import importance
 from mcf.diagnostics.features import FeatureSets
 from mcf.effects import Estimates, Population
 from mcf.effects.groups import Column, Columns
+from mcf.effects.individual import plot_in_units
+from mcf.effects.labels import glossary_of
 from mcf.effects.projections import expand_terms
 from mcf.estimator import Which
+from mcf.glossary import Glossary
 from mcf.keywords import spells_out
 from mcf.panel import averages, individual
 from mcf.panel.event_study import EventStudy, event_study
@@ -21,7 +24,6 @@ from mcf.panel.population import PanelRows
 from mcf.panel.sensitivity import MULTIPLES, TrendSensitivity, trend_sensitivity
 from mcf.panel.summary import panel_sentences
 from mcf.plots import Axes
-from mcf.plots.distributions import plot_effects
 from mcf.policy import OptimalPolicy
 from mcf.problems import NotApplicable
 from mcf.report.panel import PanelReport
@@ -53,6 +55,10 @@ class PanelResults(Results):
     def _index(self) -> pd.Index:
         return self._rows.frame.index
 
+    @property
+    def _glossary(self) -> Glossary:
+        return glossary_of(self._panel_study)
+
     def _targets(self, **which: Unpack[Which]) -> list[Target]:
         """Those of an average."""
         self._rows.require_panel()
@@ -65,7 +71,7 @@ class PanelResults(Results):
         self,
         treatment: Any = None,
         control: Any = None,
-        outcome: Hashable = None,
+        outcome: Any = None,
         population: str = "all",
     ) -> NoReturn:
         """Refused: nothing is known of the effect on units that are never treated."""
@@ -73,18 +79,16 @@ class PanelResults(Results):
             "ate has no meaning in a panel, which shows effects on the treated only. Use atet()."
         )
 
-    def atet(
-        self, treatment: Any = None, control: Any = None, outcome: Hashable = None
-    ) -> Estimates:
+    def atet(self, treatment: Any = None, control: Any = None, outcome: Any = None) -> Estimates:
         """The mean effect over the treated units' rows from their start on."""
         targets = self._targets(treatment=treatment, control=control, outcome=outcome)
         return averages.average(self._panel_study, targets)
 
-    def event_study(self, outcome: Hashable = None) -> EventStudy:
+    def event_study(self, outcome: Any = None) -> EventStudy:
         """Effects by `period`, the time since the start, with a joint test of those before it."""
         return event_study(self._panel_study, self._targets(outcome=outcome))
 
-    def cohort_effects(self, outcome: Hashable = None, *, by_time: bool = True) -> Estimates:
+    def cohort_effects(self, outcome: Any = None, *, by_time: bool = True) -> Estimates:
         """Effects by `cohort` and `time`; without `by_time`, each cohort's mean from its start."""
         return averages.cohort_effects(self._panel_study, self._targets(outcome=outcome), by_time)
 
@@ -93,7 +97,7 @@ class PanelResults(Results):
         multiples: Sequence[float] = MULTIPLES,
         *,
         level: float = 0.95,
-        outcome: Hashable = None,
+        outcome: Any = None,
     ) -> TrendSensitivity:
         """Bounds on `atet()` if trends part by `multiples` of the most that they did before."""
         self._panel_study.stacked.outcome(outcome)
@@ -135,7 +139,7 @@ class PanelResults(Results):
         self,
         treatment: Any = None,
         control: Any = None,
-        outcome: Hashable = None,
+        outcome: Any = None,
         level: float = 0.95,
     ) -> pd.DataFrame:
         """The effect in each treated row, on your index, after its unit, time and `period`.
@@ -158,14 +162,15 @@ class PanelResults(Results):
         self,
         treatment: Any = None,
         control: Any = None,
-        outcome: Hashable = None,
+        outcome: Any = None,
         ax: Axes | None = None,
     ) -> Axes:
         """The distribution of the effects in all rows of `iate()`."""
         table = self.iate(treatment, control, outcome)
         effects = {"treated rows": table.estimate.to_numpy()}
         alike = np.ones(len(table))
-        return plot_effects(effects, alike, "Individual effects", table.attrs["outcome"], ax)
+        outcome = table.attrs["outcome"]
+        return plot_in_units(effects, alike, "Individual effects", outcome, self._glossary, ax)
 
     @property
     def validator(self) -> HeterogeneityValidator:
@@ -180,12 +185,13 @@ class PanelResults(Results):
         groups: Sequence[Column] | None = None,
         policy: OptimalPolicy | None = None,
         title: str | None = None,
+        sections: Sequence[str] | None = None,
     ) -> None:
         """Write the study as one HTML page, in which no average rests on under 10 treated units."""
         if policy is not None:
             raise NotApplicable("A policy is not built for a panel.")
         self._rows.require_panel()
-        PanelReport(rows=self._rows, groups=self._own(groups)).write(path, title)
+        PanelReport(rows=self._rows, groups=self._own(groups)).write(path, title, sections)
 
     def _sections(self) -> tuple[list[str], list[Estimates]]:
         study = self._panel_study

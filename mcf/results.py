@@ -7,6 +7,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any, Unpack, cast, get_args
 
+import numpy as np
 import pandas as pd
 
 from mcf.config import as_names
@@ -18,7 +19,9 @@ from mcf.diagnostics.balanced import balanced_effects
 from mcf.diagnostics.comparability import Balance, balance
 from mcf.diagnostics.compliers import complier_means
 from mcf.diagnostics.confounding import Sensitivity, sensitivity
+from mcf.diagnostics.description import Description, describe
 from mcf.diagnostics.drivers import importance
+from mcf.diagnostics.explanation import EffectFunction, explain, plot_explanation
 from mcf.diagnostics.features import FeatureSets
 from mcf.diagnostics.learners import by_learner
 from mcf.diagnostics.omitted_bias import Strength
@@ -27,12 +30,14 @@ from mcf.diagnostics.profiles import Profile, profile
 from mcf.effects import Estimates, Population, aggregates, individual, summary
 from mcf.effects.curves import curve
 from mcf.effects.groups import Column, Columns, Groups, everyone, make_groups
+from mcf.effects.labels import glossary_of
 from mcf.effects.projections import projection
 from mcf.effects.quantiles import effect_quantiles
 from mcf.effects.risks import RatioKind, event_counts, risk_ratios
 from mcf.effects.row_scores import score_series
 from mcf.effects.survival import survival_curves
 from mcf.estimator import Study, Which
+from mcf.glossary import Glossary
 from mcf.keywords import spells_out
 from mcf.panel.event_study import EventStudy
 from mcf.panel.sensitivity import MULTIPLES, TrendSensitivity
@@ -40,6 +45,7 @@ from mcf.plots import Axes
 from mcf.policy import OptimalPolicy
 from mcf.problems import NotApplicable, check_choice
 from mcf.report.sections import Report
+from mcf.tables import Labelling
 from mcf.validation import HeterogeneityValidator
 from mcf.validation.comparison import compare
 from mcf.validation.ranking import Weighting
@@ -48,12 +54,12 @@ NEEDS_PANEL = "has no meaning here: it needs a panel. Name var_unit_name and var
 
 
 @spells_out(Which)
-class Results:
+class Results(Labelling):
     """Effects for the rows given to a model's `predict` or `evaluate`, computed when asked for.
 
     Wherever they appear, `treatment` picks one arm (by default all), `control` the arm to compare
-    with (by default the model's), and `outcome` one outcome (by default all). A method that works
-    on a single contrast needs them only where there is a choice.
+    with (by default the model's), and `outcome` one outcome or a list (by default all). A method
+    that works on a single contrast needs them only where there is a choice.
     """
 
     def __init__(self, population: Population) -> None:
@@ -72,6 +78,10 @@ class Results:
     def _index(self) -> pd.Index:
         return self.population.frame.index
 
+    @property
+    def _glossary(self) -> Glossary:
+        return glossary_of(self._study)
+
     def _groups(self, z: Columns, bins: int) -> Groups:
         if z is None:
             return everyone(self.population)
@@ -89,7 +99,7 @@ class Results:
         self,
         treatment: Any = None,
         control: Any = None,
-        outcome: Hashable = None,
+        outcome: Any = None,
         population: str = "all",
     ) -> Estimates:
         """Average effects on the rows with common support; with an instrument, among compliers.
@@ -104,15 +114,13 @@ class Results:
         targets = [target._replace(population=cast(Among, population)) for target in targets]
         return aggregates.group_effects(self.population, everyone(self.population), targets)
 
-    def atet(
-        self, treatment: Any = None, control: Any = None, outcome: Hashable = None
-    ) -> Estimates:
+    def atet(self, treatment: Any = None, control: Any = None, outcome: Any = None) -> Estimates:
         """Each arm's average effect on those who received it."""
         targets = self._study.targets(True, treatment=treatment, control=control, outcome=outcome)
         return aggregates.group_effects(self.population, everyone(self.population), targets)
 
     def average_outcomes(
-        self, z: Columns = None, *, bins: int = 5, outcome: Hashable = None
+        self, z: Columns = None, *, bins: int = 5, outcome: Any = None
     ) -> Estimates:
         """The mean outcome if everyone were in each arm, overall or by the groups of `z`."""
         return aggregates.mean_outcomes(self.population, self._groups(z, bins), outcome)
@@ -134,22 +142,18 @@ class Results:
         return survival_curves(self.population, self._groups(z, bins), times)
 
     def dose_response(
-        self, doses: Any = None, z: Columns = None, *, bins: int = 5, outcome: Hashable = None
+        self, doses: Any = None, z: Columns = None, *, bins: int = 5, outcome: Any = None
     ) -> Estimates:
         """For a dose, the mean outcome at each."""
         if self._study.config.gen_d_type == "continuous":
             raise NotApplicable("dose_response is not built for an instrument, which gives slopes.")
         raise NotApplicable("dose_response has no meaning here: it needs gen_d_type='continuous'.")
 
-    def main_effects(
-        self, z: Columns = None, *, bins: int = 5, outcome: Hashable = None
-    ) -> Estimates:
+    def main_effects(self, z: Columns = None, *, bins: int = 5, outcome: Any = None) -> Estimates:
         """For a treatment in two columns, the programmes' or each treatment's effects."""
         raise NotApplicable("main_effects has no meaning here: var_d_name needs two columns.")
 
-    def interactions(
-        self, z: Columns = None, *, bins: int = 5, outcome: Hashable = None
-    ) -> Estimates:
+    def interactions(self, z: Columns = None, *, bins: int = 5, outcome: Any = None) -> Estimates:
         """For crossed treatments, what each pair adds to its parts."""
         raise NotApplicable("interactions has no meaning here: it needs gen_d_type='crossed'.")
 
@@ -165,11 +169,11 @@ class Results:
         """The instrument's effect on the outcomes."""
         return aggregates.stage_effects(self.population, self._groups(z, bins), "reduced_form")
 
-    def event_study(self, outcome: Hashable = None) -> EventStudy:
+    def event_study(self, outcome: Any = None) -> EventStudy:
         """In a panel, effects by the time since the start."""
         raise NotApplicable(f"event_study {NEEDS_PANEL}")
 
-    def cohort_effects(self, outcome: Hashable = None, *, by_time: bool = True) -> Estimates:
+    def cohort_effects(self, outcome: Any = None, *, by_time: bool = True) -> Estimates:
         """In a panel, effects by the time of the start and by calendar time."""
         raise NotApplicable(f"cohort_effects {NEEDS_PANEL}")
 
@@ -178,7 +182,7 @@ class Results:
         multiples: Sequence[float] = MULTIPLES,
         *,
         level: float = 0.95,
-        outcome: Hashable = None,
+        outcome: Any = None,
     ) -> TrendSensitivity:
         """In a panel, bounds on the average effect if trends are not parallel."""
         raise NotApplicable(f"trend_sensitivity {NEEDS_PANEL}")
@@ -237,7 +241,7 @@ class Results:
         self,
         treatment: Any = None,
         control: Any = None,
-        outcome: Hashable = None,
+        outcome: Any = None,
         level: float = 0.95,
     ) -> pd.DataFrame:
         """Each row's effect, on your index: `estimate`, `se`, `lower`, `upper`, `on_support`.
@@ -250,9 +254,7 @@ class Results:
         table["on_support"] &= ~self.population.far_outside
         return table
 
-    def scores(
-        self, treatment: Any = None, control: Any = None, outcome: Hashable = None
-    ) -> pd.Series:
+    def scores(self, treatment: Any = None, control: Any = None, outcome: Any = None) -> pd.Series:
         """Each row's doubly robust score, on your index. Their weighted mean is `ate()`.
 
         Rows that lack common support, or were set aside, have NaN. With an instrument, the scores
@@ -261,7 +263,7 @@ class Results:
         target = self._study.target(treatment=treatment, control=control, outcome=outcome)
         return score_series(self.population, target)
 
-    def potential_outcomes(self, outcome: Hashable = None, se: bool = False) -> pd.DataFrame:
+    def potential_outcomes(self, outcome: Any = None, se: bool = False) -> pd.DataFrame:
         """Each row's expected outcome in each arm (columns); with `se`, its standard error."""
         return individual.outcome_table(self.population, self._study.outcome(outcome), se)
 
@@ -282,11 +284,47 @@ class Results:
         """Groups of rising predicted effect: who is in each, and its effect out of sample."""
         return profile(self.population, self._study.target(**which), groups, folds)
 
+    def explain(
+        self,
+        treatment: Any = None,
+        control: Any = None,
+        outcome: Any = None,
+        *,
+        walks: int | None = None,
+    ) -> pd.DataFrame:
+        """Each row's `base`, and each feature's Shapley share. They add up to the row's `iate()`.
+
+        Shares describe the model's predictions, and not what changing a feature would do. More
+        `walks` make them more exact, and take longer in proportion.
+        """
+        positions = np.arange(len(self.population.frame))
+        return explain(self.population, self.iate(treatment, control, outcome), walks, positions)
+
+    def plot_explanation(
+        self,
+        row: Hashable = None,
+        *,
+        ax: Axes | None = None,
+        **which: Unpack[Which],
+    ) -> Axes:
+        """The shares of `explain()`, for the `row` with this label in the index, or for all."""
+        positions = np.arange(len(self.population.frame))
+        if row is not None:
+            positions = positions[self._index.isin([row])]
+            if len(positions) != 1:
+                raise ValueError(f"{len(positions)} rows have the index label {row!r}, and not 1.")
+        table = explain(self.population, self.iate(**which), None, positions)
+        return plot_explanation(self.population, table, row, ax)
+
+    def effect_function(self, **which: Unpack[Which]) -> EffectFunction:
+        """A function from new rows' features to their effects, as the package shap takes it."""
+        return EffectFunction.of(self._study, self.iate(**which))
+
     def plot_iate(
         self,
         treatment: Any = None,
         control: Any = None,
-        outcome: Hashable = None,
+        outcome: Any = None,
         ax: Axes | None = None,
     ) -> Axes:
         """The distribution of individual effects."""
@@ -323,6 +361,10 @@ class Results:
     def plot_overlap(self, arm: Any = None, ax: Axes | None = None) -> Axes:
         """An arm's propensity in the training rows of each arm; by default the worst supported."""
         return summary.plot_propensities(self._study, arm, ax)
+
+    def describe(self, **which: Unpack[Which]) -> Description:
+        """The sample by arm, before and after weighting, with the `unadjusted` differences."""
+        return describe(self.population, self._study.targets(**which))
 
     def balance(
         self, *, treatment: Any = None, control: Any = None, treated: bool = False
@@ -377,6 +419,7 @@ class Results:
         groups: Sequence[Column] | None = None,
         policy: OptimalPolicy | None = None,
         title: str | None = None,
+        sections: Sequence[str] | None = None,
     ) -> None:
         """Write the study as one self-contained HTML page, in which nothing rests on under 10 rows.
 
@@ -385,21 +428,36 @@ class Results:
             groups: Columns to show group effects by; by default the features that matter most.
             policy: A policy to solve and evaluate.
             title: The page's heading.
+            sections: The names of those to show after the first page; by default all.
         """
         report = Report(population=self.population, groups=self._own(groups), policy=policy)
-        report.write(path, title)
+        report.write(path, title, sections)
 
     def _sections(self) -> tuple[list[str], list[Estimates]]:
         rows = self.population
         sentences = [*summary.sample_sentences(rows), *summary.support_sentences(rows)]
         return sentences, aggregates.headline(rows)
 
-    def __repr__(self) -> str:
+    def _tables(self) -> tuple[list[str], list[Estimates]]:
         sentences, tables = self._sections()
+        return sentences, [table.labelled(self._glossary) for table in tables]
+
+    def to_latex(self) -> str:
+        """The tables that `print` shows, for LaTeX with the package booktabs."""
+        _, tables = self._tables()
+        return "\n".join(table.to_latex() for table in tables)
+
+    def to_markdown(self) -> str:
+        """The tables that `print` shows, as Markdown."""
+        _, tables = self._tables()
+        return "\n".join(table.to_markdown() for table in tables)
+
+    def __repr__(self) -> str:
+        sentences, tables = self._tables()
         lines = (textwrap.fill(sentence, 100, subsequent_indent="  ") for sentence in sentences)
         return "\n\n".join(["\n".join(lines), *map(repr, tables)])
 
     def _repr_html_(self) -> str:
-        sentences, tables = self._sections()
+        sentences, tables = self._tables()
         text = "<br>".join(map(html.escape, sentences))
         return f"<p>{text}</p>{''.join(table._repr_html_() for table in tables)}"

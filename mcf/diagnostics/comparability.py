@@ -1,6 +1,7 @@
 """Whether the arms are comparable: their features before and after weighting."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from mcf.data import Array
 from mcf.designs import Target
 from mcf.diagnostics.features import feature_terms, learnt_terms, term_mean, term_variance
 from mcf.effects import Population
+from mcf.effects.labels import assigned_glossary
 from mcf.plots import Axes
 from mcf.plots.diagnostics import NOTABLE_IMBALANCE, plot_balance
 from mcf.tables import Table, as_text
@@ -27,6 +29,7 @@ class Balance(Table):
     differences: pd.DataFrame
     sizes: pd.DataFrame
     title: str = "Standardised differences, before and after weighting"
+    mirrors: tuple[str, ...] = ()  # the terms that are 1 less the next, as "sex: f" is of "sex: m"
 
     def to_frame(self) -> pd.DataFrame:
         """Return a copy of `differences`."""
@@ -39,7 +42,7 @@ class Balance(Table):
         after = self.differences.after.abs()
         if after.isna().all():
             return "No feature can be compared."
-        worst_feature = self.differences.feature[after.idxmax()]
+        worst_feature = self.glossary.name(self.differences.feature[after.idxmax()])
         return (
             f"The largest difference is {before.max():.2f} before weighting and "
             f"{after.max():.2f} after ({worst_feature}); "
@@ -47,18 +50,18 @@ class Balance(Table):
         )
 
     def __repr__(self) -> str:
-        return f"{super().__repr__()}\n\n{as_text(self.sizes)}"
+        return f"{super().__repr__()}\n\n{as_text(self._named(self.sizes))}"
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw each feature's largest absolute difference over the contrasts."""
-        return plot_balance(self.differences, ax)
+        distinct = self.differences[~self.differences.feature.isin(self.mirrors)]
+        return plot_balance(self._named(distinct), ax)
 
 
 def balance(population: Population, targets: list[Target]) -> Balance:
     """Compare each target's two arms, as sampled and as weighted by inverse propensities."""
     population.require_training("balance")
     study = population.study
-    scores = study.scores
     labels = study.arms.labels
     rows = population.in_scores
     terms = feature_terms(study, rows)
@@ -69,9 +72,7 @@ def balance(population: Population, targets: list[Target]) -> Balance:
     for target in targets:
         treatment, control = target.arms
         contrast = {"treatment": labels[treatment], "control": labels[control]}
-        representer = scores.sample.weight * scores.supported(target) * scores.representer(target)
-        before = [(scores.sample.weight * (scores.sample.arm == arm))[rows] for arm in target.arms]
-        after = [(sign * representer[rows]).clip(0) for sign in (1, -1)]
+        before, after = arm_weights(population, target)
 
         for name, values in terms.items():
             # One scale serves both, so that weighting cannot look good by widening the spread.
@@ -99,7 +100,25 @@ def balance(population: Population, targets: list[Target]) -> Balance:
     return Balance(
         differences=pd.DataFrame(differences, columns=columns),
         sizes=pd.DataFrame(sizes),
+        mirrors=mirrors(terms),
+        glossary=assigned_glossary(study),
     )
+
+
+def arm_weights(population: Population, target: Target) -> tuple[list[Array], list[Array]]:
+    """Return the rows' weights in the target's two arms: as sampled, and by inverse propensity."""
+    scores = population.study.scores
+    rows = population.in_scores
+    representer = scores.sample.weight * scores.supported(target) * scores.representer(target)
+    before = [(scores.sample.weight * (scores.sample.arm == arm))[rows] for arm in target.arms]
+    after = [(sign * representer[rows]).clip(0) for sign in (1, -1)]
+    return before, after
+
+
+def mirrors(terms: dict[str, Array]) -> tuple[str, ...]:
+    """Name the first dummy of each feature with two levels, which tells nothing new."""
+    pairs = pairwise(terms)
+    return tuple(one for one, other in pairs if np.array_equal(terms[one], 1 - terms[other]))
 
 
 def _mean_difference(values: Array, arm_weights: list[Array]) -> float:

@@ -2,6 +2,8 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,7 +21,8 @@ from mcf.diagnostics.rescoring import rescore
 from mcf.effects import Population, obstacle, target_labels
 from mcf.effects.groups import everyone
 from mcf.effects.risks import e_value, is_risk, risk_ratios
-from mcf.plots import Axes
+from mcf.glossary import Unit
+from mcf.plots import Axes, style
 from mcf.plots.curves import plot_bounds
 from mcf.plots.estimates import describe
 from mcf.problems import NotApplicable, check_share
@@ -96,27 +99,31 @@ class Sensitivity(Table):
     def __repr__(self) -> str:
         if self.benchmarks.empty:
             return super().__repr__()
-        return f"{super().__repr__()}\n\nBenchmarks\n{as_text(self.benchmarks)}"
+        return f"{super().__repr__()}\n\nBenchmarks\n{as_text(self._named(self.benchmarks))}"
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the bounds and their confidence limits, as the confounder grows stronger."""
+        by_outcome = self.labels.groupby("outcome", sort=False).indices.values()
+        return style.in_panels([partial(self._draw, rows) for rows in by_outcome], ax)
+
+    def unit(self, outcome: Any) -> Unit:
+        return self.glossary.unit(outcome)
+
+    def _draw(self, rows: Array, ax: Axes | None) -> Axes:
+        """Draw these rows, which are of one outcome."""
         most_robust = np.nan_to_num(self.to_frame().robustness.max())
         axis_end = np.clip(AXIS_OVERSHOOT * most_robust, SHORTEST_AXIS, LONGEST_AXIS)
         shares = np.linspace(0, axis_end, PLOTTED_POINTS)
 
-        if self.labels.outcome.nunique() == 1:
-            names = describe(self.labels, ["treatment", "control"])
-            caption = f"Effect on {self.labels.outcome[0]}"
-        else:
-            names = describe(self.labels, ["outcome", "treatment", "control"])
-            caption = "Effect"
-
+        labels = self._in_units(self.labels.iloc[rows])
+        factor = self.unit(self.labels.outcome[rows[0]]).factor
         rho = self.strength.rho
         curves = {}
-        for name, effect in zip(names, self.effects, strict=True):
+        for row, name in zip(rows, describe(labels, ["treatment", "control"]), strict=True):
+            effect = self.effects[row]
             bounds = [effect.bounds_at_equal_shares(share, rho, self.level) for share in shares]
-            curves[name] = np.array(bounds)
-        return plot_bounds(shares, curves, caption, ax)
+            curves[name] = factor * np.array(bounds)
+        return plot_bounds(shares, curves, f"Effect on {labels.outcome.iloc[0]}", ax)
 
 
 def sensitivity(

@@ -1,6 +1,6 @@
 """Who the rows with low and high predicted effects are."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -8,10 +8,12 @@ import pandas as pd
 from mcf.designs import Target
 from mcf.diagnostics.features import feature_terms, term_mean, term_variance
 from mcf.effects import Estimates, Population
+from mcf.effects.labels import glossary_of
 from mcf.plots import Axes
 from mcf.plots.diagnostics import plot_profiles
 from mcf.problems import check_count
-from mcf.tables import Table, as_text
+from mcf.sheets import Sheet
+from mcf.tables import Table, as_text, number
 from mcf.validation.calibration import UNRANKED, rank_group_effects, rank_groups
 from mcf.validation.refits import folded_refits
 
@@ -38,13 +40,26 @@ class Profile(Table):
         distinct_names = {name: f"{name} (feature)" for name in effects.columns}
         return effects.join(self.means.T.rename(columns=distinct_names), on="group")
 
+    def sheet(self) -> Sheet:
+        """The groups side by side: their effects, and below those the features' means."""
+        effects = self.effects.sheet()
+        by_group = effects.cells.set_index("Group").T
+        means = self._by_label(self.means).map(number).set_axis(by_group.columns, axis=1)
+        cells = pd.concat([by_group, means]).reset_index(names="Group")
+        return replace(effects, cells=cells.rename_axis(columns=None))
+
+    def _by_label(self, by_feature: pd.DataFrame) -> pd.DataFrame:
+        return by_feature.rename(index=self.glossary.averaged)
+
     def __repr__(self) -> str:
-        means = as_text(self.means.reset_index(names="feature"))
+        means = as_text(self._by_label(self.means).reset_index(names="feature"))
         return f"{self.effects!r}\n\n{self.title}\n{means}"
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the features that set the groups apart most, with each group's effect."""
-        return plot_profiles(self.means, self.standardised, self.effects.to_frame(), self.title, ax)
+        means = self._by_label(self.means)
+        standardised = self._by_label(self.standardised)
+        return plot_profiles(means, standardised, self.effects.to_frame(), self.title, ax)
 
 
 def profile(population: Population, target: Target, groups: int, folds: int) -> Profile:
@@ -66,8 +81,9 @@ def profile(population: Population, target: Target, groups: int, folds: int) -> 
         standardised[name] = (means[name] - overall_mean) / (deviation or 1)
 
     group_labels = range(1, groups + 1)
+    effects = rank_group_effects(study, refits, [target], groups, population.in_scores)
     return Profile(
-        effects=rank_group_effects(study, refits, [target], groups, population.in_scores),
+        effects=effects.labelled(glossary_of(study)),
         means=pd.DataFrame(means, index=group_labels).T,
         standardised=pd.DataFrame(standardised, index=group_labels).T,
     )

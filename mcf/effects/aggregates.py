@@ -10,7 +10,7 @@ from mcf.designs import Design, Question, Target
 from mcf.effects.estimates import Estimates
 from mcf.effects.groups import Groups, everyone
 from mcf.effects.inference import Influence, gather
-from mcf.effects.labels import as_assigned, target_labels
+from mcf.effects.labels import as_assigned, assigned_glossary, target_labels
 from mcf.effects.means import score_means
 from mcf.effects.mixed_means import mixed_means
 from mcf.effects.new_means import new_means
@@ -91,7 +91,8 @@ def stage_effects(population: Population, groups: Groups, name: str) -> Estimate
     design.require(Question.STAGES, name)
     stage = design.stages[name]
     effects = means(population, groups, stage.targets, stage.title)
-    return replace(effects, labels=as_assigned(design, effects.labels))
+    labels = as_assigned(design, effects.labels)
+    return replace(effects, labels=labels, glossary=assigned_glossary(population.study))
 
 
 def headline(population: Population) -> list[Estimates]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,14 +12,18 @@ from scipy import special
 
 from mcf.data import Array
 from mcf.effects.sources import Sources, principal_axes, reciprocal
-from mcf.plots import Axes
+from mcf.glossary import PERCENT, PERCENTAGE_POINTS, Unit
+from mcf.plots import Axes, style
 from mcf.plots.estimates import Layout, plot_estimates
 from mcf.problems import check_choice, check_share, require_among
-from mcf.tables import Table
+from mcf.tables import Table, Translations, translated
 
 CANNOT = "cannot be estimated: "  # how the note of a missing estimate begins
 DRAWS = 20_000  # normal vectors, from which a simultaneous critical value is read
 FEWEST_WALD_DF = 3  # with fewer left over, an F statistic has no mean
+# The `Layout.value` of estimates that are in their outcome's unit, and of those that are chances
+IN_OUTCOME_UNITS = ("Effect", "Mean")
+CHANCES = {"Survival": PERCENT, "Difference in survival": PERCENTAGE_POINTS}
 
 
 class JointTest(NamedTuple):
@@ -145,6 +150,7 @@ class Estimates(Table):
             note=np.where(undefined, "involves a row that cannot be estimated", ""),
             layout=self.layout._replace(curve=False),
             sources=sources,
+            glossary=self.glossary,
         )
 
     def differences(self, reference: Any = None, by: str | None = None) -> Estimates:
@@ -172,7 +178,8 @@ class Estimates(Table):
         labels = self.labels.iloc[rows].reset_index(drop=True)
         labels = labels.assign(minus=[values[row] for row in references])
         differences = self.combine(identity[rows] - identity[references], labels)
-        return replace(differences, title=f"{self.title}: differences by {by}")
+        title = f"{self.title}: differences by {by}"
+        return replace(differences, title=title, layout=differences.layout._replace(minus=by))
 
     def joint_test(self) -> JointTest:
         """Test that all estimates are zero. For "all equal", use `differences().joint_test()`."""
@@ -193,8 +200,63 @@ class Estimates(Table):
         return JointTest(statistic=np.nan, restrictions=0, df=np.nan, p_value=p_value)
 
     def plot(self, ax: Axes | None = None, level: float = 0.95) -> Axes:
-        """Draw points with intervals; along a curve or across outcomes, a line with two bands."""
-        return plot_estimates(self._with_band(level), self.title, self.layout, level, ax)
+        """Draw points with intervals; along a curve or a path of outcomes, a line with two bands.
+
+        Outcomes in different units get axes of their own, of which the first is returned.
+        """
+        parts = [self]
+        if self._is_in_outcome_units and not self.glossary.is_path:
+            parts = [self.select(rows) for rows in _rows_by_block(self.labels[["outcome"]])]
+        return style.in_panels([partial(part._draw, level=level) for part in parts], ax)
+
+    def _draw(self, ax: Axes | None, level: float) -> Axes:
+        glossary = self.glossary
+        columns = self._grouped_by
+        caption = glossary.caption if self.layout.curve else glossary.name
+        layout = self.layout._replace(
+            group=" and ".join(map(caption, columns)), is_path=glossary.is_path
+        )
+        table = self._in_units(self._with_band(level))
+        return plot_estimates(table, self._title, layout, level, ax)
+
+    @property
+    def _is_in_outcome_units(self) -> bool:
+        return "outcome" in self.labels and self.layout.value in IN_OUTCOME_UNITS
+
+    def unit(self, outcome: Any) -> Unit:
+        if not self._is_in_outcome_units:
+            return CHANCES.get(self.layout.value, Unit())
+        is_level = self.layout.value == "Mean" and "minus" not in self.labels
+        return self.glossary.unit(outcome, of_change=not is_level)
+
+    @property
+    def _grouped_by(self) -> list[str]:
+        """The columns whose values are in `group` and `subgroup`."""
+        name = self.layout.group
+        if "subgroup" in self.labels:
+            for column in self.glossary.names | self.glossary.values:
+                if name.startswith(f"{column} and "):
+                    return [column, name.removeprefix(f"{column} and ")]
+            return name.rsplit(" and ", 1)
+        return [name]
+
+    def _named(self, frame: pd.DataFrame) -> pd.DataFrame:
+        glossary = self.glossary
+        columns = [] if self.layout.curve else self._grouped_by
+        of_groups: Translations = {
+            label: partial(glossary.value, column)
+            for label, column in zip(("group", "subgroup"), columns, strict=False)
+        }
+        named = translated(super()._named(frame), of_groups)
+        if "minus" in frame and self.layout.minus:
+            # It holds values of the label that the differences are by.
+            references = self._named(pd.DataFrame({self.layout.minus: frame.minus}))
+            return named.assign(minus=references[self.layout.minus])
+        return named
+
+    @property
+    def _note(self) -> str:
+        return f"`lower` and `upper` are 95% limits. {self.conclusion}".strip()
 
     def _with_band(self, level: float) -> pd.DataFrame:
         joint = self.to_frame(level, simultaneous=True)
@@ -331,6 +393,12 @@ def _blocks(labels: pd.DataFrame) -> Array:
         return np.zeros(len(labels), int)
     alike = labels.groupby(list(labels.columns), dropna=False, observed=True, sort=False)
     return alike.ngroup().to_numpy()
+
+
+def _rows_by_block(labels: pd.DataFrame) -> list[Array]:
+    """Return a mask for each set of rows with the same labels."""
+    blocks = _blocks(labels)
+    return [blocks == block for block in range(blocks.max(initial=0) + 1)]
 
 
 def _pair_with_references(labels: pd.DataFrame, eligible: Array) -> tuple[list[int], list[int]]:

@@ -30,6 +30,7 @@ MISSING_GROUP = "(missing)"
 RARE_GROUP = "(rare values)"
 MAX_DISCRETE = 20  # numbers with more values than this are cut at quantiles
 MAX_GROUPS = 2000  # the covariance grows with the square of their number
+SMALLEST_SHARE = 0.05  # of the rows, in each group beside a value that most rows have
 TRIAL_BINS = 5  # a column that is used uncut is checked as if it were cut into so many groups
 
 Column: TypeAlias = Hashable | pd.Series
@@ -206,20 +207,12 @@ def _by_level(column: pd.Series) -> Grouping:
 
 
 def _by_quantile(column: pd.Series, bins: int) -> Grouping:
-    """Make up to `bins` groups of about equal size, in which equal values stay together.
-
-    For example, 1 1 1 1 2 3 in three bins has the 2nd, 4th and 6th values as its tops. These are
-    1, 1 and 3, so there are two groups: "1" and "2 to 3".
-    """
+    """Make up to `bins` groups, such as "0", "1 to 30" and "31 to 45"."""
     numbers = as_numbers(column)
     present = np.count_nonzero(~np.isnan(numbers))
     order = numbers.argsort()[:present]  # missing values sort last
     ranked = numbers[order]
-    top_ranks = np.arange(1, bins + 1) * present // bins
-    tops = np.unique(ranked[top_ranks - 1])
-    if len(tops) == 1:
-        # Most rows are at the maximum. They make one group, and the rest another.
-        tops = np.unique(ranked)[-2:]
+    tops = _tops(ranked, bins)
 
     # Labels show the column's own values, so that dates stay dates.
     ends = [0, *ranked.searchsorted(tops, side="right")]
@@ -233,16 +226,44 @@ def _by_quantile(column: pd.Series, bins: int) -> Grouping:
     return Grouping(labels=_range_labels(ranges), assign=assign)
 
 
+def _tops(ranked: Array, bins: int) -> Array:
+    """Return the largest value of each of up to `bins` groups. Equal values stay together.
+
+    Groups are of about equal size. But a value that most rows have, such as zero earnings, is a
+    group by itself, and the rows below and above it share the other groups.
+    """
+    middle = ranked[len(ranked) // 2]
+    sides = [side for side in (ranked[ranked < middle], ranked[ranked > middle]) if len(side)]
+    others = sum(map(len, sides))
+    if 2 * others >= len(ranked):
+        return _quantile_tops(ranked, bins)
+    if len(sides) == bins:  # There is no group left for the value itself.
+        return np.array([middle, ranked[-1]])
+    tops = [np.array([middle])]
+    for side in sides:
+        due = 1 + (bins - 1 - len(sides)) * len(side) // others
+        large_enough = int(len(side) / (SMALLEST_SHARE * len(ranked)))
+        tops.append(_quantile_tops(side, max(1, min(due, large_enough))))
+    return np.sort(np.concatenate(tops))
+
+
+def _quantile_tops(ranked: Array, bins: int) -> Array:
+    """For example, the tops of 1 1 2 2 2 3 in three bins are its 2nd, 4th and 6th values."""
+    top_ranks = np.arange(1, bins + 1) * len(ranked) // bins
+    return np.unique(ranked[top_ranks[top_ranks > 0] - 1])
+
+
 def _by_round_cuts(column: pd.Series, bins: int) -> Grouping:
     """Make up to `bins` groups, such as "up to 30", "over 30 to 45" and "over 45"."""
     unit = SECONDS_PER_DAY if time_kind(column) in ("date", "duration") else 1
     numbers = as_numbers(column) / unit
     ranked = np.sort(numbers[~np.isnan(numbers)])
     distinct = np.unique(ranked)
-    tops = ranked[np.arange(1, bins) * len(ranked) // bins - 1]
-    # A cut lies just above a top, or just below it if that is the largest value.
-    above = np.unique(distinct.searchsorted(tops, side="right").clip(max=len(distinct) - 1))
-    cuts = shareable_cuts(ranked, distinct[above - 1] / 2 + distinct[above] / 2)
+    tops = _tops(ranked, bins)[:-1]
+    # A cut lies just above a top; or at it, if so many rows have that value that it is no one's.
+    halfway = tops / 2 + distinct[distinct.searchsorted(tops, side="right")] / 2
+    is_common = ranked.searchsorted(tops, side="right") - ranked.searchsorted(tops) >= FEWEST_ROWS
+    cuts = shareable_cuts(ranked, np.where(is_common, tops, halfway))
     if (ranked == np.floor(ranked)).all():
         cuts = np.floor(cuts)
 
@@ -254,7 +275,8 @@ def _by_round_cuts(column: pd.Series, bins: int) -> Grouping:
     if not texts:
         return Grouping(labels=["any value"], assign=assign)
     inner = [f"over {low} to {high}" for low, high in pairwise(texts)]
-    return Grouping(labels=[f"up to {texts[0]}", *inner, f"over {texts[-1]}"], assign=assign)
+    lowest = texts[0] if cuts[0] == ranked[0] else f"up to {texts[0]}"
+    return Grouping(labels=[lowest, *inner, f"over {texts[-1]}"], assign=assign)
 
 
 def _cut_text(cut: float, column: pd.Series) -> str:

@@ -8,11 +8,11 @@ from scipy.special import ndtri
 
 from mcf.data import Array
 from mcf.designs import Design, Question, Target
-from mcf.effects.labels import target_labels
+from mcf.effects.labels import glossary_of, target_labels
 from mcf.effects.population import Population
+from mcf.glossary import Glossary
 from mcf.plots import Axes
 from mcf.plots.distributions import plot_effects
-from mcf.plots.estimates import describe
 from mcf.problems import NotApplicable, check_share
 
 
@@ -114,8 +114,24 @@ def plot_individual(population: Population, targets: list[Target], ax: Axes | No
     """The distribution of each target's individual effects."""
     design = population.study.design
     labels = target_labels(design, targets)
-    names = describe(labels, ["treatment", "control"])
-    effects = [point_effects(population, target) for target in targets]
+    glossary = glossary_of(population.study)
+    effects = {}
+    for target, row in zip(targets, labels.itertuples(), strict=True):
+        contrast = f"{glossary.arm(row.treatment)} vs {glossary.arm(row.control)}"
+        effects[contrast] = point_effects(population, target)
     title = f"Individual effects {design.whom}".strip()
-    by_name = dict(zip(names, effects, strict=True))
-    return plot_effects(by_name, population.weight, title, labels.outcome[0], ax)
+    return plot_in_units(effects, population.weight, title, labels.outcome[0], glossary, ax)
+
+
+def plot_in_units(
+    effects: dict[str, Array],
+    weight: Array,
+    title: str,
+    outcome: Any,
+    glossary: Glossary,
+    ax: Axes | None,
+) -> Axes:
+    """The distributions of effects on an outcome, under its label and in its unit."""
+    unit = glossary.unit(outcome)
+    scaled = {name: unit.factor * values for name, values in effects.items()}
+    return plot_effects(scaled, weight, title, unit.after(glossary.name(outcome)), ax)

@@ -1,10 +1,70 @@
 """What targets are called, in the caller's terms."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, Protocol
 
 import pandas as pd
 
+from mcf.config import Config
+from mcf.data.arms import Arms
 from mcf.designs import Design, Target
+from mcf.glossary import Glossary, Unit
+from mcf.recording import Censored
+
+
+class AnyStudy(Protocol):
+    """A trained study, of a panel or of any other design."""
+
+    @property
+    def config(self) -> Config: ...
+
+    @property
+    def design(self) -> Design: ...
+
+    @property
+    def frame(self) -> pd.DataFrame: ...
+
+
+def glossary_of(study: AnyStudy) -> Glossary:
+    """The caller's labels, with what the study knows of its outcomes."""
+    design = study.design
+    glossary = replace(
+        Glossary.of(study.config.gen_labels),
+        treatment=design.treatment_columns,
+        is_path=study.config.gen_outcome_path,
+    )
+    if isinstance(design.recording, Censored):
+        return _of_time(glossary, str(design.outcomes[0]), design.recording)
+    risks = {str(name) for name in design.responses if _is_event(study, name)}
+    return replace(glossary, risks=frozenset(risks - glossary.units.keys()))
+
+
+def _is_event(study: AnyStudy, name: Any) -> bool:
+    if name not in study.config.columns:  # It is one class of a column.
+        return True
+    return name in study.frame and bool(study.frame[name].dropna().isin([0, 1]).all())
+
+
+def _of_time(glossary: Glossary, name: str, censored: Censored) -> Glossary:
+    """Effects on a censored time are on its mean up to the horizon, or on outlasting that."""
+    label = glossary.name(name)
+    horizon = Unit(glossary.units.get(name, "")).beside(f"{censored.horizon:,g}")
+    if not censored.is_survival:
+        return replace(glossary, measures={name: f"{label} (counted up to {horizon})"})
+    measure = f"the chance that {label} exceeds {horizon}"
+    return replace(glossary, measures={name: measure}, risks=frozenset([name]))
+
+
+def assigned_glossary(study: AnyStudy) -> Glossary:
+    """For tables of the arms that were assigned, which with an instrument are its values."""
+    return glossary_of(study).with_arms_of(study.design.arms.name)
+
+
+def named_arms(study: AnyStudy) -> Arms:
+    """The assigned arms under their labels."""
+    arms = study.design.arms
+    glossary = assigned_glossary(study)
+    return replace(arms, name=glossary.name(arms.name), labels=list(map(glossary.arm, arms.labels)))
 
 
 def target_labels(design: Design, targets: list[Target], rows: Any = None) -> pd.DataFrame:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from mcf.designs import Scores, Target
 from mcf.designs.slopes import SlopeDesign
 from mcf.disclosure import FEWEST_ROWS
 from mcf.effects.groups import MAX_DISCRETE
+from mcf.effects.labels import assigned_glossary, glossary_of, named_arms
 from mcf.effects.population import Population
 from mcf.estimator import SET_ASIDE, Study
 from mcf.plots import Axes
@@ -81,20 +83,21 @@ def sample_sentences(population: Population) -> Iterator[str]:
         yield population.why_no_averages
     yield from _design_sentences(population)
 
+    label = glossary_of(study).name
     for name in study.absorbed:
         yield (
-            f"The groups of {name} predict the arm, so rows are compared within them; a group "
-            "that lacks an arm has no support in it."
+            f"The groups of {label(name)} predict the arm, so rows are compared within them; "
+            "a group that lacks an arm has no support in it."
         )
 
     if study.config.fs_yes:
         selected = listing(
-            study.schema.features.names[feature] for feature in study.effect_features
+            label(study.schema.features.names[feature]) for feature in study.effect_features
         )
         yield f"Features selected for the effects: {selected or 'none'}."
     # The scores may have further responses after the outcomes.
     by_outcome = zip(study.design.outcomes, _r_squared(study.scores), strict=False)
-    shown = ", ".join(f"{name} {r_squared:.2f}" for name, r_squared in by_outcome)
+    shown = ", ".join(f"{label(name)} {r_squared:.2f}" for name, r_squared in by_outcome)
     if study.absorbed:
         yield f"R² of the centering, with the groups' own means: {shown}."
     else:
@@ -128,11 +131,11 @@ def _design_sentences(population: Population) -> Iterator[str]:
     study = population.study
     config = study.config
     sample = study.scores.sample
-    arms = study.arms
+    arms = named_arms(study)
 
     where = "among them" if study.is_held_out else "in training"
-    yield study.design.assigned_sentence(sample, where)
-    yield from study.design.recording.sentences(sample, arms, study.design.outcomes)
+    yield replace(study.design, arms=arms).assigned_sentence(sample, where)
+    yield from recording_sentences(study)
 
     if sample.clusters < len(sample):
         yield _cluster_sentence(study)
@@ -149,6 +152,12 @@ def _design_sentences(population: Population) -> Iterator[str]:
     known_arms = arms.shown if len(config.var_propensity_name) > 1 else [1]
     for name, arm in zip(config.var_propensity_name, known_arms, strict=False):
         yield f"{name!r} is taken as the known propensity of arm {arms.labels[arm]}."
+
+
+def recording_sentences(study: Study) -> Iterator[str]:
+    """Say how much of the outcomes is censored or missing."""
+    outcomes = tuple(map(glossary_of(study).name, study.design.outcomes))
+    yield from study.design.recording.sentences(study.scores.sample, named_arms(study), outcomes)
 
 
 def _cluster_sentence(study: Study) -> str:
@@ -203,7 +212,7 @@ def support_sentences(population: Population) -> Iterator[str]:
 
 def _slope_sentence(table: pd.DataFrame, study: Study) -> str:
     lost = table.off_in_treatment[0]
-    among = f"{study.arms.name!r} varies among rows like them"
+    among = f"{named_arms(study).name!r} varies among rows like them"
     if not lost:
         return f"All rows have a slope, as {among}."
     return f"Slopes are for the {table.on_support[0]:,} rows for which {among}; {lost:,} lack that."
@@ -212,6 +221,7 @@ def _slope_sentence(table: pd.DataFrame, study: Study) -> str:
 def _loss_sentences(table: pd.DataFrame, study: Study, any_outside: bool) -> Iterator[str]:
     """Put into words each contrast of a `support_table` that loses rows."""
     floors = study.shareable_floors
+    arm = assigned_glossary(study).arm
     below = "below about" if study.config.cs_type == "min_max" else "below"
     or_outside = ", or out of range" if any_outside else ""
     losing = table[table.off_in_treatment + table.off_in_control > 0]
@@ -225,9 +235,9 @@ def _loss_sentences(table: pd.DataFrame, study: Study, any_outside: bool) -> Ite
             if lost:
                 floor = number(floors[study.arms.number(label)])
                 cause = f"propensity {below} {floor}{or_outside}"
-                reasons.append(f"{lost:,} lack support in {label} ({cause})")
+                reasons.append(f"{lost:,} lack support in {arm(label)} ({cause})")
         yield (
-            f"{contrast['treatment']} vs {contrast['control']} is for the "
+            f"{arm(contrast['treatment'])} vs {arm(contrast['control'])} is for the "
             f"{contrast['on_support']:,} rows on common support; {' and '.join(reasons)}."
         )
 
@@ -235,22 +245,24 @@ def _loss_sentences(table: pd.DataFrame, study: Study, any_outside: bool) -> Ite
 def _strata_sentences(study: Study) -> Iterator[str]:
     """Name, for each arm, the values of discrete features at which it has no rows."""
     sample = study.scores.sample
+    glossary = assigned_glossary(study)
     strata_by_arm = defaultdict(list)
     for feature, code, arm in _empty_strata(sample):
         name = study.schema.features.names[feature]
         if code == MISSING:
-            strata_by_arm[arm].append(f"{name} is missing")
+            strata_by_arm[arm].append(f"{glossary.name(name)} is missing")
             continue
         # A bin may hold several values, and only one that many rows share may be named.
         rows = study.frame[name].iloc[study.position[sample.codes[feature] == code]].value_counts()
         if rows.iloc[0] >= FEWEST_ROWS:
-            strata_by_arm[arm].append(f"{name} is {rows.index[0]}")
+            value = glossary.value(name, rows.index[0])
+            strata_by_arm[arm].append(f"{glossary.name(name)} is {value}")
 
     for arm, strata in strata_by_arm.items():
         where = " or ".join(strata[:STRATA_SHOWN])
         if len(strata) > STRATA_SHOWN:
             where += f" (and in {len(strata) - STRATA_SHOWN} more strata)"
-        yield f"Arm {study.arms.labels[arm]} has no rows where {where}."
+        yield f"Arm {glossary.arm(study.arms.labels[arm])} has no rows where {where}."
 
 
 def _empty_strata(sample: Sample) -> Iterator[tuple[int, int, int]]:
@@ -269,8 +281,8 @@ def plot_propensities(study: Study, label: Any, ax: Axes | None) -> Axes:
     """Draw one arm's propensity among the rows of each arm, with the limits of common support."""
     scores = study.scores
     sample = scores.sample
-    arms = study.arms
-    plotted = _arm_to_plot(scores) if label is None else arms.number(label)
+    arms = named_arms(study)
+    plotted = _arm_to_plot(scores) if label is None else study.arms.number(label)
 
     by_arm = {}
     for arm in arms.shown:

@@ -40,7 +40,7 @@ class Which(TypedDict, total=False):
 
     treatment: Any
     control: Any
-    outcome: Hashable
+    outcome: Any  # a name, or a list of names
 
 
 def absorbed_names(centering: Centering, schema: Schema) -> list[str]:
@@ -282,15 +282,19 @@ class Study(Saved, kind="study"):
 
     # From the caller's labels to targets
 
-    def outcomes(self, name: Hashable = None) -> list[int]:
-        """The position of the named outcome, or of all."""
+    def outcomes(self, name: Any = None) -> list[int]:
+        """The positions of the named outcome, of those in a list, or of all."""
         names = self.design.outcomes
         if name is None:
             return list(range(len(names)))
-        require_among(name, names, "an outcome of this model")
-        return [names.index(name)]
+        wanted = name if isinstance(name, list) else [name]
+        if not wanted:
+            raise ValueError("The list of outcomes is empty. Leave it out to get all.")
+        for each in wanted:
+            require_among(each, names, "an outcome of this model")
+        return [names.index(each) for each in dict.fromkeys(wanted)]
 
-    def outcome(self, name: Hashable = None, keyword: str = "outcome") -> int:
+    def outcome(self, name: Any = None, keyword: str = "outcome") -> int:
         """The position of the named outcome, or of the only one."""
         first, *others = self.outcomes(name)
         if others:

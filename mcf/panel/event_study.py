@@ -41,19 +41,24 @@ class EventStudy(Estimates):
         return (self.labels.period.to_numpy() < 0) & ~np.isnan(self.estimate)
 
     @property
+    def is_in_doubt(self) -> bool:
+        """Whether the trends are shown to have differed before the start."""
+        return bool(self._before.any()) and self.pre_trends().p_value < LEVEL
+
+    @property
     def conclusion(self) -> str:
         """What the periods before the start say, in plain words."""
         if not self._before.any():
             return "There is no earlier period in which to check that the trends were parallel."
         p_value = self.pre_trends().p_value
         test = f"joint test of the periods before the start: p {p_text(p_value)}"
-        if p_value < LEVEL:
+        if self.is_in_doubt:
             return f"The trends differed before the start, so the effects are in doubt ({test})."
         return f"The trends are not shown to differ ({test}). That does not prove them parallel."
 
-    def plot(self, ax: Axes | None = None, level: float = 0.95) -> Axes:
+    def _draw(self, ax: Axes | None, level: float) -> Axes:
         """Draw each period's effect with its interval, and a band that covers all at once."""
-        return plot_event_study(self._with_band(level), self.title, level, ax)
+        return plot_event_study(self._in_units(self._with_band(level)), self._title, level, ax)
 
 
 def periods_of(study: PanelStudy) -> tuple[Array, Counts]:

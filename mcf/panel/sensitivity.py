@@ -10,6 +10,7 @@ linear combination of estimates with an ordinary interval. The union of those in
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from scipy.optimize import brentq
 from mcf.data import Array
 from mcf.designs import Target
 from mcf.effects import Estimates
+from mcf.glossary import Unit
 from mcf.panel.averages import cell_means, treated_times
 from mcf.panel.event_study import NO_PERIOD_BEFORE
 from mcf.panel.study import PanelStudy
@@ -55,17 +57,26 @@ class TrendSensitivity(Table):
     @property
     def conclusion(self) -> str:
         """The breakdown, in plain words."""
+        outcome = self.glossary.name(self.outcome)
+        unit = self.unit(self.outcome)
         if self.breakdown == 0:
-            return f"There is no clear effect on {self.outcome} even if the trends are parallel."
+            return f"There is no clear effect on {outcome} even if the trends are parallel."
         return (
-            f"The effect on {self.outcome} is no longer clear if the trends part, in each period, "
+            f"The effect on {outcome} is no longer clear if the trends part, in each period, "
             f"by {self.breakdown:.2g} times the most that they did in a period before the start, "
-            f"which was {number(self.largest_drift)}."
+            f"which was {unit.beside(number(unit.factor * self.largest_drift))}."
         )
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the bounds and their limits against the multiple."""
-        return plot_trend_bounds(self.table, self.title, self.outcome, self.level, ax)
+        table = self._in_units(self.table)
+        return plot_trend_bounds(table, self.title, table.outcome[0], self.level, ax)
+
+    def unit(self, outcome: Any) -> Unit:
+        return self.glossary.unit(outcome)
+
+    def _in_units(self, frame: pd.DataFrame) -> pd.DataFrame:
+        return super()._in_units(frame.assign(outcome=self.outcome))
 
 
 def trend_sensitivity(

@@ -28,8 +28,7 @@ ALWAYS_NAMED = (
 )  # even if they do not vary
 JOINTS = {"control": " vs ", "minus": " minus "}  # what precedes a label, if not a comma
 
-MANY_OUTCOMES = 4  # so many are drawn as a path along the horizontal axis
-OUTCOME_WIDTH = 24  # characters in a line of an outcome's name there
+OUTCOME_WIDTH = 24  # characters in a line of an outcome's name along a path
 OUTCOME_ANGLE = 45
 JOINT_BAND_OPACITY = 0.12
 RATIO_TICKS = (1, 1.25, 1.5, 2, 3, 5, 7)  # in each power of ten
@@ -47,6 +46,8 @@ class Layout(NamedTuple):
     zero: bool = True  # whether zero is worth marking
     along: str = "group"  # the label that a curve runs along
     is_ratio: bool = False  # then the axis is logarithmic, and 1 is marked
+    is_path: bool = False  # whether the outcomes follow each other in time
+    minus: str = ""  # the label whose values a `minus` column holds
 
 
 def describe(table: pd.DataFrame, columns: list[str]) -> pd.Series:
@@ -68,8 +69,8 @@ def plot_estimates(
     breakdown = [name for name in named if name not in EFFECT_LABELS]
     value = _value_caption(table, layout.value, unnamed=_without(labels, named))
 
-    has_many_outcomes = "outcome" in named and table.outcome.nunique() >= MANY_OUTCOMES
-    if layout.curve or (has_many_outcomes and not breakdown and not layout.is_ratio):
+    is_path = layout.is_path and "outcome" in named
+    if layout.curve or (is_path and not breakdown and not layout.is_ratio):
         along = layout.along if layout.curve else "outcome"
         caption = f"{layout.group}\nBands: {level:.0%} pointwise (dark) and simultaneous (light)"
         ax = style.axes(ax, title, x_label=caption, y_label=value)

@@ -4,7 +4,7 @@ Lengths are in inches, font sizes and line widths in points, and widths of text 
 """
 
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -35,7 +35,9 @@ LEGEND_WIDTH = 26
 FIGURE_WIDTH = 8
 USUAL_HEIGHT = 4.2
 LEAST_HEIGHT = 2.6  # where a plot starts that grows with its rows
+PANEL_HEIGHT = 1.5  # the least of each of several plots in one figure
 MOST_HEIGHT = 60
+CURVE_HEIGHT = 1.8  # of a panel's plot that has no rows
 FRAME_HEIGHT = 1.4  # of the title and the horizontal axis together
 ROW_GAP = 0.18
 ROW_LINE_HEIGHT = 0.17  # for each line of a row's label
@@ -107,6 +109,8 @@ def axes(
     """Label and style the caller's axes or, without any, those of a new figure of this height."""
     if ax is None:
         ax = _new_axes(height)
+    elif height == USUAL_HEIGHT:
+        _make_room(ax, CURVE_HEIGHT)
     ax.set_title(text(title, TITLE_WIDTH), loc="left", fontsize=TITLE_FONT, fontweight="bold")
     ax.set_xlabel(text(x_label, X_LABEL_WIDTH))
     ax.set_ylabel(text(y_label, Y_LABEL_WIDTH))
@@ -114,6 +118,22 @@ def axes(
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(**GRID_LINE)
     return ax
+
+
+def in_panels(plots: Sequence[Callable[[Axes | None], Axes]], ax: Axes | None) -> Axes:
+    """Draw each plot on axes of its own, one below the other, in the place of `ax`."""
+    if len(plots) == 1:
+        return plots[0](ax)
+    first: Any = ax or _new_axes(PANEL_HEIGHT * len(plots))
+    if first.get_subplotspec() is None:
+        raise ValueError("Several outcomes need axes from pyplot.subplots. Or name one outcome.")
+    grid = first.get_subplotspec().subgridspec(len(plots), 1)
+    first.set_subplotspec(grid[0])
+    plots[0](first)
+    for panel, plot in enumerate(plots[1:], start=1):
+        below = first.figure.add_subplot(grid[panel], gid=first.get_gid())
+        plot(below).set_title("", loc="left")
+    return first
 
 
 def label_rows(ax: Axes, labels: Sequence[Any], series_count: int = 1) -> None:
@@ -156,8 +176,12 @@ def _new_axes(height: float) -> Axes:
     return new_figure(figsize=size, layout="constrained").add_subplot(gid=OUR_AXES)
 
 
+def _panels(ax: Any) -> int:
+    return ax.get_subplotspec().get_gridspec().nrows if ax.get_gid() == OUR_AXES else 1
+
+
 def _make_room(ax: Any, content_height: float) -> None:
     """Make the figure tall enough for its content, unless the figure is the caller's."""
-    needed = FRAME_HEIGHT + content_height
+    needed = (FRAME_HEIGHT + content_height) * _panels(ax)
     if ax.get_gid() == OUR_AXES and needed > ax.figure.get_figheight():
         ax.figure.set_figheight(min(needed, MOST_HEIGHT))

@@ -14,12 +14,14 @@ from mcf.diagnostics.compliers import complier_means
 from mcf.disclosure import FEWEST_ROWS
 from mcf.effects import Estimates, Population, doses, pairs
 from mcf.effects.groups import everyone
+from mcf.effects.labels import glossary_of
 from mcf.effects.risks import is_risk, risk_ratios
 from mcf.effects.survival import survival_curves
 from mcf.plots.curves import plot_support
 from mcf.recording import Censored, MissingAtRandom
 from mcf.report import findings
-from mcf.report.page import Section
+from mcf.report.page import Section, Topic
+from mcf.tables import heading
 
 
 def design_sections(population: Population, outcomes: Names) -> Iterator[Section]:
@@ -34,12 +36,17 @@ def design_sections(population: Population, outcomes: Names) -> Iterator[Section
     if isinstance(design, CrossedDesign):
         yield _crossed(population, outcomes)
     if design.answers(Question.STAGES):
-        section = Section(heading="Who are the compliers?")
+        section = _section(population, "Who are the compliers?")
         if (means := section.attempt(complier_means, population)) is not None:
-            section.table(means.to_frame().drop(columns="p_value"), means.title)
+            sheet = means.sheet()  # That a mean is not zero is no news.
+            section.table(replace(sheet, cells=sheet.cells.drop(columns=heading("p_value"))))
         yield section
     if design.answers(Question.LEVELS):
         yield from _of_outcomes(population, outcomes)
+
+
+def _section(population: Population, heading: str) -> Section:
+    return Section(name="design", heading=heading, glossary=glossary_of(population.study))
 
 
 def _show(section: Section, compute: Callable[[], Estimates]) -> Estimates | None:
@@ -52,7 +59,7 @@ def _show(section: Section, compute: Callable[[], Estimates]) -> Estimates | Non
 
 def _doses(population: Population, outcomes: Names) -> Section:
     study = population.study
-    section = Section(heading="The outcome along the dose")
+    section = _section(population, "The outcome along the dose")
     section.say(
         "Each point is the mean outcome if all rows got that dose. Where some rows have no "
         "counterparts at a dose, the model's curves stand in for them."
@@ -62,14 +69,14 @@ def _doses(population: Population, outcomes: Names) -> Section:
             section, partial(doses.dose_response, population, everyone(population), None, outcome)
         )
         if curve is not None:
-            section.findings += findings.dose_curve(curve, study.arms.name)
+            section.find(Topic.FOUND, findings.dose_curve(curve, study.arms.name))
     support = doses.support_by_dose(population, doses.usual_doses(study))
-    section.figure(plot_support, support, study.arms.name)
+    section.figure(plot_support, support, section.glossary.caption(study.arms.name))
     return section
 
 
 def _versions(population: Population, design: NestedDesign, outcomes: Names) -> Section:
-    section = Section(heading="The versions")
+    section = _section(population, "The versions")
     section.say(
         "Each version's effect is drawn towards that of its programme, the more the fewer rows it "
         f"has. Versions of under {FEWEST_ROWS} rows are not shown."
@@ -80,19 +87,22 @@ def _versions(population: Population, design: NestedDesign, outcomes: Names) -> 
     labels = [design.versions.labels[v] for v in shown]
     for outcome in outcomes if labels else ():
         given = population, everyone(population), labels, design.control, outcome
-        _show(section, partial(pairs.version_means, *given))
+        if (effects := _show(section, partial(pairs.version_means, *given))) is not None:
+            section.find(Topic.FOUND, findings.versions(effects))
     return section
 
 
 def _crossed(population: Population, outcomes: Names) -> Section:
-    section = Section(heading="Main effects and interactions")
+    section = _section(population, "Main effects and interactions")
     section.say(
         "A main effect is averaged evenly over the levels of the other treatment. An interaction "
         "is what a pair adds to the sum of its two parts."
     )
     for outcome in outcomes:
-        for estimator in (pairs.main_effects, pairs.interactions):
-            _show(section, partial(estimator, population, everyone(population), outcome))
+        given = population, everyone(population), outcome
+        _show(section, partial(pairs.main_effects, *given))
+        if (interactions := _show(section, partial(pairs.interactions, *given))) is not None:
+            section.find(Topic.FOUND, findings.interactions(interactions))
     return section
 
 
@@ -101,14 +111,14 @@ def _of_outcomes(population: Population, outcomes: Names) -> Iterator[Section]:
     recording = study.design.recording
     groups = everyone(population)
     if isinstance(recording, Censored):
-        section = Section(heading="Survival curves")
+        section = _section(population, "Survival curves")
         curves = section.attempt(survival_curves, population, groups, None)
         if curves is not None:
             section.figure(curves.plot)
             section.show(curves.differences())
         yield section
     if risks := [name for name in outcomes if is_risk(population, study.outcome(name))]:
-        section = Section(heading="Risk ratios")
+        section = _section(population, "Risk ratios")
         for name in risks:
             _show(
                 section,
@@ -116,12 +126,11 @@ def _of_outcomes(population: Population, outcomes: Names) -> Iterator[Section]:
             )
         yield section
     if isinstance(recording, MissingAtRandom):
-        section = Section(heading="What if the missing outcomes are not random?")
+        section = _section(population, "What if the missing outcomes are not random?")
         for name in outcomes:
             bounds = _show(
                 section, partial(attrition_bounds, population, study.targets(outcome=name))
             )
             if bounds is not None:
-                section.say(bounds.conclusion)
-                section.findings += findings.attrition(bounds)
+                section.find(Topic.OVERTURN, *findings.attrition(bounds))
         yield section

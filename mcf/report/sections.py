@@ -1,51 +1,48 @@
 """What the report says, section by section."""
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from importlib.metadata import version
+from itertools import combinations
 from platform import python_version
 from typing import Any
 
 import numpy as np
 
 from mcf.config import Config, Names
-from mcf.data import Array
-from mcf.designs import Question
+from mcf.designs import Question, Target
 from mcf.diagnostics.comparability import balance
 from mcf.diagnostics.confounding import sensitivity
-from mcf.diagnostics.drivers import importance
 from mcf.diagnostics.learners import learner_table
 from mcf.diagnostics.omitted_bias import Strength
 from mcf.disclosure import FEWEST_ROWS, too_few
 from mcf.effects import Estimates, Population, aggregates, individual, summary
-from mcf.effects.groups import Column, everyone, listed, make_groups
+from mcf.effects.groups import Column, everyone, make_groups
+from mcf.effects.labels import glossary_of
 from mcf.estimator import Study
+from mcf.glossary import Glossary
 from mcf.policy import OptimalPolicy
 from mcf.problems import NotApplicable
 from mcf.report import findings
+from mcf.report.claims import in_words
 from mcf.report.designs import design_sections
-from mcf.report.page import Page, Section, render
-from mcf.tables import p_text
-from mcf.validation import HeterogeneityValidator
+from mcf.report.page import Page, Section, Topic
+from mcf.report.variation import Variation, large_enough
+from mcf.tables import ARMS, sheet_of, translated
+from mcf.validation.pooling import holm
 from mcf.version import __version__
 
 # Further outcomes appear among the average effects only.
 DETAILED_OUTCOMES = 3
+# With more arms than this beside the control, their pairs are too many to show.
+MOST_COMPARED_ARMS = 10
 
-# Unless the caller names columns, effects are shown by this many features at most.
-MOST_GROUPINGS = 3
-# An unordered feature with more levels than this is not picked to form groups.
-MOST_GROUPS = 20
 # A continuous column is cut into quintiles.
 BINS = 5
 
-# A ranking's curve moves in steps of a twentieth of the four fifths of the rows that are tested.
-FEWEST_RANKED_ROWS = 25 * FEWEST_ROWS
 OUTER_BARS = f"The outer bars are open-ended: each holds at least the {FEWEST_ROWS} outermost rows."
-
-# The findings name this many features as the drivers of an effect, and its table shows this many.
-DRIVERS_NAMED = 3
-DRIVERS_SHOWN = 8
+BY_LOTTERY = "If the treatment was assigned by lottery, no hidden factor can have steered it."
 
 # The omitted confounder and the level of its limits are the defaults of `results.sensitivity`.
 CONFOUNDER = Strength(outcome_share=0.03, treatment_share=0.03, rho=1.0)
@@ -63,29 +60,40 @@ class Report(Page):
     groups: Sequence[Column] | None = None  # by default, the features that matter most
     policy: OptimalPolicy | None = None
 
-    def html(self, title: str | None = None) -> str:
+    def sections(self) -> list[Section]:
         self._require_enough_rows()
-        design = self._study.design
-        opening = [self._sample(), self._balance(), self._learners(), self._averages()]
-        opening += design_sections(self.population, self._outcomes)
-        # The drivers come later on the page, but they pick the groups.
-        drivers_section, drivers = self.drivers(self._study.config.features)
+        config = self._study.config
+        variation = Variation(
+            population=self.population,
+            features=config.features,
+            outcomes=self._outcomes,
+            glossary=self._glossary,
+            groups=self.groups,
+            group_effects=self._group_effects,
+        )
         sections = [
-            *opening,
-            self._group_effects(drivers),
+            self._averages(),
+            self._arms(),
+            *design_sections(self.population, self._outcomes),
+            variation.by_group(),
             self._individual_effects(),
-            self.tests(),
-            drivers_section,
-            self._sensitivity(),
+            variation.tests(),
+            variation.drivers(),
         ]
         if self.policy is not None:
             sections.append(self._allocation(self.policy))
-        sections.append(settings_section(self._study.config, self.policy, self._study.is_held_out))
-        return render(
-            title or f"Effects of {' and '.join(map(str, design.treatment_columns))}",
-            sections,
-            design.assumption,
-        )
+        return [
+            *sections,
+            self._sample(),
+            self._balance(),
+            self._sensitivity(),
+            self._learners(),
+            settings_section(config, self.policy, self._study.is_held_out),
+        ]
+
+    @property
+    def subject(self) -> str:
+        return in_words(map(self._glossary.name, self._study.design.treatment_columns))
 
     @property
     def _study(self) -> Study:
@@ -94,6 +102,19 @@ class Report(Page):
     @property
     def _outcomes(self) -> Names:
         return self._study.design.outcomes[:DETAILED_OUTCOMES]
+
+    @cached_property
+    def _glossary(self) -> Glossary:
+        return glossary_of(self._study)
+
+    @cached_property
+    def _headline(self) -> list[Estimates]:
+        """The average effects, and then any stages that they are made of."""
+        self.population.require_averages()
+        return [each.labelled(self._glossary) for each in aggregates.headline(self.population)]
+
+    def _section(self, name: str, heading: str) -> Section:
+        return Section(name=name, heading=heading, glossary=self._glossary)
 
     def _require_enough_rows(self) -> None:
         """Refuse a report whose headline, an average effect, would rest on a few rows."""
@@ -114,16 +135,17 @@ class Report(Page):
 
     def _sample(self) -> Section:
         """Say which rows there are, and which of them have common support."""
-        section = Section(heading="Sample and common support")
+        section = self._section("sample", "Sample and common support")
         section.say(*summary.sample_sentences(self.population))
         section.say(*summary.support_sentences(self.population))
         section.figure(summary.plot_propensities, self._study, None)
         section.say(OUTER_BARS)
+        section.find(Topic.SURE, " ".join(summary.recording_sentences(self._study)))
         return section
 
     def _balance(self) -> Section:
         """Compare the arms' features, which is the same for every outcome."""
-        section = Section(heading="Were the arms comparable?")
+        section = self._section("balance", "Were the arms comparable?")
         if not self._study.schema.features.names:
             section.say("There are no features to compare them in.")
             return section
@@ -132,12 +154,16 @@ class Report(Page):
         if comparison is not None:
             section.say(comparison.conclusion)
             section.figure(comparison.plot)
-            section.table(comparison.sizes, "Effective sample sizes")
+            sizes = translated(comparison.sizes, dict.fromkeys(ARMS, comparison.glossary.arm))
+            section.table(sheet_of(sizes, "Effective sample sizes"))
+            section.find(Topic.SURE, findings.comparability(comparison))
         return section
 
     def _learners(self) -> Section:
         """Name the learners that adjust for the features."""
-        section = Section(heading="What adjusts for the features, and learns the effects?")
+        section = self._section(
+            "learners", "What adjusts for the features, and learns the effects?"
+        )
         table = learner_table(self._study).dropna(subset="loss")
         if table.empty:
             section.say("This model was saved without a record of its learners.")
@@ -146,81 +172,85 @@ class Report(Page):
             "Each learner is weighed by its loss on rows that it never saw; the stack is all of "
             "them together. Those that added nothing in a trial are not listed."
         )
-        section.table(table, "Learners")
+        section.table(sheet_of(translated(table, {"target": self._glossary.name}), "Learners"))
         return section
 
     def _averages(self) -> Section:
         """Show the average effects on all outcomes, and the tables that go with them."""
-        section = Section(heading="Average effects")
-        averages, *stages = aggregates.headline(self.population)
-        section.findings += findings.average_effects(averages, self._study.design.whom)
-        some_rows_left_out = (averages.n < self.population.counted.sum()).any()
-        if some_rows_left_out:
-            section.findings += summary.support_sentences(self.population)
+        section = self._section("averages", "Average effects")
+        design = self._study.design
+        averages, *stages = self._headline
+        section.find(Topic.FOUND, *findings.average_effects(averages, design.whom))
+        section.find(Topic.WHOM, " ".join(self._scope(averages)))
+        section.find(Topic.WHOM, findings.first_stage(stages[0]) if stages else design.remark)
+        section.find(Topic.SURE, findings.chance(averages))
+        section.find(Topic.OVERTURN, design.assumption)
+        section.find(Topic.ACTION, findings.advice(averages))
 
-        if len(self._study.design.outcomes) > DETAILED_OUTCOMES:
-            section.figure(averages.plot)
-        else:  # a few outcomes seldom share a scale
-            for outcome in self._outcomes:
-                section.figure(averages.select(averages.labels.outcome == outcome).plot)
-        section.table(averages.to_frame(), averages.title)
-
-        if self._study.design.remark:
-            section.say(self._study.design.remark)
+        section.show(averages)
+        if design.remark:
+            section.say(design.remark)
         for stage in stages:
-            section.table(stage.to_frame(), stage.title)
-        for question, compute in (
-            (Question.LEVELS, self._mean_outcomes),
-            (Question.TREATED, self._effects_on_the_treated),
-        ):
-            estimates = section.attempt(compute) if self._study.design.answers(question) else None
-            if estimates is not None:
-                shown = large_enough(section, estimates, ~too_few(estimates.n))
-                if len(shown):
-                    section.table(shown.to_frame(), shown.title)
+            section.table(stage)
+        groups = everyone(self.population)
+        if design.answers(Question.LEVELS):
+            means = section.attempt(aggregates.mean_outcomes, self.population, groups, None)
+            if means := _show_large_enough(section, means):
+                section.find(Topic.FOUND, findings.baseline(means, design.treatment.labels[0]))
+        if design.answers(Question.TREATED):
+            targets = self._study.targets(True)
+            effects = section.attempt(aggregates.group_effects, self.population, groups, targets)
+            _show_large_enough(section, effects)
         return section
 
-    def _mean_outcomes(self) -> Estimates:
-        return aggregates.mean_outcomes(self.population, everyone(self.population), None)
-
-    def _effects_on_the_treated(self) -> Estimates:
-        on_the_treated = self._study.targets(True)
-        return aggregates.group_effects(self.population, everyone(self.population), on_the_treated)
-
-    def _group_effects(self, drivers: list[Hashable]) -> Section:
-        """Show effects by the caller's columns, or else by the features that drive them."""
-        section = Section(heading="Effects by group")
-        if self.groups is None and drivers:
-            section.say(
-                "These features were picked because effects seem to vary with them, so the "
-                "gaps may be somewhat overstated."
+    def _scope(self, averages: Estimates) -> Iterator[str]:
+        """Say whom the averages describe."""
+        cases = self.population.counted.sum()
+        if self.population.is_training:
+            yield f"The results describe the {cases:,} cases studied, and need not hold elsewhere."
+        else:
+            yield f"The results are a prediction for {cases:,} cases, from a study of others."
+        if count := len(self._study.config.confounders):
+            yield f"They adjust for what was measured of each case, its features ({count} in all)."
+        if lost := cases - averages.n.min():
+            yield (
+                f"A comparison leaves out up to {lost:,.0f} of them, who have no counterparts to "
+                "be compared with."
             )
-        for column in self.grouping_columns(drivers, among=self._study.config.features):
-            groups = make_groups(self.population, column, BINS, shareable=True)
-            for outcome in self._outcomes:
-                targets = self._study.targets(outcome=outcome)
-                show_groups(section, aggregates.group_effects(self.population, groups, targets))
+
+    def _arms(self) -> Section:
+        """Compare the arms other than the control with each other."""
+        section = self._section("arms", "The arms against each other")
+        study = self._study
+        arms = [target.arm for target in study.targets(outcome=self._outcomes[0])]
+        if len(arms) > MOST_COMPARED_ARMS:
+            section.say("The pairs are too many to show. results.ate(control=...) gives any.")
+        if not 1 < len(arms) <= MOST_COMPARED_ARMS:
+            return section
+        for outcome in study.outcomes(list(self._outcomes)):
+            targets = [Target(outcome, arm, control) for control, arm in combinations(arms, 2)]
+            pairs = aggregates.group_effects(self.population, everyone(self.population), targets)
+            pairs = replace(pairs, title=study.design.title("Differences"), glossary=self._glossary)
+            shown = large_enough(section, pairs, ~too_few(pairs.n))
+            if len(shown):
+                p_values = holm(shown.to_frame().p_value.fillna(1).to_numpy())
+                finding = findings.arms_compared(shown, p_values)
+                section.find(Topic.FOUND, finding)
+                section.say(finding, "This allows for all pairs; the table takes each by itself.")
+                section.show(shown)
         return section
 
-    def grouping_columns(self, drivers: list[Hashable], among: Names) -> Sequence[Column]:
-        """Return the caller's columns; or the first drivers; or else the first features."""
-        if self.groups is not None:
-            return listed(self.groups)
-        suitable = [
-            reader.name
-            for reader in self._study.schema.modifier_readers
-            if reader.name in among and (reader.ordered or len(reader.levels or []) <= MOST_GROUPS)
-        ]
-        if drivers:
-            suitable = [name for name in drivers if name in suitable]
-        return suitable[:MOST_GROUPINGS]
+    def _group_effects(self, column: Column, outcome: Hashable) -> Estimates:
+        groups = make_groups(self.population, column, BINS, shareable=True)
+        targets = self._study.targets(outcome=outcome)
+        return aggregates.group_effects(self.population, groups, targets)
 
     def _individual_effects(self) -> Section:
         """Draw the distribution of the predicted effects."""
-        section = Section(heading="Individual effects")
+        section = self._section("individual", "Individual effects")
         section.say(
             "These are predictions. They spread less than true effects do, and they differ "
-            "between rows even if true effects do not; the next section tests that.",
+            "between rows even if true effects do not.",
             OUTER_BARS,
         )
         for outcome in self._outcomes:
@@ -228,69 +258,33 @@ class Report(Page):
             section.figure(individual.plot_individual, self.population, targets)
         return section
 
-    def tests(self) -> Section:
-        """Run the tests for heterogeneity."""
-        section = Section(heading="Do the effects really vary?")
-        validator = section.attempt(HeterogeneityValidator, self.population)
-        if validator is None:
-            return section
-        fewest_ranked = min(self._study.scores.supported(t).sum() for t in self._study.targets())
-        for outcome in self._outcomes:
-            tests = section.attempt(validator.summary, outcome=outcome)
-            if tests is not None:
-                section.findings.append(tests.conclusion)
-                section.say(tests.conclusion)
-                if fewest_ranked >= FEWEST_RANKED_ROWS:
-                    section.figure(tests.plot)
-                section.table(tests.to_frame(), tests.title)
-        return section
-
-    def drivers(self, features: Names) -> tuple[Section, list[Hashable]]:
-        """Return the section on the features' importance, and the features that it names."""
-        section = Section(heading="What do the effects vary with?")
-        drivers: list[Hashable] = []
-        for outcome in self._outcomes:
-            targets = self._study.targets(outcome=outcome)
-            shares = section.attempt(importance, self.population, features, targets)
-            if shares is None:
-                break
-            for arm, table in shares.to_frame().groupby("treatment", sort=False):
-                effect = f"the effect of {arm} on {outcome}"
-                clear = table.feature[table.lower > 0].tolist()[:DRIVERS_NAMED]
-                if not clear:
-                    section.say(f"No feature was found to drive {effect}.")
-                    continue
-                section.show(shares.select(table.index[table.estimate > 0][:DRIVERS_SHOWN]))
-                names = ", ".join(str(name) for name in clear)
-                section.findings.append(f"What drives {effect}: {names}.")
-                drivers += [name for name in clear if name not in drivers]
-        return section, drivers
-
     def _sensitivity(self) -> Section:
         """Bound the average effects under an omitted confounder."""
-        section = Section(heading="What if a confounder is missing?")
+        section = self._section("sensitivity", "What if a confounder is missing?")
         section.say("In a randomised trial none is, and this section can be skipped.")
+        sentences = []
         for outcome in self._outcomes:
             targets = self._study.targets(outcome=outcome)
             bounds = section.attempt(
                 sensitivity, self.population, targets, CONFOUNDER, benchmark=(), level=LEVEL
             )
             if bounds is None:
-                return section
+                break
             section.show(bounds)
-            how_to_read = bounds.conclusion.replace("`", "")
-        section.say(how_to_read)
+            sentences.append(findings.confounding(bounds, self._headline[0]))
+        if any(sentences):
+            section.find(Topic.OVERTURN, *sentences, BY_LOTTERY)
         return section
 
     def _allocation(self, policy: OptimalPolicy) -> Section:
         """Show the policy's rule, and what learning it is worth."""
-        section = Section(heading="Who should get which programme?")
+        section = self._section("policy", "Who should get which programme?")
         # A policy reads its rows from anything that has a `population`.
         rule = section.attempt(policy.solve, self)
         gains = None if rule is None else section.attempt(policy.evaluate, self)
         if rule is None or gains is None:
             return section
-        section.findings.append(findings.policy_value(gains))
+        section.find(Topic.ACTION, findings.policy_value(gains))
         section.say(
             "Each fifth of the rows but the first was given a rule learnt on the earlier ones. The "
             "allocations that it is compared with need not keep to the rule's limits."
@@ -305,8 +299,9 @@ def settings_section(
     config: Config, policy: OptimalPolicy | None = None, is_held_out: bool = False
 ) -> Section:
     """List the keywords and versions that would give the same numbers again."""
-    section = Section(heading="To reproduce this study")
+    section = Section(name="settings", heading="To reproduce this study")
     keywords = config.changed() | {"gen_seed": config.gen_seed}
+    keywords.pop("gen_labels", None)  # They change no number, and may name rare values.
     section.code(*_call_lines("ModifiedCausalForest", keywords))
     if is_held_out:
         section.say("Train it, and pass the held-out rows to model.evaluate.")
@@ -320,38 +315,14 @@ def settings_section(
     return section
 
 
-def show_groups(section: Section, effects: Estimates) -> None:
-    """Add the effects of the groups that are large enough to show, and test that they are equal."""
-    shown = large_enough(section, effects, _shareable_groups(effects))
+def _show_large_enough(section: Section, estimates: Estimates | None) -> Estimates | None:
+    """Add a table of those estimates that rest on enough rows, and return them."""
+    if estimates is None:
+        return None
+    shown = large_enough(section, estimates, ~too_few(estimates.n))
     if len(shown):
-        section.show(shown)
-    if shown.labels.group[shown.se > 0].nunique() > 1:
-        test = shown.differences(by="group").joint_test()
-        section.say(f"Test of equal effects in all groups: p {p_text(test.p_value)}.")
-
-
-def _shareable_groups(effects: Estimates) -> Array:
-    """Say of each effect whether it may be shown. Common support can leave a group few rows.
-
-    If those left out of a contrast are few in all, the next smallest group goes with them.
-    Otherwise the average effect, less the groups that are shown, would give them away.
-    """
-    shareable = effects.n >= FEWEST_ROWS
-    for rows in effects.labels.groupby("treatment", sort=False).indices.values():
-        shown = rows[shareable[rows]]
-        if len(shown) and too_few(effects.n[rows].sum() - effects.n[shown].sum()):
-            shareable[shown[effects.n[shown].argmin()]] = False
-    return shareable
-
-
-def large_enough(section: Section, estimates: Estimates, shareable: Array) -> Estimates:
-    """Return the shareable estimates, and say so if there are others."""
-    if not shareable.all():
-        section.say(
-            f"{estimates.title}: estimates that rest on under {FEWEST_ROWS} rows, or would give "
-            "such an estimate away, are not shown."
-        )
-    return estimates.select(shareable)
+        section.table(shown)
+    return shown
 
 
 def _call_lines(name: str, keywords: dict[str, Any]) -> list[str]:

@@ -8,6 +8,7 @@ from scipy.special import ndtri
 
 from mcf.designs import Target
 from mcf.effects import target_labels
+from mcf.effects.labels import glossary_of
 from mcf.estimator import Study
 from mcf.parallel import single_blas_thread
 from mcf.plots import Axes
@@ -35,7 +36,7 @@ class PooledTest(Verdict):
         by_arm: Each contrast's `statistic` and `p_value`, Holm-adjusted over the contrasts,
             and its `p_unadjusted`. The statistic is the z-score with that two-sided p-value.
         by_pattern: For each contrast, the clearest `pattern` of each kind, with a `p_value` that
-            allows for all the patterns that were tried.
+            allows for all the patterns that were tried, and the `features` that it is in.
     """
 
     by_pattern: pd.DataFrame
@@ -44,7 +45,7 @@ class PooledTest(Verdict):
     def conclusion(self) -> str:
         """What may be concluded at the 5% level, in plain words."""
         rejected = self.by_arm.p_value < SIGNIFICANCE_LEVEL
-        ordered = self.by_pattern.sort_values("p_value", kind="stable")
+        ordered = self._named(self.by_pattern).sort_values("p_value", kind="stable")
         clearest = ordered.groupby(describe(ordered, ["treatment", "control"])).pattern.first()
         sentences = [
             VARIES.format(outcome=self._outcome, contrast=contrast, pattern=clearest[contrast])
@@ -54,7 +55,7 @@ class PooledTest(Verdict):
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw each pattern's p-value."""
-        table = self.by_pattern
+        table = self._named(self.by_pattern)
         labels = table.pattern
         if len(self.by_arm) > 1:
             labels = describe(table, ["treatment", "control"]) + ": " + labels
@@ -86,5 +87,11 @@ def pooled_test(study: Study, targets: list[Target]) -> PooledTest:
 def _table(study: Study, patterns: list[Pattern]) -> pd.DataFrame:
     """Šidák's 1 - exp(-p) is Bonferroni's p where that is small, and stays below one."""
     names = study.schema.features.names
-    words = [WORDS[each.kind].format(*(names[f] for f in each.features)) for each in patterns]
-    return pd.DataFrame({"pattern": words, "p_value": [-np.expm1(-p.p_value) for p in patterns]})
+    label = glossary_of(study).name
+    features = [[names[f] for f in each.features] for each in patterns]
+    words = [
+        WORDS[each.kind].format(*map(label, of_each))
+        for each, of_each in zip(patterns, features, strict=True)
+    ]
+    p_values = [-np.expm1(-each.p_value) for each in patterns]
+    return pd.DataFrame({"pattern": words, "p_value": p_values, "features": features})

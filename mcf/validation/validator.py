@@ -5,9 +5,12 @@ from typing import Protocol, Unpack
 
 from mcf.designs import Question
 from mcf.effects import Estimates
+from mcf.effects.labels import glossary_of
 from mcf.estimator import Study, Which
+from mcf.glossary import Glossary
 from mcf.keywords import spells_out
 from mcf.problems import check_count, check_share
+from mcf.tables import Labelling
 from mcf.validation.calibration import Calibration, calibrate, rank_group_effects
 from mcf.validation.pooled import PooledTest, pooled_test
 from mcf.validation.pooling import Alternative, deflated, medians, scaled_sum
@@ -32,7 +35,7 @@ class HasStudy(Protocol):
 
 
 @spells_out(Which)
-class HeterogeneityValidator:
+class HeterogeneityValidator(Labelling):
     """Tests whether effects vary, and whether the rows that the model ranks highest gain more.
 
     `pooled` reads the scores alone. The other tests compare them with a ranking by predicted
@@ -162,6 +165,10 @@ class HeterogeneityValidator:
     def _study(self) -> Study:
         """The model's present study, which changes if the model is trained again."""
         return self._model.study.for_tests
+
+    @property
+    def _glossary(self) -> Glossary:
+        return glossary_of(self._study)
 
     def _on_held_out_rows(self, test: RankTest) -> HeterogeneityTest:
         ranking = folded_refits(self._study, 1, test.outcome, sequential=True)

@@ -66,11 +66,11 @@ class Verdict(Table):
 
     @property
     def _contrasts(self) -> pd.Series:
-        return describe(self.by_arm, ["treatment", "control"])
+        return describe(self._named(self.by_arm), ["treatment", "control"])
 
     @property
     def _outcome(self) -> str:
-        return str(self.by_arm.outcome[0])
+        return self.glossary.measure(self.by_arm.outcome[0])
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -100,12 +100,15 @@ class HeterogeneityTest(Verdict):
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw each contrast's TOC curve, averaged over the folds, with a pointwise 95% band."""
+        outcome = self.by_arm.outcome[0]
+        unit = self.glossary.unit(outcome)
         curves = {
-            contrast: _mean_toc(rates)
+            contrast: _mean_toc(rates, unit.factor)
             for contrast, rates in zip(self._contrasts, self.rates, strict=True)
             if rates
         }
-        return plot_toc(curves, self.title, f"Effect on {self._outcome}", ax)
+        value = f"Effect on {unit.after(self.glossary.name(outcome))}"
+        return plot_toc(curves, self.title, value, ax)
 
 
 def _join_with_and(names: pd.Series) -> str:
@@ -114,12 +117,12 @@ def _join_with_and(names: pd.Series) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
-def _mean_toc(rates: list[Rate]) -> pd.DataFrame:
+def _mean_toc(rates: list[Rate], factor: int) -> pd.DataFrame:
     """Average the folds' TOC curves. The band takes the folds as independent."""
     curves = [rate.toc() for rate in rates]
-    mean = np.mean([curve.estimate for curve in curves], axis=0)
+    mean = factor * np.mean([curve.estimate for curve in curves], axis=0)
     squared_half_widths = [(curve.upper - curve.estimate) ** 2 for curve in curves]
-    half_width = np.sqrt(sum(squared_half_widths)) / len(curves)
+    half_width = factor * np.sqrt(sum(squared_half_widths)) / len(curves)
     shares = curves[0][["q"]]
     return shares.assign(estimate=mean, lower=mean - half_width, upper=mean + half_width)
 
@@ -145,6 +148,14 @@ class HeterogeneitySummary(Table):
             REVERSED: ranks & ~right,
         }
         return " ".join([first.conclusion, *first.sentences(cases)])
+
+    @property
+    def can_rank(self) -> bool:
+        """Whether some effect varies, and the rows that the model ranks higher in it gain more."""
+        ranking = self._ranking.by_arm
+        varies = self._first.by_arm.p_value < SIGNIFICANCE_LEVEL
+        ranks = (ranking.p_value < SIGNIFICANCE_LEVEL) & (ranking.statistic > 0)
+        return bool((varies & ranks).any())
 
     def to_frame(self) -> pd.DataFrame:
         """Return a row for each test and contrast."""

@@ -1,0 +1,120 @@
+"""The sample by arm, as a paper's first table shows it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from mcf.data import Array
+from mcf.designs import Target
+from mcf.designs.slopes import SlopeDesign
+from mcf.diagnostics.comparability import arm_weights, mirrors
+from mcf.diagnostics.features import feature_terms, term_mean
+from mcf.effects import Estimates, Population, gather, target_labels
+from mcf.effects.inference import Influence, dense_influence
+from mcf.effects.labels import as_assigned, assigned_glossary
+from mcf.plots.estimates import Layout
+from mcf.problems import NotApplicable
+from mcf.tables import Table, translated
+
+MEANS = ("mean_treated", "mean_control", "difference")
+WEIGHTED_MEANS = ("weighted_treated", "weighted_control", "weighted_difference")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Description(Table):
+    """The mean of each outcome and feature in two arms, as sampled and by inverse propensities.
+
+    Attributes:
+        means: For each contrast and `variable`, both arms' means and their difference, before
+            weighting and after. The first variable is the number of rows.
+        unadjusted: The outcomes' plain differences between the arms, with standard errors.
+    """
+
+    means: pd.DataFrame
+    unadjusted: Estimates
+    is_completed: bool  # whether outcomes that were censored or missing are filled in
+    title: str = "The sample by arm, before and after weighting"
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return a copy of `means`."""
+        return self.means.copy()
+
+    @property
+    def conclusion(self) -> str:
+        completed = " Outcomes are corrected for censoring or gaps." if self.is_completed else ""
+        return (
+            "Weighting is by inverse propensities, on common support. An outcome's plain "
+            f"difference is not adjusted for the features.{completed}"
+        )
+
+    def _named(self, frame: pd.DataFrame) -> pd.DataFrame:
+        return translated(super()._named(frame), {"variable": self.glossary.averaged})
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()}\n\n{self.unadjusted!r}"
+
+
+def describe(population: Population, targets: list[Target]) -> Description:
+    """Describe the two arms of each of the targets' contrasts."""
+    population.require_training("describe")
+    study = population.study
+    design = study.design
+    if isinstance(design, SlopeDesign):
+        raise NotApplicable(
+            "describe has no meaning for an amount, which has no arms. Use balance."
+        )
+    sample = study.scores.sample
+    rows = population.in_scores
+    outcomes = list(dict.fromkeys(target.outcome for target in targets))
+    terms = feature_terms(study, rows)
+    repeated = mirrors(terms)
+    variables = [(design.outcomes[j], sample.outcome[rows, j]) for j in outcomes]
+    variables += [(name, values) for name, values in terms.items() if name not in repeated]
+
+    tables = []
+    for target in (target for target in targets if target.outcome == outcomes[0]):
+        treatment, control = (study.arms.labels[arm] for arm in target.arms)
+        contrast = pd.DataFrame({"treatment": [treatment], "control": [control]})
+        before, after = arm_weights(population, target)
+        by_variable = [
+            pd.DataFrame({"variable": ["rows", *(name for name, _ in variables)]}),
+            pd.DataFrame(_means(variables, before), columns=list(MEANS)),
+            pd.DataFrame(_means(variables, after), columns=list(WEIGHTED_MEANS)),
+        ]
+        tables.append(contrast.merge(pd.concat(by_variable, axis=1), how="cross"))
+
+    glossary = assigned_glossary(study)
+    differences = [_plain_difference(population, target) for target in targets]
+    labels = as_assigned(design, target_labels(design, targets))
+    title = design.recording.title("Unadjusted differences")
+    unadjusted = gather(differences, title, labels, Layout())
+    return Description(
+        means=pd.concat(tables, ignore_index=True),
+        unadjusted=unadjusted.labelled(glossary),
+        is_completed=not all(design.recording.seen(sample, j).all() for j in outcomes),
+        glossary=glossary,
+    )
+
+
+def _means(variables: list[tuple], weights: list[Array]) -> list[tuple[float, float, float]]:
+    """The rows in either arm, and then each variable's two means and their difference."""
+    in_treatment, in_control = (int(np.count_nonzero(weight)) for weight in weights)
+    table: list[tuple[float, float, float]] = [(in_treatment, in_control, np.nan)]
+    for _, values in variables:
+        treated, control = (term_mean(values, weight) for weight in weights)
+        table.append((treated, control, treated - control))
+    return table
+
+
+def _plain_difference(population: Population, target: Target) -> Influence:
+    """The difference of two arms' mean outcomes, with sampling weights and clusters."""
+    sample = population.study.scores.sample
+    outcome = sample.outcome[:, target.outcome]
+    weights = [sample.weight * population.in_scores * (sample.arm == arm) for arm in target.arms]
+    if not all(weight.any() for weight in weights):
+        raise NotApplicable("describe compares arms, but these rows lack one of them.")
+    treated, control = (weight / weight.sum() for weight in weights)
+    by_row = treated * (outcome - treated @ outcome) - control * (outcome - control @ outcome)
+    difference = np.array([(treated - control) @ outcome])
+    return dense_influence(difference, by_row[:, None], treated + control, sample.cluster)

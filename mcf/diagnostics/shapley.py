@@ -1,0 +1,99 @@
+"""Shapley shares of a function's values, against a population of reference rows.
+
+Start from a reference row r, and give it the features of a row x one at a time, in some order.
+Each feature is credited with the change that it brings, so the credits add up to f(x) - f(r).
+A feature's Shapley share is its mean credit over all orders and all reference rows.
+
+Two things make a few such walks enough:
+
+- Each order is also walked backwards. That is exact for interactions of two features.
+- The reference rows are chosen, not drawn. All candidates are walked to a few probe rows, and those
+  are picked whose mean credits there match those of all candidates (herding, Welling 2009).
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mcf.data import Array, Rows
+
+MOST_CANDIDATES = 2000  # of reference rows
+PROBES = 2
+BATCH_ROWS = 100_000  # that are predicted at once
+
+
+@dataclass(frozen=True, kw_only=True)
+class Game:
+    """A function of rows, and the features whose shares are sought."""
+
+    function: Callable[[Rows], Array]  # gives (rows,)
+    features: Array  # their positions among the rows' codes
+
+    def shares(
+        self, rows: Rows, population: Rows, weight: Array, walks: int, rng: np.random.Generator
+    ) -> Array:
+        """(rows, features), from so many `walks` for each row."""
+        drawn = rng.permutation(len(population))[:MOST_CANDIDATES]
+        candidates = population.take(drawn)
+        # Each candidate keeps one order: the step at which each feature is exchanged.
+        steps = rng.random((len(drawn), len(self.features))).argsort(axis=1)
+
+        probes = [candidates.take(np.full(len(drawn), probe)) for probe in range(PROBES)]
+        signatures = np.hstack([self._credits(probe, candidates, steps) for probe in probes])
+        total = np.zeros((len(rows), len(self.features)))
+        for chosen in herd(signatures, weight[drawn], walks):
+            same = np.full(len(rows), chosen)
+            total += self._credits(rows, candidates.take(same), steps[same])
+        return total / walks
+
+    def _credits(self, rows: Rows, references: Rows, steps: Array) -> Array:
+        """(rows, features): from each row's reference, the mean of its order and the reverse."""
+        count = len(self.features)
+        size = max(1, BATCH_ROWS // (2 * count))
+        credits = []
+        for start in range(0, len(rows), size):
+            part = np.arange(start, min(start + size, len(rows)))
+            credits.append(self._walk(rows.take(part), references.take(part), steps[part]))
+        return np.concatenate(credits)
+
+    def _walk(self, rows: Rows, references: Rows, steps: Array) -> Array:
+        """The two walks make a round trip, on which each feature comes once and goes once.
+
+        With the order a, b, c, the trip visits none, a, ab, abc, bc, c and none again. The credit
+        of b is half of f(ab) - f(a), plus half of f(bc) - f(c).
+        """
+        count = len(self.features)
+        stops = np.arange(2 * count)[:, None, None]
+        is_own = (steps < stops) & (stops <= steps + count)  # (stops, rows, features)
+        values = self.function(self._mixed(rows, references, is_own)).reshape(2 * count, len(rows))
+        changes = np.diff(values, axis=0, append=values[:1])
+        by_step = (changes[:count] - changes[count:]) / 2
+        return np.take_along_axis(by_step.T, steps, axis=1)
+
+    def _mixed(self, rows: Rows, references: Rows, is_own: Array) -> Rows:
+        """The rows at every stop, with their references' features where they lack their own."""
+        position = np.tile(np.arange(len(rows)), len(is_own))
+        own = rows.take(position)
+        is_borrowed = ~is_own.reshape(len(position), -1).T  # (features, stops × rows)
+        mixed = {}
+        for name in ("codes", "values"):
+            table = getattr(own, name).copy()
+            borrowed = getattr(references, name)[self.features][:, position]
+            table[self.features] = np.where(is_borrowed, borrowed, table[self.features])
+            mixed[name] = table
+        return replace(own, **mixed)
+
+
+def herd(points: Array, weight: Array, count: int) -> list[int]:
+    """Pick points (rows, any) one by one, so that their mean stays nearest the mean of all."""
+    centred = points - np.average(points, axis=0, weights=weight)
+    error = np.zeros(points.shape[1])
+    chosen: list[int] = []
+    for _ in range(count):
+        distance = ((error + centred) ** 2).sum(axis=1)
+        if len(chosen) < len(points):  # Taking a point again would show nothing new.
+            distance[chosen] = np.inf
+        chosen.append(int(distance.argmin()))
+        error += centred[chosen[-1]]
+    return chosen
