@@ -11,6 +11,7 @@ nav:
       - test-set.md
       - toolbox.md
       - policy.md
+      - presenting.md
       - saving.md
       - running.md
   - Explanation:
@@ -34,4 +35,4 @@ plugins:
             show_root_full_path: false
             show_source: false
             members_order: source
-            filters: ["!^_", "!^study$", "!^choose$"]
+            filters: ["!^_", "!^study$", "!^choose$", "!^(sheet|unit)$"]

@@ -110,8 +110,9 @@ def _written(frame: pd.DataFrame, name: str) -> list[str]:
     elif name in SHARES:
         texts = [f"{share:.1%}" for share in column]
     elif pd.api.types.is_float_dtype(column):
-        is_whole = (column.dropna() % 1 == 0).all()
-        texts = [f"{value:.0f}" if is_whole else number(value) for value in column]
+        # Numbers that someone chose, such as doses, are written as they were typed.
+        are_round = all(float(f"{value:g}") == value for value in column.dropna())
+        texts = [f"{value:g}" if are_round else number(value) for value in column]
     else:
         texts = [f"{value:,}" if name == "n" else str(value) for value in column]
     return ["-" if is_gap else text for text, is_gap in zip(texts, column.isna(), strict=True)]

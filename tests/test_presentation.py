@@ -102,9 +102,14 @@ def test_ten_arms_with_long_labels_stay_legible():
             assert all(box.count_overlaps(boxes) == 1 for box in boxes)  # each overlaps itself
 
 
-def test_many_outcomes_are_drawn_as_a_path_with_a_simultaneous_band(frame):
+def test_outcomes_have_their_own_axes_unless_they_are_a_path(frame):
     months = {f"month {k}": frame.y + k * frame.x1 for k in range(4)}
-    ax = trained(frame.assign(**months), var_y_name=list(months)).predict().ate().plot()
+    model = trained(frame.assign(**months), var_y_name=list(months))
+    own_axes = model.predict().ate().plot().figure.axes
+    assert [ax.get_xlabel().split(",")[0] for ax in own_axes] == [f"Effect on {m}" for m in months]
+
+    ax = model.set_params(gen_outcome_path=True).predict().ate().plot()
+    assert ax.figure.axes == [ax]
     assert [label.get_text() for label in ax.get_xticklabels()] == list(months)
     assert "simultaneous" in shown(ax)
 
@@ -120,11 +125,15 @@ class ParsedPage(HTMLParser):
         self.tags = set()
         self.text = ""
         self.sources = []
+        self.links = []
+        self.ids = []
         self.feed(html)
 
     def handle_starttag(self, tag, attributes):
         self.tags.add(tag)
-        self.sources += [value for name, value in attributes if name in ("src", "href")]
+        self.sources += [value for name, value in attributes if name == "src"]
+        self.links += [value for name, value in attributes if name == "href"]
+        self.ids += [value for name, value in attributes if name == "id"]
 
     def handle_data(self, data):
         self.text += data
@@ -156,6 +165,7 @@ def test_the_report_is_self_contained_escaped_and_holds_no_row(awkward_frame, tm
     for text in [*ARMS, OUTCOME, FEATURE, "150 clusters", "gen_seed=0", "<script>x</script>"]:
         assert text in page.text
     assert not re.search(r"person\d|only me|Not available", page.text)
+    assert page.links == [f"#{name}" for name in page.ids]
     assert page.sources
     for source in page.sources:
         image = base64.b64decode(source.removeprefix("data:image/png;base64,"))
@@ -172,17 +182,21 @@ def test_the_reports_findings_are_the_estimates(model, default_page):
     sentence = r"1 raises y by ([\d.]+) on average \(95% interval ([\d.]+) to ([\d.]+)"
     claimed = [float(value) for value in re.search(sentence, default_page.text).groups()]
     row = model.predict().ate().to_frame().iloc[0]
-    np.testing.assert_allclose(claimed, [row.estimate, row.lower, row.upper], rtol=1e-3)
+    decimals = 1 - int(np.floor(np.log10(row.se)))
+    assert claimed == [round(value, decimals) for value in (row.estimate, row.lower, row.upper)]
 
 
 def test_the_report_bounds_the_effect_as_sensitivity_does_by_default(model, default_page):
     bounds = model.predict().sensitivity()
-    expected = ParsedPage(bounds._repr_html_()).text.replace("`", "")
+    sheet = bounds.sheet()
+    expected = "".join([sheet.caption, *sheet.cells.columns, *sheet.cells.iloc[0], sheet.note])
     assert "".join(expected.split()) in "".join(default_page.text.split())
+    first_page = default_page.text.partition("Contents")[0]
+    assert f"explained {bounds.to_frame().robustness[0]:.1%} of" in first_page
 
 
 def test_the_report_groups_by_the_features_that_drive_the_effect(default_page):
-    assert "What drives the effect of 1 on y: x2." in default_page.text
+    assert "The effect of d = 1 on y differs by x2" in default_page.text
     assert "Average effects by x2" in default_page.text
     assert "Average effects by x1" not in default_page.text
 
@@ -211,7 +225,7 @@ def with_unit_errors(estimates, **labels):
 def test_findings_word_negative_and_unclear_effects():
     effects = with_unit_errors([-5, 1], outcome="pay", treatment=["a", "b"], control="none")
     negative, unclear = findings.average_effects(effects, whom="")
-    assert "a lowers pay by 5.000 on average (95% interval 3.040 to 6.960)" in negative
+    assert "a lowers pay by 5.0 on average (95% interval 3.0 to 7.0)" in negative
     assert "b has no clear effect on pay" in unclear
 
 

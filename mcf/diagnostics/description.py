@@ -1,6 +1,6 @@
 """The sample by arm, as a paper's first table shows it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -13,9 +13,11 @@ from mcf.diagnostics.features import feature_terms, term_mean
 from mcf.effects import Estimates, Population, gather, target_labels
 from mcf.effects.inference import Influence, dense_influence
 from mcf.effects.labels import as_assigned, assigned_glossary
+from mcf.glossary import PERCENT
 from mcf.plots.estimates import Layout
 from mcf.problems import NotApplicable
-from mcf.tables import Table, translated
+from mcf.sheets import Sheet
+from mcf.tables import Table, heading, rounded, translated
 
 MEANS = ("mean_treated", "mean_control", "difference")
 WEIGHTED_MEANS = ("weighted_treated", "weighted_control", "weighted_difference")
@@ -47,6 +49,17 @@ class Description(Table):
             "Weighting is by inverse propensities, on common support. An outcome's plain "
             f"difference is not adjusted for the features.{completed}"
         )
+
+    def sheet(self) -> Sheet:
+        """Each variable's numbers are rounded alike, and risks are in percent."""
+        sheet = super().sheet()
+        is_risk = self.means.variable.astype(str).isin(self.glossary.risks).to_numpy()
+        numbers = self.means[[*MEANS, *WEIGHTED_MEANS]].to_numpy()
+        numbers = np.where(is_risk[:, None], PERCENT.factor * numbers, numbers)
+        cells = sheet.cells.copy()
+        cells[list(map(heading, MEANS + WEIGHTED_MEANS))] = list(map(_rounded_alike, numbers))
+        cells.loc[is_risk, heading("variable")] += f" ({PERCENT.name})"
+        return replace(sheet, cells=cells)
 
     def _named(self, frame: pd.DataFrame) -> pd.DataFrame:
         return translated(super()._named(frame), {"variable": self.glossary.averaged})
@@ -105,6 +118,12 @@ def _means(variables: list[tuple], weights: list[Array]) -> list[tuple[float, fl
         treated, control = (term_mean(values, weight) for weight in weights)
         table.append((treated, control, treated - control))
     return table
+
+
+def _rounded_alike(numbers: Array) -> list[str]:
+    """Give the largest three digits, or all that come before the point."""
+    precision = min(np.abs(np.nan_to_num(numbers)).max(), 100) / 10
+    return ["-" if np.isnan(value) else rounded(value, precision) for value in numbers]
 
 
 def _plain_difference(population: Population, target: Target) -> Influence:

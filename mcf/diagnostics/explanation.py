@@ -23,9 +23,9 @@ from mcf.tables import number
 
 BASE = "base"
 # By default, a row gets as many walks as cost about so many predictions, within these limits.
-PREDICTIONS_A_ROW = 400
-FEWEST_WALKS = 8
-MOST_WALKS = 64
+PREDICTIONS_A_ROW = 1200
+FEWEST_WALKS = 16
+MOST_WALKS = 100
 
 
 @dataclass(frozen=True, kw_only=True)

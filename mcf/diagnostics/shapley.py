@@ -7,8 +7,8 @@ A feature's Shapley share is its mean credit over all orders and all reference r
 Two things make a few such walks enough:
 
 - Each order is also walked backwards. That is exact for interactions of two features.
-- The reference rows are chosen, not drawn. All candidates are walked to a few probe rows, and those
-  are picked whose mean credits there match those of all candidates (herding, Welling 2009).
+- The drawn reference rows are calibrated, as a survey is. All candidates are walked to a few probe
+  rows, and the drawn ones are weighted so that their mean credits there match those of all.
 """
 
 from collections.abc import Callable
@@ -19,7 +19,8 @@ import numpy as np
 from mcf.data import Array, Rows
 
 MOST_CANDIDATES = 2000  # of reference rows
-PROBES = 2
+PROBES = 4
+RIDGE = 0.01  # keeps the weights moderate; as a share of the signatures' variance
 BATCH_ROWS = 100_000  # that are predicted at once
 
 
@@ -36,16 +37,20 @@ class Game:
         """(rows, features), from so many `walks` for each row."""
         drawn = rng.permutation(len(population))[:MOST_CANDIDATES]
         candidates = population.take(drawn)
+        share = weight[drawn] / weight[drawn].sum()
         # Each candidate keeps one order: the step at which each feature is exchanged.
         steps = rng.random((len(drawn), len(self.features))).argsort(axis=1)
 
         probes = [candidates.take(np.full(len(drawn), probe)) for probe in range(PROBES)]
         signatures = np.hstack([self._credits(probe, candidates, steps) for probe in probes])
+        references = rng.choice(len(drawn), min(walks, len(drawn)), replace=False, p=share)
+        weights = calibrated(signatures[references], target=share @ signatures)
+
         total = np.zeros((len(rows), len(self.features)))
-        for chosen in herd(signatures, weight[drawn], walks):
-            same = np.full(len(rows), chosen)
-            total += self._credits(rows, candidates.take(same), steps[same])
-        return total / walks
+        for reference, its_weight in zip(references, weights, strict=True):
+            same = np.full(len(rows), reference)
+            total += its_weight * self._credits(rows, candidates.take(same), steps[same])
+        return total
 
     def _credits(self, rows: Rows, references: Rows, steps: Array) -> Array:
         """(rows, features): from each row's reference, the mean of its order and the reverse."""
@@ -85,15 +90,14 @@ class Game:
         return replace(own, **mixed)
 
 
-def herd(points: Array, weight: Array, count: int) -> list[int]:
-    """Pick points (rows, any) one by one, so that their mean stays nearest the mean of all."""
-    centred = points - np.average(points, axis=0, weights=weight)
-    error = np.zeros(points.shape[1])
-    chosen: list[int] = []
-    for _ in range(count):
-        distance = ((error + centred) ** 2).sum(axis=1)
-        if len(chosen) < len(points):  # Taking a point again would show nothing new.
-            distance[chosen] = np.inf
-        chosen.append(int(distance.argmin()))
-        error += centred[chosen[-1]]
-    return chosen
+def calibrated(points: Array, target: Array) -> Array:
+    """Weights near equal that sum to one, and give the points (rows, any) about this mean.
+
+    They are those of the regression estimator (Deville and Särndal 1992), with a ridge.
+    """
+    count = len(points)
+    mean = points.mean(axis=0)
+    centred = points - mean
+    gram = centred @ centred.T
+    ridge = RIDGE * np.trace(gram) / count or 1  # Equal points keep equal weights.
+    return 1 / count + np.linalg.solve(gram + ridge * np.eye(count), centred @ (target - mean))

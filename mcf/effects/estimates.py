@@ -76,6 +76,7 @@ class Estimates(Table):
     layout: Layout = Layout()
     sources: Sources | None = None  # of the errors, which give combinations their `df`
     counts: pd.DataFrame | None = None  # of events and rows by arm, with a row for each estimate
+    differenced_by: str = ""  # the label whose values a `minus` column holds
 
     @classmethod
     def of(cls, other: Estimates) -> Self:
@@ -178,8 +179,7 @@ class Estimates(Table):
         labels = self.labels.iloc[rows].reset_index(drop=True)
         labels = labels.assign(minus=[values[row] for row in references])
         differences = self.combine(identity[rows] - identity[references], labels)
-        title = f"{self.title}: differences by {by}"
-        return replace(differences, title=title, layout=differences.layout._replace(minus=by))
+        return replace(differences, title=f"{self.title}: differences by {by}", differenced_by=by)
 
     def joint_test(self) -> JointTest:
         """Test that all estimates are zero. For "all equal", use `differences().joint_test()`."""
@@ -205,7 +205,8 @@ class Estimates(Table):
         Outcomes in different units get axes of their own, of which the first is returned.
         """
         parts = [self]
-        if self._is_in_outcome_units and not self.glossary.is_path:
+        has_units = self._is_in_outcome_units or self.layout.value == "Coefficient"
+        if has_units and not self.glossary.is_path:
             parts = [self.select(rows) for rows in _rows_by_block(self.labels[["outcome"]])]
         return style.in_panels([partial(part._draw, level=level) for part in parts], ax)
 
@@ -248,10 +249,9 @@ class Estimates(Table):
             for label, column in zip(("group", "subgroup"), columns, strict=False)
         }
         named = translated(super()._named(frame), of_groups)
-        if "minus" in frame and self.layout.minus:
-            # It holds values of the label that the differences are by.
-            references = self._named(pd.DataFrame({self.layout.minus: frame.minus}))
-            return named.assign(minus=references[self.layout.minus])
+        if "minus" in frame and self.differenced_by:
+            references = self._named(pd.DataFrame({self.differenced_by: frame.minus}))
+            return named.assign(minus=references[self.differenced_by])
         return named
 
     @property

@@ -7,6 +7,7 @@ import pandas as pd
 
 from mcf.config import Config
 from mcf.data.arms import Arms
+from mcf.data.meanings import plain_answers
 from mcf.designs import Design, Target
 from mcf.glossary import Glossary, Unit
 from mcf.recording import Censored
@@ -42,7 +43,10 @@ def glossary_of(study: AnyStudy) -> Glossary:
 def _is_event(study: AnyStudy, name: Any) -> bool:
     if name not in study.config.columns:  # It is one class of a column.
         return True
-    return name in study.frame and bool(study.frame[name].dropna().isin([0, 1]).all())
+    if name not in study.frame:  # The model was saved without its rows.
+        return False
+    values = study.frame[name].dropna().unique()
+    return len(values) <= 2 and (set(values) <= {0, 1} or plain_answers(list(values)) is not None)
 
 
 def _of_time(glossary: Glossary, name: str, censored: Censored) -> Glossary:

@@ -47,7 +47,6 @@ class Layout(NamedTuple):
     along: str = "group"  # the label that a curve runs along
     is_ratio: bool = False  # then the axis is logarithmic, and 1 is marked
     is_path: bool = False  # whether the outcomes follow each other in time
-    minus: str = ""  # the label whose values a `minus` column holds
 
 
 def describe(table: pd.DataFrame, columns: list[str]) -> pd.Series:

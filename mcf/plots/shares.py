@@ -58,7 +58,7 @@ def plot_all_shares(shares: pd.DataFrame, ranks: Array, caption: str, ax: Axes |
         title += f" (top {len(largest)} of {shares.shape[1]})"
     x_label = (
         f"Share of the effect on {caption}\n"
-        "A point is a row. The feature is low (blue), high (red) or without an order (grey)."
+        "Each point is a row, whose feature is low (blue), high (red) or unordered (grey)"
     )
     ax = style.axes(ax, title, x_label=x_label, height=style.LEAST_HEIGHT)
     rng = np.random.default_rng(0)

@@ -23,6 +23,8 @@ from mcf.report import findings
 from mcf.report.page import Section, Topic
 from mcf.tables import heading
 
+TIMES_A_ROW = 5  # The table of survival curves shows every so many of their times.
+
 
 def design_sections(population: Population, outcomes: Names) -> Iterator[Section]:
     """Yield those that apply. Each needs the rows' own scores."""
@@ -115,7 +117,10 @@ def _of_outcomes(population: Population, outcomes: Names) -> Iterator[Section]:
         curves = section.attempt(survival_curves, population, groups, None)
         if curves is not None:
             section.figure(curves.plot)
-            section.show(curves.differences())
+            differences = curves.differences()
+            section.figure(differences.plot)
+            times = np.unique(differences.labels.time)[::-TIMES_A_ROW]
+            section.table(differences.select(differences.labels.time.isin(times)))
         yield section
     if risks := [name for name in outcomes if is_risk(population, study.outcome(name))]:
         section = _section(population, "Risk ratios")

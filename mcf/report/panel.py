@@ -22,6 +22,8 @@ from mcf.report.page import Page, Section, Topic
 from mcf.report.sections import BINS, DETAILED_OUTCOMES, LEVEL, settings_section
 from mcf.report.variation import Variation, large_enough
 
+FRAGILE = " So the result is fragile: less drift than was seen before the start would undo it."
+
 
 @dataclass(frozen=True)
 class PanelReport(Page):
@@ -136,7 +138,8 @@ class PanelReport(Page):
             bounds = section.attempt(trend_sensitivity, self._study, target, MULTIPLES, LEVEL)
             if bounds is None:
                 break
-            section.find(Topic.OVERTURN, bounds.conclusion)
+            is_fragile = 0 < bounds.breakdown < 1
+            section.find(Topic.OVERTURN, bounds.conclusion + (FRAGILE if is_fragile else ""))
             section.show(bounds)
         return section
 

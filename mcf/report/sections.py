@@ -172,8 +172,13 @@ class Report(Page):
             "Each learner is weighed by its loss on rows that it never saw; the stack is all of "
             "them together. Those that added nothing in a trial are not listed."
         )
-        section.table(sheet_of(translated(table, {"target": self._glossary.name}), "Learners"))
+        section.table(sheet_of(translated(table, {"target": self._learnt_target}), "Learners"))
         return section
+
+    def _learnt_target(self, target: Any) -> str:
+        """Label a column's name, which may follow the words "effect on"."""
+        before, joint, name = str(target).rpartition("effect on ")
+        return f"{before}{joint}{self._glossary.name(name)}"
 
     def _averages(self) -> Section:
         """Show the average effects on all outcomes, and the tables that go with them."""
