@@ -18,6 +18,7 @@ from mcf.data.arms import Arms
 from mcf.data.grouping import Cells
 from mcf.data.outcomes import Classes
 from mcf.data.schema import Observed
+from mcf.designs.multiplier import Multiplier
 from mcf.designs.options import Options
 from mcf.designs.scores import Scores, Target
 from mcf.learners import Context, Learners, Moments, Prognosis
@@ -155,6 +156,10 @@ class Design(Saved, ABC):
         )
         return self, replace(sample, outcome=outcome)
 
+    def unexplained(self, scores: Scores, response: int) -> Array:
+        """(rows,): what the models leave of a response, in which their error is sought."""
+        return scores.residual(response)
+
     def finished(self, scores: Scores, absorbed: list[Cells]) -> Self:
         """The design with what its finer questions need to know of the training rows."""
         return self
@@ -182,6 +187,10 @@ class Design(Saved, ABC):
     def mixing(self, sample: Sample, predicted: Predicted) -> Array:
         """(equations, responses): the weight of each response in each equation's outcome."""
         return np.eye(len(self.responses))
+
+    def multiplier(self, predicted: Predicted) -> Multiplier | None:
+        """A factor that the effects in all equations share, if one is known."""
+        return None
 
     def mean(self, prognosis: Prognosis, propensity: Array, response: int) -> Array:
         """(rows,): m(x)."""
