@@ -164,7 +164,8 @@ class Glossary:
         """What an arm is called in a sentence, where a bare number would say nothing."""
         if isinstance(label, tuple) and len(label) == len(self.treatment) > 1:
             sides = zip(self.treatment, label, strict=True)
-            return " with ".join(self.with_arms_of(name).arm_in_words(each) for name, each in sides)
+            words = [self.with_arms_of(name).arm_in_words(each) for name, each in sides]
+            return f"({', '.join(words)})"
         arm = self.arm(label)
         if isinstance(arm, str) or not self.treatment:
             return str(arm)

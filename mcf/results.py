@@ -443,7 +443,7 @@ class Results(Labelling):
         return sentences, [table.labelled(self._glossary) for table in tables]
 
     def to_latex(self) -> str:
-        """The tables that `print` shows, for LaTeX with the package booktabs."""
+        """The tables that `print` shows, for LaTeX with the packages booktabs and graphicx."""
         _, tables = self._tables()
         return "\n".join(table.to_latex() for table in tables)
 

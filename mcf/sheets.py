@@ -20,6 +20,7 @@ LATEX_ESCAPES = str.maketrans(
         "*": "{*}",
     }
 )
+SHRINK_TO_FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}"
 MARKDOWN_SPECIALS = re.compile(r"[\\`*_\[\]|$~#]|^[=+]")
 NUMBER = re.compile(r"<?-?(\d[\d,.]*(e[-+]\d+)?|inf)%?|-")
 
@@ -38,7 +39,7 @@ class Sheet:
         return [all(map(NUMBER.fullmatch, column)) for _, column in self.cells.items()]
 
     def to_latex(self) -> str:
-        """A `table` environment, which needs the package booktabs."""
+        """A `table` environment, which needs the packages booktabs and graphicx."""
         cells = self.cells.map(_latex).rename(columns=_latex)
         alignment = "".join("r" if each else "l" for each in self.holds_numbers)
         tabular = cells.style.hide().to_latex(column_format=alignment, hrules=True)
@@ -46,7 +47,8 @@ class Sheet:
             r"\begin{table}",
             r"\centering\small",
             rf"\caption{{{_latex(self.caption)}}}",
-            tabular.strip(),
+            SHRINK_TO_FIT + "{%",
+            tabular.strip() + "}",
             rf"\par\smallskip{{\footnotesize {_latex(self.note)}\par}}" if self.note else "",
             r"\end{table}",
         ]
@@ -73,5 +75,7 @@ def _latex(text: str) -> str:
 
 
 def _markdown(text: str) -> str:
+    if NUMBER.fullmatch(text):
+        return text
     escaped = MARKDOWN_SPECIALS.sub(r"\\\g<0>", _on_one_line(text))
     return html.escape(escaped, quote=False)

@@ -144,7 +144,7 @@ class Table(Labelled, ABC):
         return ""
 
     def to_latex(self) -> str:
-        """Return a LaTeX table with labels, units and rounded numbers. It needs booktabs."""
+        """Return a LaTeX table with labels and rounded numbers. It needs booktabs and graphicx."""
         return self.sheet().to_latex()
 
     def to_markdown(self) -> str:

@@ -152,13 +152,15 @@ def test_latex_escapes_every_special_character(labelled):
     assert r"{*}\textless{}b\textgreater{}c" in latex
 
 
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="LaTeX is not installed")
 def test_latex_compiles(labelled, tmp_path):
+    if not shutil.which("pdflatex") or subprocess.run(["kpsewhich", "booktabs.sty"]).returncode:
+        pytest.skip("LaTeX with booktabs is not installed")
     tables = "\\clearpage\n".join(table.to_latex() for table in tables_of(labelled))
-    preamble = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
+    preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
     (tmp_path / "paper.tex").write_text(preamble + tables + r"\end{document}", encoding="utf-8")
     command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper.tex"]
-    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+    run = subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+    assert b"Overfull" not in run.stdout
 
 
 def test_a_list_picks_outcomes_in_its_order(labelled):

@@ -1,5 +1,6 @@
 """Average effects, and what could undo them, in sentences for the first page."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -80,7 +81,7 @@ def arms_compared(differences: Estimates, p_values: np.ndarray) -> str:
         gaps.append(
             f"{claim.amount(abs(claim.row.estimate))} higher with {higher} than with {lower}"
         )
-    sentence = f"Among the programmes, {outcome} is {in_words(gaps)}."
+    sentence = f"Among the programmes, {outcome} is {'; '.join(gaps)}."
     if len(gaps) < len(claims):
         sentence += f" Pairs that clearly differ: {len(clear)} of {len(claims)}."
     return sentence
@@ -117,8 +118,9 @@ def interactions(effects: Estimates) -> str:
     if not claims:
         return ""
     p_value = effects.joint_test().p_value
+    test = p_in_words(p_value)
     verb = "depends" if p_value < SIGNIFICANCE_LEVEL else "is not shown to depend"
-    return f"What one treatment does to {claims[0].outcome} {verb} on the other."
+    return f"What one treatment does to {claims[0].outcome} {verb} on the other ({test})."
 
 
 def _estimable(estimates: Estimates) -> list[Claim]:
@@ -131,9 +133,13 @@ def _estimable(estimates: Estimates) -> list[Claim]:
 def first_stage(stage: Estimates) -> str:
     """Say how far the instrument moves the treatment."""
     (claim,) = claims_of(stage)
+    if claim.row.outcome in claim.glossary.risks:
+        take_up = {claim.row.outcome: f"the take-up of {claim.outcome}"}
+        claim = replace(claim, glossary=replace(claim.glossary, measures=take_up))
     return (
         "The effects are those for compliers, whose treatment follows the instrument, and need not "
-        f"hold for others. Compared with {claim.control}, {claim.treatment} {_what_it_does(claim)}."
+        f"hold for others. The instrument ({claim.treatment} against {claim.control}) "
+        f"{_what_it_does(claim)}."
     )
 
 
@@ -221,9 +227,11 @@ def advice(averages: Estimates) -> str:
 
 def policy_value(gains: Estimates) -> str:
     """Say what a rule gains against the first and last allocations: nobody treated, and chance."""
-    against_nobody, *_, against_chance = claims_of(gains)
+    before, joint, outcome = gains.layout.value.rpartition("mean ")
+    unit = gains.glossary.unit(outcome)
+    against_nobody, *_, against_chance = (replace(each, unit=unit) for each in claims_of(gains))
     text = (
-        f"{gains.title}. {gains.layout.value} per row: "
+        f"{gains.title}. {before}{joint}{gains.glossary.name(outcome)} per row: "
         f"{against_nobody.with_interval} against {against_nobody.row.against}, and "
         f"{against_chance.with_interval} against filling the same places at random."
     )

@@ -19,7 +19,7 @@ from mcf.diagnostics.omitted_bias import Strength
 from mcf.disclosure import FEWEST_ROWS, too_few
 from mcf.effects import Estimates, Population, aggregates, individual, summary
 from mcf.effects.groups import Column, everyone, make_groups
-from mcf.effects.labels import glossary_of
+from mcf.effects.labels import glossary_of, named_arms
 from mcf.estimator import Study
 from mcf.glossary import Glossary
 from mcf.policy import OptimalPolicy
@@ -189,7 +189,7 @@ class Report(Page):
         section.find(Topic.WHOM, " ".join(self._scope(averages)))
         section.find(Topic.WHOM, findings.first_stage(stages[0]) if stages else design.remark)
         section.find(Topic.SURE, findings.chance(averages))
-        section.find(Topic.OVERTURN, design.assumption)
+        section.find(Topic.OVERTURN, replace(design, arms=named_arms(self._study)).assumption)
         section.find(Topic.ACTION, findings.advice(averages))
 
         section.show(averages)

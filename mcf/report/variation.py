@@ -209,25 +209,24 @@ class Variation:
         ]
         return pd.DataFrame(rows)
 
-    def _group_findings(self) -> Iterator[str]:
+    def _group_findings(self) -> list[str]:
         clear = sorted((c for c in self._comparisons if c.is_clear), key=lambda c: c.p_value)
-        yield from map(_difference_in_words, clear[:DIFFERENCES_STATED])
+        findings = list(map(_difference_in_words, clear[:DIFFERENCES_STATED]))
         if further := clear[DIFFERENCES_STATED:]:
             columns = in_words(each.column for each in further)
-            yield f"There are further clear differences by {columns}."
+            findings.append(f"There are further clear differences by {columns}.")
 
         # Groups are coarse, and may miss what the other sections find in the same column.
         differing = {each.column for each in clear}
         if any(map(self._varies, self.outcomes)):
             differing |= set(map(self.glossary.name, self._leads))
-        alike = [each.column for each in self._comparisons if each.column not in differing]
-        sentences = []
-        if alike:
-            sentences.append(f"No clear difference was found by {in_words(alike, 'or')}.")
+        if alike := [each.column for each in self._comparisons if each.column not in differing]:
+            findings.append(f"No clear difference was found by {in_words(alike, 'or')}.")
+
         made = len(self._comparisons) + self._passed_over
-        if made > 1 and (clear or alike):
-            sentences.append(f"These findings allow for having made {made} comparisons of groups.")
-        yield " ".join(sentences)
+        if findings and made > 1:
+            findings[-1] += f" These findings allow for having made {made} comparisons of groups."
+        return findings
 
     def tests(self) -> Section:
         """Show the tests for heterogeneity, and say how they bear on the groups' differences."""
