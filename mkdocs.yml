@@ -39,4 +39,4 @@ plugins:
             show_root_full_path: false
             show_source: false
             members_order: source
-            filters: ["!^_", "!^study$", "!^choose$", "!^(sheet|unit)$"]
+            filters: ["!^_", "!^study$", "!^choose$", "!^(sheet|unit|in_units)$"]

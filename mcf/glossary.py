@@ -179,11 +179,12 @@ class Glossary:
         return Unit(POINTS if name == "%" and of_change else name)
 
     def title(self, title: str) -> str:
-        """A title in which the columns that follow "by", "of" or "and" have their labels."""
+        """A title in which the columns that follow a word such as "by" have their labels."""
         if not self.names:
             return title
         columns = "|".join(map(re.escape, sorted(self.names, key=len, reverse=True)))
-        pattern = rf"(?:(?<= by )|(?<= of )|(?<= and ))(?:{columns})(?=$|[,:]| \(| and | by )"
+        after_word = "|".join(f"(?<= {word} )" for word in ("by", "of", "and", "along"))
+        pattern = rf"(?:{after_word})(?:{columns})(?=$|[,:]| \(| and | by )"
         return re.sub(pattern, lambda match: self.names[match[0]], title)
 
 

@@ -29,12 +29,13 @@ ARMS = ("treatment", "control", "arm")
 NAMES = ("outcome", "feature", "term")
 AMOUNTS = ("estimate", "se", "lower", "upper", "lower_bound", "upper_bound")
 JOINT_AMOUNTS = ("joint_lower", "joint_upper")
-P_VALUES = ("p_value", "p_alone")
+P_VALUES = ("p_value", "p_alone", "p_value_one")
 SHARES = ("robustness", "robustness_limit")
 HEADINGS = {
     "se": "Std. error",
     "p_value": "p-value",
     "p_alone": "p-value alone",
+    "p_value_one": "p-value against 1",
     "n": "n",
     "effective_n": "Effective n",
     "e_value": "E-value",
@@ -153,7 +154,7 @@ class Table(Labelled, ABC):
 
     def sheet(self) -> Sheet:
         """The table as readers get it. What all its rows share moves into the caption."""
-        frame = self._in_units(self.to_frame())
+        frame = self.in_units(self.to_frame())
         caption = self._title
         for names in (["outcome"], ["treatment", "control"]):
             is_shared = set(names) <= set(frame) and len(frame[names].drop_duplicates()) == 1
@@ -180,7 +181,7 @@ class Table(Labelled, ABC):
         translations |= dict.fromkeys(NAMES, self.glossary.name)
         return translated(frame, translations)
 
-    def _in_units(self, frame: pd.DataFrame) -> pd.DataFrame:
+    def in_units(self, frame: pd.DataFrame) -> pd.DataFrame:
         """The named frame, with each outcome's unit beside it and its amounts in that unit."""
         named = self._named(frame)
         if "outcome" not in frame:

@@ -16,6 +16,7 @@ from mcf.effects.groups import groups_of_values
 from mcf.glossary import PLAIN
 from mcf.pointers import pointer
 from mcf.policy.settings import PolicySettings
+from mcf.report.page import Section
 from mcf.report.variation import Variation
 from mcf.tables import rounded
 from tests.helpers import quick, simple, trained
@@ -256,6 +257,14 @@ def test_a_gap_between_groups_must_outlast_the_number_of_comparisons(model):
     gap = 2.2 * np.sqrt(2)  # p = 0.028
     assert "differs" in findings([gap])
     assert "differs" not in findings([gap, 0, 0])
+
+
+def test_a_reports_tables_leave_out_the_counts_of_events(labelled):
+    ratios = labelled.predict().ratio(outcome="job")
+    section = Section(name="design", heading="Risk ratios")
+    section.table(ratios)
+    assert "Events control" in ratios.sheet().cells
+    assert "Events control" not in section.blocks[0].content.cells
 
 
 def test_an_unknown_section_is_refused(model, tmp_path):

@@ -115,7 +115,7 @@ class Sensitivity(Table):
         axis_end = np.clip(AXIS_OVERSHOOT * most_robust, SHORTEST_AXIS, LONGEST_AXIS)
         shares = np.linspace(0, axis_end, PLOTTED_POINTS)
 
-        labels = self._in_units(self.labels.iloc[rows])
+        labels = self.in_units(self.labels.iloc[rows])
         factor = self.unit(self.labels.outcome[rows[0]]).factor
         rho = self.strength.rho
         curves = {}

@@ -59,7 +59,8 @@ class Profile(Table):
         """Draw the features that set the groups apart most, with each group's effect."""
         means = self._by_label(self.means)
         standardised = self._by_label(self.standardised)
-        return plot_profiles(means, standardised, self.effects.to_frame(), self.title, ax)
+        effects = self.effects.in_units(self.effects.to_frame())
+        return plot_profiles(means, standardised, effects, self.title, ax)
 
 
 def profile(population: Population, target: Target, groups: int, folds: int) -> Profile:

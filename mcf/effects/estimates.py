@@ -22,7 +22,7 @@ CANNOT = "cannot be estimated: "  # how the note of a missing estimate begins
 DRAWS = 20_000  # normal vectors, from which a simultaneous critical value is read
 FEWEST_WALD_DF = 3  # with fewer left over, an F statistic has no mean
 # The `Layout.value` of estimates that are in their outcome's unit, and of those that are chances
-IN_OUTCOME_UNITS = ("Effect", "Mean")
+IN_OUTCOME_UNITS = ("Effect", "Mean", "Coefficient")
 CHANCES = {"Survival": PERCENT, "Difference in survival": PERCENTAGE_POINTS}
 
 
@@ -205,8 +205,7 @@ class Estimates(Table):
         Outcomes in different units get axes of their own, of which the first is returned.
         """
         parts = [self]
-        has_units = self._is_in_outcome_units or self.layout.value == "Coefficient"
-        if has_units and not self.glossary.is_path:
+        if self._is_in_outcome_units and not self.glossary.is_path:
             parts = [self.select(rows) for rows in _rows_by_block(self.labels[["outcome"]])]
         return style.in_panels([partial(part._draw, level=level) for part in parts], ax)
 
@@ -217,7 +216,7 @@ class Estimates(Table):
         layout = self.layout._replace(
             group=" and ".join(map(caption, columns)), is_path=glossary.is_path
         )
-        table = self._in_units(self._with_band(level))
+        table = self.in_units(self._with_band(level))
         return plot_estimates(table, self._title, layout, level, ax)
 
     @property

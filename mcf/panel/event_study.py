@@ -58,7 +58,7 @@ class EventStudy(Estimates):
 
     def _draw(self, ax: Axes | None, level: float) -> Axes:
         """Draw each period's effect with its interval, and a band that covers all at once."""
-        return plot_event_study(self._in_units(self._with_band(level)), self._title, level, ax)
+        return plot_event_study(self.in_units(self._with_band(level)), self._title, level, ax)
 
 
 def periods_of(study: PanelStudy) -> tuple[Array, Counts]:

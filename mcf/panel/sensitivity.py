@@ -69,14 +69,14 @@ class TrendSensitivity(Table):
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the bounds and their limits against the multiple."""
-        table = self._in_units(self.table)
+        table = self.in_units(self.table)
         return plot_trend_bounds(table, self.title, table.outcome[0], self.level, ax)
 
     def unit(self, outcome: Any) -> Unit:
         return self.glossary.unit(outcome)
 
-    def _in_units(self, frame: pd.DataFrame) -> pd.DataFrame:
-        return super()._in_units(frame.assign(outcome=self.outcome))
+    def in_units(self, frame: pd.DataFrame) -> pd.DataFrame:
+        return super().in_units(frame.assign(outcome=self.outcome))
 
 
 def trend_sensitivity(

@@ -7,7 +7,7 @@ import pandas as pd
 
 from mcf.plots import Axes, style
 from mcf.plots.fonts import with_fallback_fonts
-from mcf.tables import number
+from mcf.tables import number, rounded
 
 NOTABLE_IMBALANCE = 0.1  # the conventional limit for a standardised difference
 SMALLEST_SHOWN = 1e-4  # of p-values
@@ -44,9 +44,12 @@ def plot_profiles(
 ) -> Axes:
     """Draw the `means` (features, groups) in cells that their standardised values `z` colour.
 
-    `effects` has a row for each group, with the columns group, estimate and se.
+    `effects` has a row for each group, with the columns outcome, group, estimate and se.
     """
-    caption = "Group, and its effect (standard error). Cells: means; red is above average"
+    caption = (
+        f"Group, and its effect on {effects.outcome[0]}, with the standard error\n"
+        "Cells: means; red is above average"
+    )
     ax, features = _feature_axes(ax, title, caption, size=z.abs().max(axis=1))
     shade = z.loc[features].to_numpy(float)
     ax.imshow(shade, cmap="RdBu_r", vmin=-DARKEST_SHADE, vmax=DARKEST_SHADE, aspect="auto")
@@ -56,8 +59,8 @@ def plot_profiles(
         ax.text(column, row, label, ha="center", va="center", fontsize=style.SMALL_FONT, color=ink)
 
     ticks = [
-        f"{effect.group}\n{number(effect.estimate)} ({number(effect.se)})"
-        for effect in effects.itertuples()
+        f"{group}\n{rounded(estimate, se)} ({rounded(se, se)})"
+        for group, estimate, se in zip(effects.group, effects.estimate, effects.se, strict=True)
     ]
     ax.set_xticks(range(len(ticks)), ticks, fontsize=style.SMALL_FONT)
     style.label_rows(ax, features)

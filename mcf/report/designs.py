@@ -52,10 +52,10 @@ def _section(population: Population, heading: str) -> Section:
 
 
 def _show(section: Section, compute: Callable[[], Estimates]) -> Estimates | None:
-    """Add a result without its counts of events, which may be of a few rows."""
+    """Add a result and return it, unless it does not apply."""
     estimates = section.attempt(compute)
     if estimates is not None:
-        section.show(replace(estimates, counts=None))
+        section.show(estimates)
     return estimates
 
 
@@ -116,6 +116,7 @@ def _of_outcomes(population: Population, outcomes: Names) -> Iterator[Section]:
         section = _section(population, "Survival curves")
         curves = section.attempt(survival_curves, population, groups, None)
         if curves is not None:
+            section.say("The curves are estimated anew, so they differ a little from the averages.")
             section.figure(curves.plot)
             differences = curves.differences()
             section.figure(differences.plot)

@@ -81,7 +81,7 @@ def arms_compared(differences: Estimates, p_values: np.ndarray) -> str:
         gaps.append(
             f"{claim.amount(abs(claim.row.estimate))} higher with {higher} than with {lower}"
         )
-    sentence = f"Among the programmes, {outcome} is {'; '.join(gaps)}."
+    sentence = f"Among the treatments, {outcome} is {'; '.join(gaps)}."
     if len(gaps) < len(claims):
         sentence += f" Pairs that clearly differ: {len(clear)} of {len(claims)}."
     return sentence

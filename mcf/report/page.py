@@ -5,7 +5,7 @@ import os
 from abc import ABC, abstractmethod
 from base64 import b64encode
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import partial
 from pathlib import Path
@@ -14,6 +14,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import jinja2
 
 from mcf.config import as_names
+from mcf.effects import Estimates
 from mcf.glossary import PLAIN, Glossary
 from mcf.plots import Axes
 from mcf.plots.style import fresh_figures
@@ -90,7 +91,9 @@ class Section:
         self.blocks.append(PageBlock(kind="code", content="\n".join(lines)))
 
     def table(self, result: Table | Sheet) -> None:
-        """Add a table."""
+        """Add a table, without any counts of events, which may be of a few rows."""
+        if isinstance(result, Estimates):
+            result = replace(result, counts=None)
         sheet = result if isinstance(result, Sheet) else result.labelled(self.glossary).sheet()
         self.blocks.append(PageBlock(kind="table", content=sheet))
 

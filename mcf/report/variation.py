@@ -169,7 +169,9 @@ class Variation:
         return [name for features in clear for name in features if name in self.features]
 
     def _is_found_by_test(self, outcome: Hashable) -> bool:
-        return outcome in self._tests and self._pooled(outcome).p_value < SIGNIFICANCE_LEVEL
+        """By the pooled test, allowing for the number of outcomes."""
+        p_values = holm(np.array([self._pooled(name).p_value for name in self._tests]))
+        return dict(zip(self._tests, p_values, strict=True)).get(outcome, 1) < SIGNIFICANCE_LEVEL
 
     def _differs_by(self, outcome: Hashable) -> list[str]:
         return [c.column for c in self._comparisons if c.is_clear and c.outcome == outcome]
@@ -253,7 +255,7 @@ class Variation:
             if not set(names) <= set(self._differs_by(outcome)):
                 yield f"{found}, most clearly with {in_words(names)}."
             elif not self._differs_by(outcome):
-                yield f"{found}, but it does not single out one of them."
+                yield f"{found}, but it does not single out one feature."
         if alike := [measure(outcome) for outcome in self._tests if not self._varies(outcome)]:
             yield (
                 f"Effects on {in_words(alike)} are not shown to vary with any feature. That is no "
@@ -262,16 +264,23 @@ class Variation:
 
     def _test_conclusion(self, outcome: Hashable) -> str:
         columns = self._differs_by(outcome)
-        if self._is_found_by_test(outcome) or not columns:
-            return self._tests[outcome].conclusion
-        return (
-            f"The effect on {self.glossary.measure(outcome)} differs by {in_words(columns)}, as "
-            "the groups show. The pooled test searches many more patterns, and so needs stronger "
-            "evidence for any one of them. It finds nothing further."
-        )
+        name = self.glossary.measure(outcome)
+        if columns and not self._is_found_by_test(outcome):
+            return (
+                f"The effect on {name} differs by {in_words(columns)}, as the groups show. The "
+                "pooled test searches many more patterns, and so needs stronger evidence for any "
+                "one of them. It finds nothing further."
+            )
+        if self._pooled(outcome).p_value < SIGNIFICANCE_LEVEL and not self._varies(outcome):
+            return (
+                f"Taken alone, the pooled test suggests that the effect on {name} varies. With "
+                f"{len(self._tests)} outcomes tested, that could be chance."
+            )
+        return self._tests[outcome].conclusion
 
     def _targeting(self) -> str:
-        ranked = [outcome for outcome, tests in self._tests.items() if tests.can_rank]
+        found = filter(self._is_found_by_test, self.outcomes)
+        ranked = [outcome for outcome in found if self._tests[outcome].can_rank]
         if ranked:
             outcomes = in_words(map(self.glossary.measure, ranked))
             return (

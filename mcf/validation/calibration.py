@@ -56,7 +56,8 @@ def calibrate(study: Study, refits: Refits, targets: list[Target]) -> Calibratio
         parts.append(regress_scores(study.scores, target, rows, terms))
 
     labels = target_labels(study.design, targets, {"term": ["mean", "slope"]})
-    return Calibration.of(gather(parts, "Calibration", labels, Layout(value="Coefficient")))
+    layout = Layout(value="Calibration coefficient")
+    return Calibration.of(gather(parts, "Calibration", labels, layout))
 
 
 def _mean_and_deviation(predicted: Array, weight: Array, fold: Array) -> Array:
