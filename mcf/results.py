@@ -304,6 +304,7 @@ class Results(Labelling):
         self,
         row: Hashable = None,
         *,
+        walks: int | None = None,
         ax: Axes | None = None,
         **which: Unpack[Which],
     ) -> Axes:
@@ -313,7 +314,7 @@ class Results(Labelling):
             positions = positions[self._index.isin([row])]
             if len(positions) != 1:
                 raise ValueError(f"{len(positions)} rows have the index label {row!r}, and not 1.")
-        table = explain(self.population, self.iate(**which), None, positions)
+        table = explain(self.population, self.iate(**which), walks, positions)
         return plot_explanation(self.population, table, row, ax)
 
     def effect_function(self, **which: Unpack[Which]) -> EffectFunction:
