@@ -72,7 +72,8 @@ class Dose(Saved, kind="dose"):
 
     def in_gap(self, doses: Array) -> Array:
         """(doses,): whether each lies where no row's does."""
-        return ((doses[:, None] >= self.gaps[:, 0]) & (doses[:, None] <= self.gaps[:, 1])).any(1)
+        starts, ends = self.gaps.T
+        return starts.searchsorted(doses, side="right") > ends.searchsorted(doses)
 
     def half(self, doses: Array) -> Array:
         """(rows,): 1 in the upper half, and 0 in the lower."""
@@ -153,7 +154,7 @@ def _knots(ranked: Array, has_mass: bool) -> Array:
     if len(values) <= MOST_VALUES and is_shared.any():
         inner = values[is_shared]
     else:
-        masses = np.flatnonzero(is_shared & (rows >= MASS_SHARE * len(ranked)))
+        masses = np.flatnonzero(is_shared & (rows >= MASS_SHARE * len(ranked))).tolist()
         spread = ranked[~np.isin(ranked, values[masses])]
         at_quantiles = np.quantile(spread, np.arange(1, QUANTILE_KNOTS) / QUANTILE_KNOTS)
         even = np.linspace(low, high, EVEN_KNOTS)

@@ -25,7 +25,7 @@ JUMPS_A_BIN = 4  # places at which a jump is tried
 LINE_SPREAD = 30.0
 JUMP_SPREAD = 0.4
 JUMP_CHANCE = 0.7
-MASS_SPREAD = 0.3  # of the gap between a mass at the lowest dose and the doses just above it
+MASS_SPREAD = 0.3  # of the gap between a dose that many rows have and the doses beside it
 AMPLITUDES = np.geomspace(0.15, 12, 5)
 SMOOTH_LENGTHS = (0.2, 0.5, 1.2)  # as shares of the range
 ROUGH_LENGTHS = (0.15, 0.6)
@@ -41,8 +41,9 @@ class Bins:
     doses: Array  # (bins,) their means
     ranks: Array  # (bins,) the share of the rows below each one's middle
     jumps: Array  # (places,) doses above which the curve may jump
+    beside: Array  # (places,) the rows in the larger group next to each
     above: Array  # (bins, places) the share of each bin beyond each
-    has_mass: bool  # whether the first bin is one dose that many rows have
+    masses: Array  # doses that many rows have, if there are many others
 
     @classmethod
     def of(cls, doses: Array, weight: Array) -> Self:
@@ -59,14 +60,16 @@ class Bins:
         within = np.zeros((bin_.max() + 1, len(tops)))
         np.add.at(within, (bin_, place), share)
         rows = np.bincount(bin_)
+        sizes = np.bincount(place)
         return cls(
             bin=bin_,
             share=share,
             doses=np.bincount(bin_, share * doses),
             ranks=(rows.cumsum() - rows / 2) / len(doses),
             jumps=np.where(is_own, np.nextafter(tops[1:], -np.inf), tops[:-1]),
+            beside=np.maximum(sizes[:-1], sizes[1:]),
             above=1 - within.cumsum(axis=1)[:, :-1],
-            has_mass=bool(len(tops) > MOST_VALUES and np.mean(doses == doses.min()) >= MASS_SHARE),
+            masses=tops[is_mass & (len(tops) > MOST_VALUES)],
         )
 
     def means(self, values: Array) -> Array:
@@ -117,23 +120,25 @@ def _jump_chances(bins: Bins) -> Array:
     """(1 + places,): the prior of no jump, and of each. One is likelier beside a common dose."""
     if not len(bins.jumps):
         return np.ones(1)
-    below = np.diff(bins.ranks, prepend=-bins.ranks[0]) @ (1 - bins.above)
-    sizes = np.diff(below, prepend=0).clip(1e-9)
-    return np.append(1 - JUMP_CHANCE, JUMP_CHANCE * sizes / sizes.sum())
+    return np.append(1 - JUMP_CHANCE, JUMP_CHANCE * bins.beside / bins.beside.sum())
 
 
 def _priors(bins: Bins, doses: Array) -> Iterator[Array]:
     """Each model's covariance among the bins, which come first, and the doses."""
     both = np.append(bins.doses, doses)
     amounts = (both - bins.doses.mean()) / (np.ptp(bins.doses) or 1)
-    # Beyond the outer bins, the ranks go on as the doses do.
-    beyond = (both - both.clip(bins.doses[0], bins.doses[-1])) / (np.ptp(bins.doses) or 1)
-    ranks = np.interp(both, bins.doses, bins.ranks) + beyond
     line = LINE_SPREAD**2 * (1 + np.outer(amounts, amounts))
-    if bins.has_mass:
-        in_mass = both <= bins.jumps[0]
-        in_mass[0] = True
+    ranks = np.interp(both, bins.doses, bins.ranks)
+    for mass in bins.masses:
+        own = np.abs(bins.doses - mass).argmin()
+        in_mass = np.append(np.arange(len(bins.doses)) == own, doses == mass)
         line += MASS_SPREAD**2 * np.outer(in_mass, in_mass)
+        # A dose beside a mass is like the next bin, however far their ranks are apart.
+        beside = bins.ranks[max(own - 1, 0)], bins.ranks[min(own + 1, len(bins.ranks) - 1)]
+        is_beside = ~in_mass & (ranks >= beside[0]) & (ranks <= beside[1])
+        ranks[is_beside] = np.where(both < mass, *beside)[is_beside]
+    # Beyond the outer bins, the ranks go on as the doses do.
+    ranks += (both - both.clip(bins.doses[0], bins.doses[-1])) / (np.ptp(bins.doses) or 1)
     for positions in (amounts, ranks):
         distance = np.abs(positions[:, None] - positions)
         kernels = [np.exp(-((distance / length) ** 2) / 2) for length in SMOOTH_LENGTHS]
