@@ -31,6 +31,7 @@ def main() -> None:
 
     policy = OptimalPolicy(
         var_x_name_ord=["age", "months_unemployed"],
+        pt_depth="auto",
         other_costs_of_treat={"course": 800, "subsidy": 1000},
     )
     allocation = [f"Who should get what?\n{policy.solve(results)}", policy.evaluate(results)]

@@ -10,7 +10,7 @@ import pandas as pd
 
 from mcf.data import Array
 from mcf.data.features import Reader
-from mcf.policy.cuts import choose_cuts
+from mcf.policy.cuts import choose_cuts, cuts_at_same_ranks
 from mcf.policy.kernels import BIN, RESTART, SIGN
 
 # Up to this many levels, with missing as one, all 2^9 - 1 = 511 ways to part them are tried.
@@ -39,6 +39,7 @@ class BinnedFeature:
     bins: Array  # of each row
     is_missing: Array  # for each row
     missing_bin: int
+    cell_cuts: Array | None = None  # (cells, cuts), if each cell has its own in place of `cuts`
 
     @classmethod
     def of(cls, column: pd.Series, ordered: bool, most_cuts: int, fewest_rows: int) -> Self:
@@ -69,6 +70,29 @@ class BinnedFeature:
             is_missing=is_missing,
             missing_bin=missing_bin,
         )
+
+    def ranked_within(
+        self, members: list[Array], column: pd.Series, fewest_rows: int
+    ) -> Self | None:
+        """Return the feature with each cut moved to the same rank in every cell, if that is new.
+
+        A split then sends the same share of each cell to the left, as in Bearth, Lechner,
+        Mareckova and Muny (2025). Rows in no cell keep the common cuts.
+        """
+        if self.reader.levels is not None or len(self.cuts) == 0:
+            return None
+        values, _ = self.reader.read(column)
+        present = values[~self.is_missing]
+        bins = self.bins.copy()
+        cell_cuts = []
+        for is_member in members:
+            rows = is_member & ~self.is_missing
+            cuts = cuts_at_same_ranks(self.cuts, present, values[rows], self.reader, fewest_rows)
+            bins[rows] = cuts.searchsorted(values[rows])
+            cell_cuts.append(cuts)
+        if (bins == self.bins).all():
+            return None
+        return replace(self, bins=bins, cell_cuts=np.array(cell_cuts))
 
     @property
     def has_missing_bin(self) -> bool:
@@ -142,13 +166,24 @@ class CandidateSplits:
         most_cuts: int,
         fewest_rows: int,
         reward: Array,
+        members: list[Array] | None = None,
     ) -> Self:
-        """Bin the named features, and join their walks into one."""
+        """Bin the named features, and join their walks into one.
+
+        `members` says for each cell which rows are in it. A number is then offered twice: with
+        common cuts, and with each cell's own.
+        """
         features = []
         for name, ordered in is_ordered.items():
             feature = BinnedFeature.of(frame[name], ordered, most_cuts, fewest_rows)
             if feature.bins.min() < feature.bins.max():
                 features.append(feature)
+        if members:
+            ranked = [
+                feature.ranked_within(members, frame[feature.reader.name], fewest_rows)
+                for feature in features
+            ]
+            features += [feature for feature in ranked if feature is not None]
 
         offsets = np.cumsum([0] + [feature.size for feature in features])
         bins = np.zeros((len(frame), len(features)), np.uint32)
@@ -175,6 +210,11 @@ class CandidateSplits:
         last_restart = np.flatnonzero(self.walk[: split + 1, RESTART])[-1]
         moves = self.walk[last_restart : split + 1]
         return np.bincount(moves[:, BIN], moves[:, SIGN], minlength=self.offsets[-1]) > 0
+
+    def own_left_bins(self, split: int) -> Array:
+        """Return whether each bin of a split's own feature goes left."""
+        feature = self.feature_of[split]
+        return self.left_bins(split)[self.offsets[feature] : self.offsets[feature + 1]]
 
     def goes_left(self, split: int, rows: Array) -> Array:
         """Return whether each of these rows goes left at a split."""

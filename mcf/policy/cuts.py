@@ -11,6 +11,7 @@ from mcf.data import Array
 from mcf.data.features import Reader
 
 SECONDS_A_DAY = 86_400
+FINER_CUTS = 3  # a group chooses among so many cuts of its own for each common one
 SECOND_DIGITS = 6  # a date, held as seconds in a float, is exact to about a microsecond
 
 
@@ -26,6 +27,21 @@ def choose_cuts(present: Array, reader: Reader, most_cuts: int, fewest_rows: int
     # Rounding moves a cut by a few rows, and may take it to the place of its neighbour.
     rows_below, first = np.unique(ranked.values.searchsorted(cuts, "right"), return_index=True)
     return cuts[first[ranked.leaves_enough(rows_below)]]
+
+
+def cuts_at_same_ranks(
+    cuts: Array, present: Array, own: Array, reader: Reader, fewest_rows: int
+) -> Array:
+    """Move each cut to where it parts a group's `own` values as it parts all `present` ones.
+
+    A group whose values cannot be cut keeps the common cuts.
+    """
+    own_cuts = choose_cuts(own, reader, FINER_CUTS * len(cuts), fewest_rows)
+    if len(own_cuts) == 0:
+        return cuts
+    wanted = np.sort(present).searchsorted(cuts, "right") / len(present)
+    reached = np.sort(own).searchsorted(own_cuts, "right") / len(own)
+    return own_cuts[np.abs(reached - wanted[:, None]).argmin(axis=1)]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,122 +1,145 @@
 """What a rule is worth, always on rows that did not choose it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from mcf.data import Array, Stream, generator
-from mcf.data.clusters import deal
+from mcf.data import Array
 from mcf.effects import Estimates, column_means, gather
+from mcf.effects.estimates import CANNOT
+from mcf.effects.groups import Groups
+from mcf.effects.inference import Influence
 from mcf.parallel import Pool
 from mcf.plots.estimates import Layout
 from mcf.policy.honesty import AnyRule, honest_arms
-from mcf.policy.predictions import predict_sequentially
 from mcf.policy.problem import AllocationProblem
 from mcf.policy.reading import rare_event_sizes
 from mcf.policy.rules import TreeRule
+from mcf.policy.sequential import allocate_sequentially
 from mcf.policy.settings import PolicySettings
-from mcf.policy.solving import learn_prices
-from mcf.policy.trees import learn_tree
-from mcf.problems import NotApplicable, check_count
+from mcf.policy.values import RuleValue
+
+TOO_FEW = f"{CANNOT}fewer than two of its rows or clusters were valued"
 
 
 def value_of_learning(
-    problem: AllocationProblem, settings: PolicySettings, folds: int, pool: Pool
-) -> Estimates:
+    problem: AllocationProblem, groups: Groups, settings: PolicySettings, folds: int, pool: Pool
+) -> RuleValue:
     """Value each fold but the first under a rule that only the earlier folds' outcomes chose."""
-    check_count("folds", folds, 2)
-    clusters = problem.cluster[-1] + 1
-    if clusters < 2 * folds:
-        raise NotApplicable(
-            f"{clusters} rows or clusters are too few for {folds} folds. Use fewer."
-        )
-    if settings.gen_method == "policy_tree":
-        arm, fold = _allocate_by_trees(problem, settings, folds, pool)
-    else:
-        arm, fold = _allocate_by_refits(problem, settings.bps_alpha, folds)
-    if problem.population is None:
-        # The scores may be predictions that all rows shaped, which no fold is then free of.
-        title = "Gain in the given scores from learning the rule, on sequential folds"
-    else:
-        title = "Gain from learning the rule, out of sample"
-    return _gains(problem, arm, fold, title)
+    (arm,), fold = allocate_sequentially(problem, [problem.offer], settings, folds, pool)
+    return _value(problem, groups, arm, fold, is_learnt=True)
 
 
 def value_of_rule(
-    problem: AllocationProblem, rule: AnyRule, solved: Sequence[TreeRule]
-) -> Estimates:
+    problem: AllocationProblem, groups: Groups, rule: AnyRule, solved: Sequence[TreeRule]
+) -> RuleValue:
     """Value a rule that the caller brings, on all rows. `solved` are rules that it might copy."""
     arm = honest_arms(rule, problem, solved)
     single_fold = np.ones(len(problem), int)
-    gain = "Gain in the given scores" if problem.population is None else "Gain"
-    return _gains(problem, arm, single_fold, f"{gain} from the given rule")
+    return _value(problem, groups, arm, single_fold, is_learnt=False)
 
 
-def _allocate_by_trees(
-    problem: AllocationProblem, settings: PolicySettings, folds: int, pool: Pool
-) -> tuple[Array, Array]:
-    """Return each row's arm under the tree of the earlier folds, and its fold."""
-    strata = problem.observed_arm
-    if strata is None:
-        strata = np.zeros(len(problem), int)
-    fold = deal(strata, problem.cluster, folds, generator(settings.gen_seed, Stream.VALIDATION))
-
-    arm = np.zeros(len(problem), int)
-    for k in range(1, folds):
-        earlier = problem.take(np.flatnonzero(fold < k))
-        rule = learn_tree(earlier, settings, pool)
-        # A level that the earlier folds happen to lack is nothing that the caller can mend.
-        arm[fold == k] = rule.choose(problem.frame[fold == k], warns=False)
-    return arm, fold
+def outcomes_net_of_costs(problem: AllocationProblem) -> Array:
+    """Return each row's value in each arm, in the outcome's own units and direction."""
+    objective = problem.offer.objective
+    return objective.sign * objective.reward(problem.scores, problem.costs)
 
 
-def _allocate_by_refits(
-    problem: AllocationProblem, alpha: float | None, folds: int
-) -> tuple[Array, Array]:
-    """Return each row's best arm by a model of the earlier folds, and its fold.
-
-    Prices are set within each fold, so that it keeps to the limits. That uses none of its outcomes.
-    """
-    predictions = predict_sequentially(
-        problem, folds, with_se=alpha is not None, purpose="best_policy_score"
-    )
-    fold = predictions.fold
-    arm = np.zeros(len(problem), int)
-    for k in np.unique(fold[fold > 0]):
-        rows = np.flatnonzero(fold == k)
-        part = problem.take(rows)
-        predicted = predictions.effects.take(rows)
-        rule = learn_prices(part, predicted, alpha)
-        arm[rows] = rule.best_arms(part.frame, predicted)
-    return arm, fold
+def title_for(problem: AllocationProblem, noun: str, source: str, is_learnt: bool) -> str:
+    """Return the title of a table of values, such as "Gain from the given rule"."""
+    objective = problem.offer.objective
+    if problem.population is None:
+        # The scores may be predictions that all rows shaped, which no fold is then free of.
+        title = f"{noun} in the given scores {source}"
+        title += ", on sequential folds" if is_learnt else ""
+    else:
+        title = f"{noun} {source}"
+        title += ", out of sample" if is_learnt else ""
+    if objective.deduct_costs and problem.costs.any():
+        title += ", costs included"
+    return title if objective.maximize else f"{title} (lower is better)"
 
 
-def _gains(problem: AllocationProblem, arm: Array, fold: Array, title: str) -> Estimates:
+def _value(
+    problem: AllocationProblem, groups: Groups, arm: Array, fold: Array, is_learnt: bool
+) -> RuleValue:
     """Estimate the mean outcome under `arm` less that under other allocations, outside fold 0.
 
     The value of an allocation π is the mean of Γ_i[π(i)], where Γ are the scores (Athey and
     Wager, 2021). Differences are taken row by row, so their standard errors are paired.
     """
-    objective = problem.offer.objective
+    sign = problem.offer.objective.sign
     weight = np.where(fold > 0, problem.evidence_weight, 0.0)
-    # The second sign undoes that in the reward, so that values are in the outcome's own units.
-    values = objective.sign * objective.reward(problem.scores, problem.costs)
+    values = outcomes_net_of_costs(problem)
     chosen = values[np.arange(len(problem)), arm]
 
     others = _fixed_allocations(problem, values)
-    shares = _shares_by_fold(arm, fold, weight, arms=values.shape[1])
-    others["random, same shares"] = (shares[fold] * values).sum(axis=1)
+    block = fold * len(groups) + groups.member
+    shares = _shares_by_block(arm, block, weight, arms=values.shape[1])
+    others["random, same shares"] = (shares[block] * values).sum(axis=1)
     differences = chosen[:, None] - np.column_stack(list(others.values()))
 
-    if objective.deduct_costs and problem.costs.any():
-        title += ", costs included"
-    if not objective.maximize:
-        title += " (lower is better)"
-    means = column_means(differences, weight, problem.cluster, rare_event_sizes(problem))
-    labels = pd.DataFrame({"against": list(others)})
-    layout = Layout(group="Compared with", value=f"Change in mean {problem.outcome_name}")
-    return gather([means], title, labels, layout)
+    noun = "Harm" if sign * (weight @ differences[:, 0]) < 0 else "Gain"
+    source = "from learning the rule" if is_learnt else "from the given rule"
+    layout = Layout(
+        group=groups.name or "Compared with", value=f"Change in mean {problem.outcome_name}"
+    )
+    estimates = gather(
+        _means_by_group(differences, weight, groups, problem, rare_event_sizes(problem)),
+        title_for(problem, noun, source, is_learnt),
+        groups.labels.merge(pd.DataFrame({"against": list(others)}), how="cross"),
+        layout,
+    )
+    arm_shares = _arm_shares(problem, groups, arm, fold)
+    return replace(
+        RuleValue.of(estimates),
+        counts=_as_columns(arm_shares, problem, len(others)) if groups.name else None,
+        shares=arm_shares,
+        sign=sign,
+        baseline=next(iter(others)),
+    )
+
+
+def _arm_shares(problem: AllocationProblem, groups: Groups, arm: Array, fold: Array) -> Estimates:
+    """Estimate each arm's share of each group. Rows without evidence take up places too."""
+    labels = pd.Series(problem.offer.arms.labels, dtype=object, name="arm")
+    in_arm = np.eye(len(labels))[arm]
+    return gather(
+        _means_by_group(in_arm, np.where(fold > 0, problem.weight, 0.0), groups, problem),
+        "Share of the rows in each arm",
+        groups.labels.merge(labels, how="cross"),
+        Layout(group=groups.name, value="Share"),
+    )
+
+
+def _as_columns(shares: Estimates, problem: AllocationProblem, lines: int) -> pd.DataFrame:
+    """Return a column of shares for each arm but the control, with so many lines a group."""
+    labels = problem.offer.arms.labels
+    by_group = shares.estimate.reshape(-1, len(labels))
+    columns = [f"share_{label}" for label in labels[1:]]
+    return pd.DataFrame(by_group[:, 1:].repeat(lines, axis=0), columns=columns)
+
+
+def _means_by_group(
+    values: Array,
+    weight: Array,
+    groups: Groups,
+    problem: AllocationProblem,
+    event_size: Array | None = None,
+) -> list[Influence]:
+    """Estimate the mean of each column of `values` in each group."""
+    means = []
+    for group in range(len(groups)):
+        own = np.where(groups.member == group, weight, 0.0)
+        if len(groups) == 1 or len(np.unique(problem.cluster[own > 0])) > 1:
+            means.append(column_means(values, own, problem.cluster, event_size))
+        else:  # All rows stand in for it, and the note voids their estimates.
+            void = column_means(values, weight, problem.cluster)
+            count = np.full_like(void.n, np.count_nonzero(own))
+            means.append(void._replace(n=count, note=np.full(len(count), TOO_FEW)))
+    return means
 
 
 def _fixed_allocations(problem: AllocationProblem, values: Array) -> dict[str, Array]:
@@ -138,9 +161,9 @@ def _fixed_allocations(problem: AllocationProblem, values: Array) -> dict[str, A
     return allocations
 
 
-def _shares_by_fold(arm: Array, fold: Array, weight: Array, arms: int) -> Array:
-    """Return each arm's share of each fold, (folds, arms); zeros for a fold without weight."""
-    totals = np.zeros((fold.max() + 1, arms))
-    np.add.at(totals, (fold, arm), weight)
-    fold_weight = totals.sum(axis=1, keepdims=True)
-    return np.divide(totals, fold_weight, out=np.zeros_like(totals), where=fold_weight > 0)
+def _shares_by_block(arm: Array, block: Array, weight: Array, arms: int) -> Array:
+    """Return each arm's share of each block of rows, (blocks, arms); zeros if it has no weight."""
+    totals = np.zeros((block.max() + 1, arms))
+    np.add.at(totals, (block, arm), weight)
+    block_weight = totals.sum(axis=1, keepdims=True)
+    return np.divide(totals, block_weight, out=np.zeros_like(totals), where=block_weight > 0)

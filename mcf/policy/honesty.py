@@ -114,8 +114,8 @@ def _is_copy(arm: Array, rule: TreeRule, problem: AllocationProblem) -> bool:
     """
     if rule.arms != problem.offer.arms.labels:
         return False
-    names = [rule.features[feature].name for feature in rule.tree.features_used()]
-    if not set(names) <= set(problem.frame.columns) or not _recognised(rule.learnt_on, problem):
+    names = rule.columns
+    if not names <= set(problem.frame.columns) or not _recognised(rule.learnt_on, problem):
         return False
     if (rule.choose(problem.frame, warns=False) != arm).any():
         return False

@@ -3,17 +3,20 @@
 from typing import Any
 
 from mcf.effects import Estimates
+from mcf.effects.groups import Columns
 from mcf.keywords import Configurable
 from mcf.parallel import open_pool
 from mcf.policy.evaluation import value_of_learning, value_of_rule
+from mcf.policy.frontier import Varied, frontier
 from mcf.policy.honesty import AnyRule
 from mcf.policy.problem import AllocationProblem
 from mcf.policy.qini import qini_curve
-from mcf.policy.reading import read_problem
+from mcf.policy.reading import read_groups, read_problem
 from mcf.policy.rules import Rule, TreeRule
 from mcf.policy.settings import BY_ARM_KEYWORDS, PolicySettings
 from mcf.policy.solving import solve
 from mcf.policy.units import refuse_costs_in_other_units
+from mcf.policy.values import Frontier, RuleValue
 
 KEPT_TREES = 8  # a convention
 
@@ -48,7 +51,9 @@ class OptimalPolicy(Configurable):
             self._solved = (*self._solved, rule)[-KEPT_TREES:]
         return rule
 
-    def evaluate(self, data: Any, rule: AnyRule | None = None, folds: int = 5) -> Estimates:
+    def evaluate(
+        self, data: Any, rule: AnyRule | None = None, folds: int = 5, by: Columns | None = None
+    ) -> RuleValue:
         """The change in mean outcome against other allocations, with paired standard errors.
 
         Args:
@@ -57,12 +62,30 @@ class OptimalPolicy(Configurable):
                 one that these rows' outcomes did not shape: a `Rule`, a Series of arm labels, or
                 a function from the frame to one.
             folds: The number of sequential folds.
+            by: One column or two, for the change and the arms' shares in each of their groups.
         """
         problem = self._read(data)
+        groups = read_groups(by, problem)
         if rule is not None:
-            return value_of_rule(problem, rule, self._solved)
+            return value_of_rule(problem, groups, rule, self._solved)
         with open_pool(self._settings) as pool:
-            return value_of_learning(problem, self._settings, folds, pool)
+            return value_of_learning(problem, groups, self._settings, folds, pool)
+
+    def frontier(
+        self, data: Any, over: Varied | None = None, at: Any = None, folds: int = 5
+    ) -> Frontier:
+        """The value of learning the rule as one limit varies, while the others stay as they are.
+
+        Args:
+            data: As for `solve`.
+            over: "gap" varies `fair_max_gap`, and is the default if there are protected groups.
+                "budget" varies `other_budget`; or, without costs, the share of rows treated.
+            at: The limits to try. By default they run from a tight one to none.
+            folds: The number of sequential folds.
+        """
+        problem = self._read(data)
+        with open_pool(self._settings) as pool:
+            return frontier(problem, self._settings, over, at, folds, pool)
 
     def qini(self, data: Any, folds: int = 5) -> Estimates:
         """The gain at each budget per row, spent by predicted effect per unit of cost.

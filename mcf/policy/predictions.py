@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from mcf.data import Array
+from mcf.data.columns import number_columns
 from mcf.data.identity import NEW
 from mcf.effects import Population
 from mcf.effects.predictions import Predictions
 from mcf.estimator import Study
 from mcf.policy.memory import Trace, evidence_of, remember
-from mcf.policy.problem import AllocationProblem
+from mcf.policy.problem import AllocationProblem, Objective
 from mcf.validation.refits import folded_refits
 
 
@@ -48,6 +49,11 @@ class SequentialPredictions:
     fold: Array  # rows in fold 0 have no prediction
     effects: ArmPredictions
     priorities: Array  # (rows, arms): the validator's ranking, which also follows faint signs
+
+
+def given_scores(frame: pd.DataFrame, arms: list[Any], objective: Objective) -> ArmPredictions:
+    """Read the scores in the columns that name the arms, and any standard errors of them."""
+    return ArmPredictions.of_new_rows(number_columns(frame, arms, "score"), objective.row_se(frame))
 
 
 def predict_effects(

@@ -11,12 +11,13 @@ minimise it.
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import linprog
 
 from mcf.data import Array
-from mcf.policy.limits import CANNOT_BE_MET, SLACK, Limits
+from mcf.policy.limits import CANNOT_BE_MET, Limits, LimitsNotMet
 
 # These numbers are conventions. Tolerances are shares of the mean absolute reward.
 CEILING_FACTOR = 4  # the highest price, as a multiple of the most that any row would pay
@@ -29,9 +30,16 @@ MOST_NUDGES = 200
 NUDGE_HALVINGS = 20
 
 
+class Dual(NamedTuple):
+    """Prices for the sides of the limits, and the bound g on the reward that they prove."""
+
+    prices: Array
+    value: float
+
+
 def minimise_dual(
     reward: Array, limits: Limits, choose: Callable[[Array], Array], rounds: int
-) -> Array:
+) -> Dual:
     """Return the shadow prices, by Kelley's (1960) method of cutting planes.
 
     `choose` takes charged rewards (rows, arms) and returns the best allocation that it can make.
@@ -41,7 +49,8 @@ def minimise_dual(
     scale = _reward_scale(reward)
     ceiling = _highest_price(reward, limits) + scale
     rows = np.arange(len(reward))
-    prices = np.zeros(len(limits))
+    prices = np.zeros(len(limits.room))
+    lowest = Dual(prices, np.inf)
     totals = []
     excesses = []
     for _ in range(rounds):
@@ -50,6 +59,8 @@ def minimise_dual(
         excesses.append(limits.excess(arm))
 
         heights = (np.array(totals) - np.array(excesses) @ prices) / scale
+        if heights[-1] * scale <= lowest.value:
+            lowest = Dual(prices, float(heights[-1] * scale))
         if len(heights) > 1 and heights[-1] <= heights[:-1].max() + DUAL_TOLERANCE:
             break
         step = _step_to_lowest_point(
@@ -58,10 +69,10 @@ def minimise_dual(
         if step is None:
             break
         prices = (prices + scale * step).clip(0)
-    return prices
+    return lowest
 
 
-def row_prices(reward: Array, limits: Limits) -> Array:
+def row_prices(reward: Array, limits: Limits) -> Dual:
     """Return prices at which each row's own best arm keeps to the limits, at all but no loss.
 
     At the shadow prices a few rows are indifferent between two arms, and may pick the one that
@@ -71,25 +82,35 @@ def row_prices(reward: Array, limits: Limits) -> Array:
     def best_arms(charged: Array) -> Array:
         return charged.argmax(axis=1)
 
-    def exceeds(limit: int, charged_for_others: Array, price: float) -> bool:
-        arm = best_arms(charged_for_others - price * limits.use[limit])
-        return limits.excess(arm)[limit] > SLACK
+    def exceeds(side: int, other_prices: Array, price: float) -> bool:
+        prices = other_prices.copy()
+        prices[side] = price
+        return limits.excess(best_arms(limits.charged(reward, prices)))[side] > limits.slack
 
-    prices = minimise_dual(reward, limits, best_arms, ROW_ROUNDS)
+    prices, bound = minimise_dual(reward, limits, best_arms, ROW_ROUNDS)
     nudge = NUDGE * _reward_scale(reward)
     for attempt in range(MOST_NUDGES):
         excess = limits.excess(best_arms(limits.charged(reward, prices)))
-        if (excess <= SLACK).all():
-            return prices
+        if (excess <= limits.slack).all():
+            return Dual(prices, bound)
         worst = int(excess.argmax())
-        other_prices = prices.copy()
-        other_prices[worst] = 0
-        exceeds_worst = partial(exceeds, worst, limits.charged(reward, other_prices))
+        exceeds_worst = partial(exceeds, worst, prices)
         price = lowest_price(exceeds_worst, low=prices[worst], step=nudge, halvings=NUDGE_HALVINGS)
         if np.isinf(price):
             break
         prices[worst] = price + nudge * NUDGE_GROWTH**attempt
-    raise ValueError(f"{CANNOT_BE_MET} by whole rows. Loosen one of them.")
+    raise LimitsNotMet(f"{CANNOT_BE_MET} by whole rows. Loosen one of them.")
+
+
+def gap_to(bound: float, reward: float, tolerance: float) -> float:
+    """Return the most that a reward can fall short of the best one, as a share of that.
+
+    Both are gains over giving everyone the control, and the best is at most `bound`. Limits may
+    force a loss; if the best may then be no gain at all, no share of it bounds the shortfall.
+    """
+    if bound <= reward + tolerance:
+        return 0.0
+    return np.inf if reward < 0 <= bound else float((bound - reward) / abs(bound))
 
 
 def lowest_price(exceeds: Callable[[float], bool], low: float, step: float, halvings: int) -> float:
@@ -118,8 +139,8 @@ def _reward_scale(reward: Array) -> float:
 def _highest_price(reward: Array, limits: Limits) -> float:
     """Return a bound on the prices, without which the first planes would have no lowest point."""
     largest_gain = np.ptp(reward, axis=1).max()
-    use_by_row = limits.use.max(axis=2, initial=0)
-    smallest_use = np.min(use_by_row[use_by_row > 0], initial=1)
+    uses = (np.abs(limits.use(limit)).max(axis=1) for limit in range(len(limits)))
+    smallest_use = min((use[use > 0].min(initial=1) for use in uses), default=1)
     return CEILING_FACTOR * largest_gain / smallest_use
 
 

@@ -1,7 +1,7 @@
 """An allocation problem as arrays."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
 from typing import Any, Self
@@ -9,12 +9,14 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from mcf.data import Array
+from mcf.data import Array, renumber
 from mcf.data.arms import Arms
+from mcf.data.clusters import deal
 from mcf.data.columns import number_columns
 from mcf.effects import Population
+from mcf.policy.cells import Cells
 from mcf.policy.entries import Entries
-from mcf.policy.limits import Limits
+from mcf.policy.limits import Limits, budget_limit, gap_limits, share_limit
 from mcf.policy.memory import Evidence, evidence_of
 
 
@@ -25,6 +27,8 @@ class Objective:
     costs: list[Any]  # by arm: a number, or the name of a column
     deduct_costs: bool
     maximize: bool
+    risk: float = 0.0  # the standard errors by which each score counts as worse
+    se_columns: list[Hashable] = field(default_factory=list)  # by arm, in a frame of scores
 
     @property
     def sign(self) -> int:
@@ -46,9 +50,28 @@ class Objective:
         signed = self.sign * outcomes
         return signed - costs if self.deduct_costs else signed
 
+    def row_se(self, frame: pd.DataFrame) -> Array | None:
+        """Return the standard errors of a frame's scores, (rows, arms), if they count."""
+        if not self.se_columns:
+            return None
+        se = number_columns(frame, self.se_columns, "standard error")
+        if (se < 0).any():
+            raise ValueError("The standard errors in var_polscore_se_name must be 0 or more.")
+        return se
+
+    def less_risk(self, reward: Array, se: Array | None) -> Array:
+        """Return the reward, less the charge for what is uncertain in it."""
+        return reward - self.risk * se if self.risk and se is not None else reward
+
     def state(self) -> dict[str, Any]:
         """Return the objective's entries in a rule's JSON."""
-        return {"costs": self.costs, "deduct_costs": self.deduct_costs, "maximize": self.maximize}
+        return {
+            "costs": self.costs,
+            "deduct_costs": self.deduct_costs,
+            "maximize": self.maximize,
+            "risk": self.risk,
+            "se_columns": self.se_columns,
+        }
 
     @classmethod
     def read(cls, entries: Entries, arms: int) -> Self:
@@ -57,10 +80,13 @@ class Objective:
             cost.amount() if isinstance(cost.value, Real) else cost.name()
             for cost in entries["costs"].each(arms)
         ]
+        se_columns = entries["se_columns"].each(arms if entries["se_columns"].value else 0)
         return cls(
             costs=costs,
             deduct_costs=entries["deduct_costs"].flag(),
             maximize=entries["maximize"].flag(),
+            risk=entries["risk"].amount(),
+            se_columns=[name.name() for name in se_columns],
         )
 
 
@@ -72,6 +98,9 @@ class Offer:
     objective: Objective
     max_shares: list[float]  # by arm
     budget: float  # for a row of weight 1; infinite if there is none
+    cells: Cells
+    max_gap: float  # between cells' shares in an arm; 1 if there is no limit
+    max_treated: float = 1.0  # the share of all arms but the control
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,9 +113,11 @@ class AllocationProblem:
         position: Where each row is in the caller's frame.
         weight: The rows' weights, with mean 1 in a problem as it was read.
         cluster: Each row's cluster, numbered from 0.
+        cell: Each row's cell among the protected groups.
         costs: What each arm costs, (rows, arms).
         scores: An estimate of the outcome in each arm, (rows, arms).
         steadied: Less noisy scores to choose by, if the design has some.
+        se: The standard errors of the rows' effects or scores, if the objective counts risk.
         has_evidence: Whether a row has scores and common support in every arm. The other rows
             use up places and money, but their scores count for nothing.
         observed_arm: The arm that each row received, if that is known.
@@ -100,9 +131,11 @@ class AllocationProblem:
     position: Array
     weight: Array
     cluster: Array
+    cell: Array
     costs: Array
     scores: Array
     steadied: Array | None = None
+    se: Array | None = None
     has_evidence: Array
     observed_arm: Array | None
     observed_outcome: Array | None
@@ -133,14 +166,29 @@ class AllocationProblem:
     def reward(self) -> Array:
         """What each arm adds to the weighted total, compared with the control, (rows, arms)."""
         scores = self.scores if self.steadied is None else self.steadied
-        reward = self.offer.objective.reward(scores, self.costs)
+        objective = self.offer.objective
+        reward = objective.less_risk(objective.reward(scores, self.costs), self.se)
         return (reward - reward[:, :1]) * self.evidence_weight[:, None]
 
     @property
     def limits(self) -> Limits:
-        """The limits on shares and spending, for these rows."""
-        max_shares = np.array(self.offer.max_shares)
-        return Limits.of(self.weight, self.costs, max_shares, self.offer.budget)
+        """The limits on shares, spending and gaps, for these rows."""
+        offer = self.offer
+        arms = np.arange(len(offer.max_shares))
+        each = []
+        for arm, share in enumerate(offer.max_shares):
+            each += share_limit(arms == arm, share, self.weight)
+        each += share_limit(arms > 0, offer.max_treated, self.weight)
+        each += budget_limit(offer.budget, self.costs, self.weight)
+        each += gap_limits(offer.max_gap, offer.cells, self.cell, self.weight, len(arms))
+        return Limits(
+            each=each, cells=offer.cells, cell=self.cell, weight=self.weight, costs=self.costs
+        )
+
+    def deal(self, folds: int, rng: np.random.Generator) -> Array:
+        """Return each row's fold. Folds keep clusters whole, and are even in the observed arms."""
+        strata = np.zeros(len(self), int) if self.observed_arm is None else self.observed_arm
+        return deal(strata, self.cluster, folds, rng)
 
     def take(self, rows: Array) -> Self:
         """Return the problem of some rows, whose budget is in proportion to their weight."""
@@ -149,10 +197,12 @@ class AllocationProblem:
             frame=self.frame.iloc[rows],
             position=self.position[rows],
             weight=self.weight[rows],
-            cluster=self.cluster[rows],
+            cluster=renumber(self.cluster[rows]),
+            cell=self.cell[rows],
             costs=self.costs[rows],
             scores=self.scores[rows],
             steadied=None if self.steadied is None else self.steadied[rows],
+            se=None if self.se is None else self.se[rows],
             has_evidence=self.has_evidence[rows],
             observed_arm=None if self.observed_arm is None else self.observed_arm[rows],
             observed_outcome=None if self.observed_outcome is None else self.observed_outcome[rows],

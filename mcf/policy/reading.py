@@ -1,6 +1,7 @@
 """Reads an allocation problem from a model's results, or from any frame of scores."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -17,13 +18,30 @@ from mcf.data.schema import read_weights
 from mcf.designs import Question
 from mcf.effects import Population
 from mcf.effects.events import event_sizes
-from mcf.effects.groups import exogenous
+from mcf.effects.groups import (
+    Column,
+    Columns,
+    Groups,
+    cross_columns,
+    exogenous,
+    groups_of_values,
+    make_groups,
+)
+from mcf.policy.cells import Cells
 from mcf.policy.limits import ROUNDING
+from mcf.policy.predictions import own_effects
 from mcf.policy.problem import AllocationProblem, Objective, Offer
 from mcf.policy.settings import PolicySettings
 from mcf.problems import NotApplicable, listing
 
-FRAME_KEYWORDS = ("var_polscore_name", "var_d_name", "var_w_name", "var_cluster_name")
+GROUP_BINS = 5  # a convention: a column of many numbers is cut into so many groups
+FRAME_KEYWORDS = (
+    "var_polscore_name",
+    "var_polscore_se_name",
+    "var_d_name",
+    "var_w_name",
+    "var_cluster_name",
+)
 
 
 def read_problem(data: Any, settings: PolicySettings) -> AllocationProblem:
@@ -48,6 +66,25 @@ def read_labels(rule: Any, problem: AllocationProblem) -> pd.Series:
     # A column without an index goes by position, so the rows must be in the caller's order.
     in_order = problem.position.argsort()
     return _labels_by(rule, problem.frame.iloc[in_order]).iloc[in_order.argsort()]
+
+
+def read_groups(by: Columns | None, problem: AllocationProblem) -> Groups:
+    """Return the groups of the problem's rows by one column or two; a single one without any."""
+    if by is None:
+        return Groups(name="", labels=pd.DataFrame(index=[0]), member=np.zeros(len(problem), int))
+    if problem.population is not None:
+        groups = make_groups(problem.population, by, GROUP_BINS)
+        return replace(groups, member=groups.member[problem.position])
+
+    def groups_by(column: Column) -> Groups:
+        if isinstance(column, pd.Series):
+            values = read_labels(column, problem)
+        else:
+            require_columns(problem.frame, [column])
+            values = problem.frame[column]
+        return groups_of_values(values, unordered=False, bins=GROUP_BINS, shareable=False)
+
+    return cross_columns(by, GROUP_BINS, groups_by)
 
 
 def rare_event_sizes(problem: AllocationProblem) -> Array | None:
@@ -75,7 +112,11 @@ def _check_population(population: Population, settings: PolicySettings) -> None:
         if getattr(settings, keyword) not in (None, ()):
             raise ValueError(f"{keyword} is for frames of scores; results bring their own.")
     population.require_training("Policy learning", Question.ROW_SCORES)
-    for feature in settings.is_ordered:
+    for feature in (
+        *settings.is_ordered,
+        *settings.var_protected_name,
+        *settings.var_material_name,
+    ):
         exogenous(population, feature)
 
 
@@ -104,19 +145,26 @@ def _from_population(population: Population, settings: PolicySettings) -> Alloca
     frame = population.frame.iloc[position]
     weight = _with_mean_one(population.weight[position])
     offer, costs = _read_offer(frame, weight, options.arms, settings)
+    outcome_name = study.design.outcomes[outcome]
+    se = None
+    if settings.estrisk_value:
+        effects = own_effects(population, options.arms.labels, outcome_name, with_se=True)
+        se = effects.take(position).se
     return AllocationProblem(
         offer=offer,
         frame=frame,
         position=position,
         weight=weight,
         cluster=renumber(cluster),
+        cell=offer.cells.of(frame),
         costs=costs,
         scores=options.scores[score_row],
         steadied=None if options.steadied is None else options.steadied[score_row],
+        se=se,
         has_evidence=has_evidence,
         observed_arm=None if options.received is None else options.received[score_row],
         observed_outcome=scores.response[score_row, outcome],
-        outcome_name=study.design.outcomes[outcome],
+        outcome_name=outcome_name,
         population=population,
     )
 
@@ -126,6 +174,8 @@ def _from_frame(data: pd.DataFrame, settings: PolicySettings) -> AllocationProbl
     score_names = list(settings.var_polscore_name)
     if not score_names:
         raise ValueError("Name the score columns in var_polscore_name, or pass model.predict().")
+    if settings.estrisk_value and not settings.var_polscore_se_name:
+        raise ValueError("estrisk_value needs the scores' standard errors in var_polscore_se_name.")
     roles = (settings.var_d_name, settings.var_w_name, settings.var_cluster_name)
     role_names = [name for name in roles if name is not None]
     require_columns(data, [*score_names, *settings.is_ordered, *role_names])
@@ -156,8 +206,10 @@ def _from_frame(data: pd.DataFrame, settings: PolicySettings) -> AllocationProbl
         position=position,
         weight=weight,
         cluster=cluster,
+        cell=offer.cells.of(frame),
         costs=costs,
         scores=scores,
+        se=offer.objective.row_se(frame),
         has_evidence=np.ones(len(frame), bool),
         observed_arm=observed_arm,
         observed_outcome=observed_outcome,
@@ -179,6 +231,8 @@ def _read_offer(
         costs=_by_arm("other_costs_of_treat", settings.costs, arms, default=0),
         deduct_costs=settings.other_deduct_costs in (None, True),
         maximize=bool(settings.maximize),
+        risk=float(settings.estrisk_value),
+        se_columns=list(settings.var_polscore_se_name) if settings.estrisk_value else [],
     )
     costs = objective.row_costs(frame)
     if not (np.isfinite(costs) & (costs >= 0)).all():
@@ -191,7 +245,14 @@ def _read_offer(
         raise ValueError(
             f"other_budget cannot be met: the cheapest allocation costs {cheapest:,g}."
         )
-    offer = Offer(arms=arms, objective=objective, max_shares=max_shares, budget=budget / len(frame))
+    offer = Offer(
+        arms=arms,
+        objective=objective,
+        max_shares=max_shares,
+        budget=budget / len(frame),
+        cells=Cells.learn(frame, [*settings.var_protected_name], [*settings.var_material_name]),
+        max_gap=1.0 if settings.fair_max_gap is None else float(settings.fair_max_gap),
+    )
     return offer, costs
 
 

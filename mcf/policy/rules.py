@@ -17,17 +17,24 @@ import pandas as pd
 from scipy.special import ndtri
 
 from mcf.data import Array
-from mcf.data.columns import number_columns, require_columns
+from mcf.data.columns import require_columns
 from mcf.data.features import Reader, read_values
 from mcf.data.foreign import as_pandas
 from mcf.data.identity import lottery
 from mcf.estimator import Study
 from mcf.plots import Axes
 from mcf.plots.policies import Outline, plot_shares, plot_tree
-from mcf.policy.entries import Entries, as_json
+from mcf.policy.cells import NO_CELL, NO_CELLS, Cells
+from mcf.policy.entries import LARGEST_AMOUNT, Entries, as_json
 from mcf.policy.memory import Trace
-from mcf.policy.nodes import Leaf, Node, read_node
-from mcf.policy.predictions import ArmPredictions, PredictingModel, predict_effects, traces_of_model
+from mcf.policy.nodes import Answers, Fork, Leaf, Node, read_node
+from mcf.policy.predictions import (
+    ArmPredictions,
+    PredictingModel,
+    given_scores,
+    predict_effects,
+    traces_of_model,
+)
 from mcf.policy.problem import Objective
 from mcf.policy.provenance import mark
 from mcf.tables import number
@@ -37,6 +44,11 @@ LAST_VERSION = 999  # A higher number is damage, and not a later release's.
 TREE_KIND = "TreeRule"  # the JSON's names for the two kinds of rule
 SCORE_KIND = "ScoreRule"
 TIME_KINDS = ("", "date", "duration", "period")
+FORMAT_1_OBJECTIVE = ("costs", "deduct_costs", "maximize")
+WHERE_TO_GET_VALUE = (
+    "On the rows that chose it, a rule looks too good. For its value out of sample, call "
+    "policy.evaluate(results)."
+)
 
 
 # Both are multiples of a rule's typical gain. Saved prices depend on them.
@@ -52,6 +64,11 @@ class Rule(ABC):
         arms: The arms' labels, the control first.
         reached: Each arm's share of the training rows, in that order; see also `shares`.
         spending: The total cost on the training rows.
+        gap: A proven bound on what the rule loses against the best one of its kind on the training
+            rows, as a share of that one's gain over giving everyone the control. It is 0 if the
+            rule is optimal there, and None for a rule that release 0.1.0 saved.
+        cells: The protected groups, if any were named.
+        cell_shares: Each arm's share of each of them; see `group_shares`.
         remarks: What to know in reading the rule, such as why it is not proven optimal.
         learnt_on: Traces of the rows that chose it, by which an evaluation on them is refused.
         row_hashes: What a rule of format 1 has in their place: the hashes of a few of those rows.
@@ -60,6 +77,9 @@ class Rule(ABC):
     arms: list[Any]
     reached: list[float] = field(default_factory=list)
     spending: float = 0
+    gap: float | None = None
+    cells: Cells = NO_CELLS
+    cell_shares: list[list[float]] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
     learnt_on: list[Trace] = field(default_factory=list)
     row_hashes: list[int] = field(default_factory=list)
@@ -68,6 +88,12 @@ class Rule(ABC):
     def shares(self) -> pd.Series:
         """Each arm's share of the training rows."""
         return pd.Series(self.reached, index=self.arms, name="share")
+
+    @property
+    def group_shares(self) -> pd.DataFrame:
+        """Each arm's share of the training rows of each protected group, with a column an arm."""
+        arms = pd.Index(self.arms, tupleize_cols=False)
+        return pd.DataFrame(self.cell_shares, index=self.cells.names(), columns=arms)
 
     def allocate(self, data: Any) -> pd.Series:
         """Each row's arm, on the caller's index. The frame may be of pandas, polars or Arrow."""
@@ -116,6 +142,9 @@ class Rule(ABC):
             "arms": self.arms,
             "reached": self.reached,
             "spending": self.spending,
+            "gap": self.gap,
+            "cells": self.cells.state(),
+            "cell_shares": self.cell_shares,
             "remarks": self.remarks,
             "learnt_on": [trace.state() for trace in self.learnt_on],
             "row_hashes": self.row_hashes,
@@ -127,10 +156,17 @@ class Rule(ABC):
         arms = entries["arms"].distinct([arm.name() for arm in entries["arms"].each()])
         if len(arms) < 2:
             raise entries["arms"].error("a list of two or more")
+        cells = Cells.read(entries["cells"])
         return {
             "arms": arms,
             "reached": [share.share() for share in entries["reached"].each(len(arms))],
             "spending": entries["spending"].amount(),
+            "gap": None if entries["gap"].value is None else entries["gap"].number(0, np.inf),
+            "cells": cells,
+            "cell_shares": [
+                [share.share() for share in cell.each(len(arms))]
+                for cell in entries["cell_shares"].each(len(cells))
+            ],
             "remarks": [remark.text() for remark in entries["remarks"].each()],
             "learnt_on": [Trace.read(trace) for trace in entries["learnt_on"].each()],
             "row_hashes": [key.position(2**64) for key in entries["row_hashes"].each()],
@@ -141,12 +177,25 @@ class Rule(ABC):
         """Yield the lines of text that say who gets which arm."""
 
     def __repr__(self) -> str:
-        # A rule has no shares until `solve` has recorded them.
-        shares = zip(self.arms, self.reached, strict=False)
-        record = ", ".join(f"{arm} {share:.1%}" for arm, share in shares)
-        if self.spending:
-            record += f"; total cost {number(self.spending)}"
-        return "\n".join([*self._lines(), f"On the training rows: {record}.", *self.remarks])
+        lines = [*self._lines(), *self._record(), *self.remarks]
+        if any("optimal" in remark.lower() for remark in self.remarks):
+            lines.append(WHERE_TO_GET_VALUE)
+        return "\n".join(lines)
+
+    def _record(self) -> Iterator[str]:
+        """Yield what the rule did on its training rows. It has no shares until `solve` is done."""
+
+        def in_words(shares: list[float]) -> str:
+            by_arm = zip(self.arms, shares, strict=False)
+            return ", ".join(f"{arm} {share:.1%}" for arm, share in by_arm)
+
+        cost = f"; total cost {number(self.spending)}" if self.spending else ""
+        yield f"On the training rows: {in_words(self.reached)}{cost}."
+        for name, shares in zip(self.cells.names(), self.cell_shares, strict=False):
+            yield f"    {name}: {in_words(shares)}"
+        if self.cell_shares:
+            gap = self.cells.largest_gap(np.array(self.cell_shares))
+            yield f"The groups' shares differ by up to {100 * gap:.1f} percentage points."
 
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(repr(self))}</pre>"
@@ -165,19 +214,40 @@ class TreeRule(Rule):
     features: list[Reader]
     pooled: list[int]
 
+    @property
+    def features_used(self) -> set[int]:
+        """The positions of the features that the tree asks about."""
+        return {node.feature for node in self.tree.nodes() if isinstance(node, Fork)}
+
+    @property
+    def columns(self) -> set[Hashable]:
+        """The columns that the tree reads."""
+        names = {self.features[feature].name for feature in self.features_used}
+        return names.union(self.cells.columns) if self._has_cell_cuts else names
+
+    @property
+    def _has_cell_cuts(self) -> bool:
+        return any(isinstance(n, Fork) and n.cell_cuts is not None for n in self.tree.nodes())
+
     def choose(self, data: pd.DataFrame, warns: bool = True) -> Array:
         """Return each row's position in `arms`. If `warns`, unseen levels raise a warning."""
-        used = self.tree.features_used()
-        # Where levels were pooled, one that the rule does not know may well have been seen.
-        pooled = sorted(used.intersection(self.pooled))
-        complete = sorted(used.difference(self.pooled))
-        values = self._values(pooled, data, warns=False) | self._values(complete, data, warns)
-        return np.full(len(data), self.tree.allocate(values))
+        return np.full(len(data), self.tree.allocate(self._answers(data, warns)))
 
     def leaves(self, data: pd.DataFrame) -> list[Array]:
         """Return the positions of each leaf's rows."""
-        values = self._values(sorted(self.tree.features_used()), data, warns=False)
-        return self.tree.leaves(values, np.arange(len(data)))
+        return self.tree.leaves(self._answers(data, warns=False), np.arange(len(data)))
+
+    def _answers(self, data: pd.DataFrame, warns: bool) -> Answers:
+        """Read what the tree asks about, and no more: a blind one needs no protected column."""
+        # Where levels were pooled, one that the rule does not know may well have been seen.
+        pooled = sorted(self.features_used.intersection(self.pooled))
+        complete = sorted(self.features_used.difference(self.pooled))
+        has_lottery = any(isinstance(node, Leaf) and node.lottery for node in self.tree.nodes())
+        return Answers(
+            values=self._values(pooled, data, warns=False) | self._values(complete, data, warns),
+            cell=self.cells.of(data, warns) if self._has_cell_cuts else None,
+            draws=leaf_draws(data) if has_lottery else None,
+        )
 
     def _values(self, features: list[int], data: pd.DataFrame, warns: bool) -> dict[int, Array]:
         columns = read_values([self.features[feature] for feature in features], data, warns)
@@ -200,7 +270,7 @@ class TreeRule(Rule):
         features = [_read_reader(feature) for feature in entries["features"].each()]
         return cls(
             **common,
-            tree=read_node(entries["tree"], len(common["arms"]), features),
+            tree=read_node(entries["tree"], len(common["arms"]), features, len(common["cells"])),
             features=features,
             pooled=[feature.position(len(features)) for feature in entries["pooled"].each()],
         )
@@ -208,10 +278,10 @@ class TreeRule(Rule):
     def _outline(self, node: Node, condition: str = "everyone") -> Outline:
         """Put into words the subtree that takes the rows which meet a condition."""
         if isinstance(node, Leaf):
-            verdict = f"{self.arms[node.arm]} ({node.share:.1%})"
+            verdict = node.verdict(self.arms)
             return Outline(condition=condition, branches=[], arm=node.arm, verdict=verdict)
         pools_levels = node.feature in self.pooled
-        if_left, if_right = node.conditions(self.features[node.feature], pools_levels)
+        if_left, if_right = node.conditions(self.features[node.feature], pools_levels, self.cells)
         branches = [self._outline(node.left, if_left), self._outline(node.right, if_right)]
         return Outline(condition=condition, branches=branches)
 
@@ -223,24 +293,51 @@ class TreeRule(Rule):
             yield f"{root.condition}: {root.verdict}"
 
 
+def leaf_draws(data: pd.DataFrame) -> Array:
+    """Return the number that each row draws in a leaf's lottery, by its index label."""
+    return lottery(data.index, 1)[:, 0]
+
+
 class Prices(NamedTuple):
-    """The shadow prices of a place in each arm, and of a unit of money."""
+    """The shadow prices of a place in each arm, and of a unit of money.
+
+    `cells` holds what each cell pays further for a place in each arm, or gets if it is negative.
+    It is empty unless a limit on the gap between groups binds.
+    """
 
     places: list[float]
     money: float
-
-    def charged(self, merit: Array, costs: Array) -> Array:
-        """Return each arm's merit (rows, arms), less the price of its place and of its cost."""
-        return merit - self.places - self.money * costs
-
-    def state(self) -> dict[str, Any]:
-        return {"places": self.places, "money": self.money}
+    cells: list[list[float]]
 
     @classmethod
-    def read(cls, entries: Entries, arms: int) -> Prices:
+    def of(cls, places: Array, money: float) -> Prices:
+        """Return the prices of a tariff, whose `places` are (cells + 1, arms)."""
+        further = places[:NO_CELL] - places[NO_CELL]
+        cells = further.tolist() if further.any() else []
+        return cls(places=places[NO_CELL].tolist(), money=money, cells=cells)
+
+    def charged(self, merit: Array, costs: Array, cell: Array | None) -> Array:
+        """Return each arm's merit (rows, arms), less the price of its place and of its cost."""
+        places = np.array(self.places)
+        if self.cells:
+            places = np.vstack([places + self.cells, places])[cell]
+        return merit - places - self.money * costs
+
+    def state(self) -> dict[str, Any]:
+        return {"places": self.places, "money": self.money, "cells": self.cells}
+
+    @classmethod
+    def read(cls, entries: Entries, arms: int, cells: int) -> Prices:
         """Read what `state` wrote."""
-        places = [price.amount() for price in entries["places"].each(arms)]
-        return cls(places=places, money=entries["money"].amount())
+        by_cell = entries["cells"].each(cells if entries["cells"].value else 0)
+        return cls(
+            places=[price.amount() for price in entries["places"].each(arms)],
+            money=entries["money"].amount(),
+            cells=[
+                [price.number(-LARGEST_AMOUNT, LARGEST_AMOUNT) for price in cell.each(arms)]
+                for cell in by_cell
+            ],
+        )
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -269,29 +366,34 @@ class ScoreRule(Rule):
 
     def choose(self, data: pd.DataFrame) -> Array:
         if self.outcome is None:
-            predicted = ArmPredictions.of_new_rows(number_columns(data, self.arms, "score"))
+            predicted = given_scores(data, self.arms, self.objective)
         else:
-            with_se = self.alpha is not None
+            with_se = self.alpha is not None or self.objective.risk > 0
             predicted = predict_effects(self.study, data, self.arms, self.outcome, with_se)
-        return self.best_arms(data, predicted)
+        return self.best_arms(data, predicted, warns=True)
 
-    def best_arms(self, data: pd.DataFrame, predicted: ArmPredictions) -> Array:
+    def best_arms(
+        self, data: pd.DataFrame, predicted: ArmPredictions, warns: bool = False
+    ) -> Array:
         """Return each row's arm of the highest merit, after the prices of its place and cost."""
         merit = self.merit(data, predicted)
         costs = self.objective.row_costs(data)
+        by_cell = self.prices.cells or self.training_prices.cells
+        cell = self.cells.of(data, warns) if by_cell else None
         charged = np.where(
             predicted.is_training[:, None],
-            self.training_prices.charged(merit, costs),
-            self.prices.charged(merit, costs),
+            self.training_prices.charged(merit, costs, cell),
+            self.prices.charged(merit, costs, cell),
         )
         return charged.argmax(axis=1)
 
     def merit(self, data: pd.DataFrame, predicted: ArmPredictions) -> Array:
         """Return each arm's gain over the control, (rows, arms); very low if not significant."""
         reward = self.objective.reward(predicted.estimate, self.objective.row_costs(data))
-        gain = reward - reward[:, :1]
+        cautious = self.objective.less_risk(reward, predicted.se)
+        gain = cautious - cautious[:, :1]
         if self.alpha is not None and predicted.se is not None:
-            is_significant = gain >= ndtri(1 - self.alpha) * predicted.se
+            is_significant = reward - reward[:, :1] >= ndtri(1 - self.alpha) * predicted.se
             gain = np.where(is_significant, gain, INSIGNIFICANT_MERIT * self.scale)
         if self.lottery:
             # The draws are negative, so that none makes an arm without gain beat the control.
@@ -332,8 +434,8 @@ class ScoreRule(Rule):
             objective=Objective.read(entries["objective"], arms),
             alpha=alpha,
             scale=entries["scale"].amount(),
-            prices=Prices.read(entries["prices"], arms),
-            training_prices=Prices.read(entries["training_prices"], arms),
+            prices=Prices.read(entries["prices"], arms, len(common["cells"])),
+            training_prices=Prices.read(entries["training_prices"], arms, len(common["cells"])),
             lottery=entries["lottery"].flag(),
             outcome=outcome,
             study=study,
@@ -344,6 +446,8 @@ class ScoreRule(Rule):
         criterion = "score" if self.outcome is None else f"predicted {self.outcome}"
         if self.objective.deduct_costs and any(self.objective.costs):
             criterion += ", costs included"
+        if self.objective.risk:
+            criterion += f", counted as {self.objective.risk:g} standard errors worse"
         yield f"Each row gets the arm with the {best} {criterion}."
 
         if self.alpha is not None:
@@ -358,6 +462,12 @@ class ScoreRule(Rule):
             charges.append(f"{number(self.prices.money)} for each unit spent")
         if charges:
             yield f"To keep to the limits, it is charged {', and '.join(charges)}."
+        if self.prices.cells:
+            yield f"To keep to the gap, each group is charged further, against {self.arms[0]}:"
+        for name, prices in zip(self.cells.names(), self.prices.cells, strict=False):
+            by_arm = zip(self.arms[1:], prices[1:], strict=True)
+            further = [f"{number(price - prices[0])} for {arm}" for arm, price in by_arm]
+            yield f"    {name}: {', '.join(further)}"
 
 
 def _branch_lines(outline: Outline, indent: str) -> Iterator[str]:
@@ -393,10 +503,19 @@ def _read_reader(entries: Entries) -> Reader:
 
 def _from_format_1(entries: Entries, kind: str) -> Entries:
     """Restate format 1, which pools no levels and has the same prices for all rows."""
-    changed = {"learnt_on": [], "row_hashes": entries["learnt_on"].value}
+    changed = {
+        "learnt_on": [],
+        "row_hashes": entries["learnt_on"].value,
+        "gap": None,
+        "cells": NO_CELLS.state(),
+        "cell_shares": [],
+    }
     if kind == TREE_KIND:
         changed["pooled"] = []
     else:
-        prices = {"places": entries["place_prices"].value, "money": entries["cost_price"].value}
-        changed |= {"prices": prices, "training_prices": prices}
+        places = entries["place_prices"].value
+        prices = {"places": places, "money": entries["cost_price"].value, "cells": []}
+        objective = {key: entries["objective"][key].value for key in FORMAT_1_OBJECTIVE}
+        objective |= {"risk": 0, "se_columns": []}
+        changed |= {"prices": prices, "training_prices": prices, "objective": objective}
     return Entries(entries.value | changed, entries.path)

@@ -26,6 +26,7 @@ from mcf.policy.kernels import (
     sums_by_group,
     two_level_values,
 )
+from mcf.remembering import cached_property
 
 EXACT_DEPTH = 3
 ROOTS_A_TASK = 32  # root splits that one task tries in a search of three levels
@@ -47,12 +48,20 @@ class Branch(NamedTuple):
             return [self.rows]
         return [rows for side in self.sides for rows in side.leaves()]
 
+    def splits(self) -> tuple[int, ...]:
+        """Return every node's split, from the top and the left. They tell trees apart."""
+        return (self.split, *(split for side in self.sides for split in side.splits()))
+
+    def by_row(self, leaf_arms: Array) -> Array:
+        """Return each row's arm, from that of each leaf of this whole tree."""
+        arm = np.zeros(len(self.rows), int)
+        for rows, leaf_arm in zip(self.leaves(), leaf_arms, strict=True):
+            arm[rows] = leaf_arm
+        return arm
+
     def best_arms(self, reward: Array) -> Array:
         """Return each row's arm, if every leaf of this whole tree takes its most rewarding one."""
-        arm = np.zeros(len(reward), int)
-        for rows in self.leaves():
-            arm[rows] = reward[rows].sum(axis=0).argmax()
-        return arm
+        return self.by_row(np.array([reward[rows].sum(axis=0).argmax() for rows in self.leaves()]))
 
 
 def with_count_lane(reward: Array) -> Array:
@@ -72,6 +81,19 @@ class TreeSearch:
     def reward(self) -> Array:
         return self.loads[:, COUNT + 1 :]
 
+    @property
+    def feature_count(self) -> int:
+        return len(self.candidates.features)
+
+    @cached_property
+    def tolerance(self) -> float:
+        """The difference between two trees' rewards that rounding alone may make."""
+        return TIE * (np.abs(self.reward).sum() or 1.0)
+
+    def total(self, arm: Array) -> float:
+        """Return the reward of an allocation."""
+        return float(self.reward[np.arange(len(arm)), arm].sum())
+
     def best_tree(self, depth: int, pool: Pool) -> Branch:
         """Return the best tree of at most this depth on all rows."""
         return self._grow(np.arange(len(self.loads)), depth, pool)
@@ -85,6 +107,12 @@ class TreeSearch:
         """Return a table of sums for these rows in each bin, (bins, lanes, splits + 1)."""
         return self.sums_by(self.candidates.bins[rows], self.candidates.offsets[-1], rows)
 
+    def sums_by_bin_of(self, feature: int, rows: Array) -> Array:
+        """Return those tables for the bins of one feature only, which are numbered from 0."""
+        first_bin = np.uint32(self.candidates.offsets[feature])
+        own_bins = self.candidates.bins[rows, feature : feature + 1] - first_bin
+        return self.sums_by(own_bins, self.candidates.features[feature].size, rows)
+
     def sums_by(self, groups: Array, group_count: int, rows: Array) -> Array:
         """Return a table of sums for each group. `groups` has a line for each of these rows."""
         return sums_by_group(
@@ -96,13 +124,15 @@ class TreeSearch:
             self.candidates.offsets,
         )
 
+    def two_level_values(self, sums_by_bin: Array) -> Array:
+        """Return the value of two levels under each root split, on the rows of these tables."""
+        node_sums = sums_by_bin[: self.candidates.offsets[1]].sum(axis=0)
+        return two_level_values(sums_by_bin, node_sums, self.candidates.walk, self.min_leaf)
+
     def best_two_levels(self, sums_by_bin: Array) -> float:
         """Return V_2 of the rows that these tables sum."""
-        first_feature = sums_by_bin[: self.candidates.offsets[1]]
-        node_sums = first_feature.sum(axis=0)
-        with_split = two_level_values(sums_by_bin, node_sums, self.candidates.walk, self.min_leaf)
-        without_split = node_sums[COUNT + 1 :, -1]
-        return max(with_split.max(), without_split.max())
+        without_split = sums_by_bin[: self.candidates.offsets[1], COUNT + 1 :, -1].sum(axis=0)
+        return max(self.two_level_values(sums_by_bin).max(), without_split.max())
 
     def _grow(self, rows: Array, depth: int, pool: Pool) -> Branch:
         """Find the best root split of these rows, and then grow either side in the same way."""
@@ -130,7 +160,7 @@ class TreeSearch:
         for levels in range(1, min(depth, most_leaves - 1) + 1):
             if best_value >= ceiling - tolerance or not self.candidates.features:
                 break
-            values = self._root_values(rows, levels, pool)
+            values = self.root_values(rows, levels, pool)
             # A deeper tree must be truly better, which keeps idle splits out.
             if values.max() > best_value + tolerance:
                 best_value = values.max()
@@ -139,7 +169,7 @@ class TreeSearch:
                 best_levels = levels
         return best_split, best_levels
 
-    def _root_values(self, rows: Array, levels: int, pool: Pool) -> Array:
+    def root_values(self, rows: Array, levels: int, pool: Pool) -> Array:
         """Return, for each root split, the value of the best tree of so many levels."""
         if levels == 1:
             return one_level_values(self.node_sums(rows), self.min_leaf)
@@ -165,12 +195,9 @@ def _two_levels(roots: Array, search: TreeSearch, rows: Array) -> Array:
     candidates = search.candidates
     feature = candidates.feature_of[roots[0]]
     # Only this feature's bins need tables, so they are numbered from 0.
-    first_bin = candidates.offsets[feature]
     moves = candidates.walk[roots]
-    moves[:, BIN] -= first_bin
-    own_bins = candidates.bins[rows, feature : feature + 1] - np.uint32(first_bin)
-
-    sums_by_bin = search.sums_by(own_bins, candidates.features[feature].size, rows)
+    moves[:, BIN] -= candidates.offsets[feature]
+    sums_by_bin = search.sums_by_bin_of(feature, rows)
     return two_level_values(sums_by_bin, sums_by_bin.sum(axis=0), moves, search.min_leaf)
 
 

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from mcf.config import Keywords, Names
-from mcf.problems import check_amount, check_choice, check_count, check_share
+from mcf.problems import check_amount, check_choice, check_count, check_share, listing
 
 Method = Literal["policy_tree", "best_policy_score"]
+FairType = Literal["blind", "by_group"]
 MAX_DEPTH = 8  # a convention: such a tree has up to 256 leaves, and nobody reads more
 BY_ARM_KEYWORDS = ("other_costs_of_treat", "other_max_shares")
 
@@ -26,14 +27,22 @@ class PolicySettings(Keywords):
     var_x_name_unord: Names = ()
     var_y_name: Hashable = None
     var_polscore_name: Names = ()
+    var_polscore_se_name: Names = ()
     var_d_name: Hashable = None
     var_w_name: Hashable = None
     var_cluster_name: Hashable = None
+    var_protected_name: Names = ()
+    var_material_name: Names = ()
 
-    pt_depth: int = 2
+    pt_depth: int | Literal["auto"] = 2
     pt_no_of_evalupoints: int | None = None
     pt_min_leaf_size: int | None = None
+    pt_lottery: bool = False
     bps_alpha: float | None = None
+    estrisk_value: float = 0
+
+    fair_max_gap: float | None = None
+    fair_type: FairType = "blind"
 
     other_doses: Any = None
     other_cost_per_dose: float | None = None
@@ -49,6 +58,7 @@ class PolicySettings(Keywords):
         check_choice("gen_method", self.gen_method, get_args(Method))
         self._check_tree()
         self._check_scores()
+        self._check_fairness()
         self._check_doses()
         self._check_budget()
 
@@ -56,12 +66,19 @@ class PolicySettings(Keywords):
     def is_ordered(self) -> dict[Hashable, bool]:
         """Whether each feature of a tree is ordered, by the feature's name."""
         names = self.var_x_name_ord + self.var_x_name_unord
+        if self.fair_type == "by_group":
+            names += self.var_protected_name
         return {name: name in self.var_x_name_ord for name in names}
 
     def _check_tree(self) -> None:
-        check_count("pt_depth", self.pt_depth, 0)
-        if self.pt_depth > MAX_DEPTH:
-            raise ValueError(f"pt_depth can be at most {MAX_DEPTH}, not {self.pt_depth}.")
+        if isinstance(self.pt_depth, str):
+            check_choice("pt_depth", self.pt_depth, ["auto"])
+        else:
+            check_count("pt_depth", self.pt_depth, 0)
+            if self.pt_depth > MAX_DEPTH:
+                raise ValueError(f"pt_depth can be at most {MAX_DEPTH}, not {self.pt_depth}.")
+        if self.pt_lottery and self.gen_method != "policy_tree":
+            raise ValueError("pt_lottery applies to trees only. Best scores use up a limit anyway.")
         if self.pt_no_of_evalupoints is not None:
             check_count("pt_no_of_evalupoints", self.pt_no_of_evalupoints, 1)
         if self.pt_min_leaf_size is not None:
@@ -70,7 +87,7 @@ class PolicySettings(Keywords):
         features = self.var_x_name_ord + self.var_x_name_unord
         if len(set(features)) < len(features):
             raise ValueError("A feature is named twice in var_x_name_ord and var_x_name_unord.")
-        if self.gen_method == "policy_tree" and self.pt_depth > 0 and not features:
+        if self.gen_method == "policy_tree" and self.pt_depth != 0 and not features:
             raise ValueError("Name the rule's features in var_x_name_ord or var_x_name_unord.")
 
     def _check_scores(self) -> None:
@@ -80,6 +97,29 @@ class PolicySettings(Keywords):
                 raise ValueError("bps_alpha applies to gen_method='best_policy_score' only.")
         if len(self.var_polscore_name) == 1:
             raise ValueError("var_polscore_name needs a column for each arm, so at least two.")
+        check_amount("estrisk_value", self.estrisk_value)
+        if len(self.var_polscore_se_name) not in (0, len(self.var_polscore_name)):
+            raise ValueError("var_polscore_se_name needs a column for each in var_polscore_name.")
+
+    def _check_fairness(self) -> None:
+        check_choice("fair_type", self.fair_type, get_args(FairType))
+        if self.fair_max_gap is not None:
+            check_amount("fair_max_gap", self.fair_max_gap)
+            if self.fair_max_gap > 1:
+                raise ValueError("fair_max_gap is a share, so 2 percentage points are 0.02.")
+        is_asked = self.fair_max_gap is not None or self.fair_type == "by_group"
+        if (is_asked or self.var_material_name) and not self.var_protected_name:
+            raise ValueError("Name the groups to be treated alike in var_protected_name.")
+
+        names = self.var_protected_name + self.var_material_name
+        if len(set(names)) < len(names):
+            raise ValueError("A column is named twice in var_protected_name and var_material_name.")
+        read = [name for name in self.var_protected_name if name in self.is_ordered]
+        if read and self.gen_method == "policy_tree" and self.fair_type == "blind":
+            raise ValueError(
+                f"A blind tree may not ask about {listing(read)}. Leave it out of the tree's "
+                "features, or pass fair_type='by_group'."
+            )
 
     def _check_doses(self) -> None:
         doses = _plain("other_doses", self.other_doses)

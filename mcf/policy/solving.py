@@ -1,5 +1,6 @@
 """From an allocation problem to a rule."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -8,13 +9,18 @@ from mcf.data import Array
 from mcf.disclosure import FEWEST_ROWS
 from mcf.effects import Population
 from mcf.parallel import Pool
+from mcf.policy.limits import Limits, LimitsNotMet
 from mcf.policy.memory import remember
 from mcf.policy.predictions import ArmPredictions, effects_as_if_new, own_effects, traces_of_model
-from mcf.policy.prices import row_prices
+from mcf.policy.prices import Dual, gap_to, row_prices
 from mcf.policy.problem import AllocationProblem
 from mcf.policy.rules import Prices, Rule, ScoreRule
+from mcf.policy.search import TIE
 from mcf.policy.settings import PolicySettings
-from mcf.policy.trees import learn_tree
+from mcf.policy.sizing import learn_tree
+
+# Whole rows cannot close a gap exactly. It gets room for the first of these counts that will do.
+ROWS_OF_GAP = (1, 2, 4)
 
 
 def solve(problem: AllocationProblem, settings: PolicySettings, pool: Pool) -> Rule:
@@ -26,7 +32,7 @@ def solve(problem: AllocationProblem, settings: PolicySettings, pool: Pool) -> R
 
     if settings.bps_alpha is not None:
         raise ValueError("bps_alpha needs standard errors. Pass model.predict(), not a frame.")
-    scores = ArmPredictions.of_new_rows(problem.scores)
+    scores = ArmPredictions.of_new_rows(problem.scores, problem.se)
     rule = learn_prices(problem, scores, alpha=None)
     return _with_record(rule, problem, rule.best_arms(problem.frame, scores))
 
@@ -48,7 +54,7 @@ def _solve_by_effects(
     """
     outcome = problem.outcome_name
     arms = problem.offer.arms.labels
-    with_se = alpha is not None
+    with_se = alpha is not None or problem.offer.objective.risk > 0
     own = own_effects(population, arms, outcome, with_se).take(problem.position)
     new = None
     if own.is_training.any() and len(problem.limits) > 0:
@@ -73,9 +79,11 @@ def learn_prices(
     arms = problem.offer.arms.labels
     objective = problem.offer.objective
     spread = np.ptp(objective.reward(predicted.estimate, problem.costs), axis=1)
-    free = Prices(places=[0.0] * len(arms), money=0.0)
+    free = Prices(places=[0.0] * len(arms), money=0.0, cells=[])
     rule = ScoreRule(
         arms=arms,
+        gap=0.0,
+        cells=problem.offer.cells,
         objective=objective,
         alpha=alpha,
         scale=float(spread.mean()) or 1.0,
@@ -88,12 +96,21 @@ def learn_prices(
         return rule
 
     rule = replace(rule, lottery=True)
-    prices = []
-    for each in both:
-        reward = problem.weight[:, None] * rule.merit(problem.frame, each)
-        places, money = limits.in_callers_units(row_prices(reward, limits))
-        prices.append(Prices(places=places.tolist(), money=money))
-    return replace(rule, training_prices=prices[0], prices=prices[-1])
+    rewards = [problem.weight[:, None] * rule.merit(problem.frame, each) for each in both]
+    duals = [_prices_for_whole_rows(reward, limits) for reward in rewards]
+    prices = [Prices.of(*limits.tariff(dual.prices)) for dual in duals]
+    rule = replace(rule, training_prices=prices[0], prices=prices[-1])
+
+    reached = rewards[0][np.arange(len(problem)), rule.best_arms(problem.frame, predicted)].sum()
+    return replace(rule, gap=gap_to(duals[0].value, reached, TIE * np.abs(rewards[0]).sum()))
+
+
+def _prices_for_whole_rows(reward: Array, limits: Limits) -> Dual:
+    has_gaps = np.isfinite(limits.least).any()
+    for rows in ROWS_OF_GAP[:-1] if has_gaps else ():
+        with suppress(LimitsNotMet):
+            return row_prices(reward, limits.widened(rows))
+    return row_prices(reward, limits.widened(ROWS_OF_GAP[-1]))
 
 
 def _with_record(rule: Rule, problem: AllocationProblem, arm: Array) -> Rule:
@@ -105,10 +122,16 @@ def _with_record(rule: Rule, problem: AllocationProblem, arm: Array) -> Rule:
             f"{without_evidence:,} rows were set aside in training or lack common support in some "
             "arm, so they did not shape the rule."
         )
+    cells = problem.offer.cells
+    if len(cells) and not cells.is_complete:
+        remarks.append(f"Groups of under {FEWEST_ROWS} rows are not compared with the others.")
+    if not problem.limits.hold(arm):
+        remarks.append("Whole rows cannot keep to so small a gap, so it is passed by a few rows.")
     shares = np.bincount(arm, problem.weight, minlength=len(rule.arms)) / problem.weight.sum()
     return replace(
         rule,
         reached=shares.clip(max=1).tolist(),
+        cell_shares=cells.shares(problem.cell, arm, problem.weight, len(rule.arms)).tolist(),
         spending=_spending(problem, arm),
         remarks=remarks,
     )

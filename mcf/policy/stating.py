@@ -1,5 +1,7 @@
 """Restates a tree over bins and rows in the features' own values, without idle splits."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from mcf.data import Array
@@ -8,21 +10,23 @@ from mcf.policy.nodes import Fork, Leaf, Node
 from mcf.policy.search import Branch
 
 
-def as_nodes(tree: Branch, arm: Array, candidates: CandidateSplits, weight: Array) -> Node:
-    """Return nodes that give each training row its `arm`, without splits that change nothing."""
-    first_arm = arm[tree.rows[0]]
-    if (arm[tree.rows] == first_arm).all():
-        return Leaf(
-            arm=int(first_arm), share=min(1.0, float(weight[tree.rows].sum() / weight.sum()))
-        )
+def as_nodes(
+    tree: Branch, verdict: Array, candidates: CandidateSplits, leaf: Callable[[Array], Leaf]
+) -> Node:
+    """Return nodes that give each training row its `verdict`, without splits that change nothing.
+
+    A verdict is an arm, or another number for a lottery. `leaf` makes the leaf of some rows.
+    """
+    if (verdict[tree.rows] == verdict[tree.rows[0]]).all():
+        return leaf(tree.rows)
 
     # If one side's subtree does the job for both sides' rows, the split between them is idle.
     for side in tree.sides:
-        shorter = _extended(side, tree.rows, arm, candidates)
+        shorter = _extended(side, tree.rows, verdict, candidates)
         if shorter is not None:
-            return as_nodes(shorter, arm, candidates, weight)
+            return as_nodes(shorter, verdict, candidates, leaf)
 
-    left, right = (as_nodes(side, arm, candidates, weight) for side in tree.sides)
+    left, right = (as_nodes(side, verdict, candidates, leaf) for side in tree.sides)
     return _fork(tree, left, right, candidates)
 
 
@@ -46,8 +50,7 @@ def _fork(tree: Branch, left: Node, right: Node, candidates: CandidateSplits) ->
     """State the tree's root split as a threshold or a set of levels."""
     number = int(candidates.feature_of[tree.split])
     feature = candidates.features[number]
-    own_bins = slice(candidates.offsets[number], candidates.offsets[number + 1])
-    bin_is_left = candidates.left_bins(tree.split)[own_bins]
+    bin_is_left = candidates.own_left_bins(tree.split)
     left_value_bins = np.flatnonzero(bin_is_left[: feature.value_bins])
 
     if feature.is_missing[tree.rows].any():
@@ -56,6 +59,7 @@ def _fork(tree: Branch, left: Node, right: Node, candidates: CandidateSplits) ->
         # Training says nothing about missing values here, so they follow the majority.
         missing_left = len(tree.sides[0].rows) >= len(tree.sides[1].rows)
 
+    cell_cuts = None
     goes_left: float | list[int] | None
     if not feature.reader.ordered:
         goes_left = left_value_bins.tolist()
@@ -66,6 +70,13 @@ def _fork(tree: Branch, left: Node, right: Node, candidates: CandidateSplits) ->
         goes_left = None
     else:
         goes_left = float(feature.cuts[left_value_bins[-1]])
+        if feature.cell_cuts is not None:
+            cell_cuts = feature.cell_cuts[:, left_value_bins[-1]].tolist()
     return Fork(
-        feature=number, goes_left=goes_left, missing_left=missing_left, left=left, right=right
+        feature=number,
+        goes_left=goes_left,
+        cell_cuts=cell_cuts,
+        missing_left=missing_left,
+        left=left,
+        right=right,
     )
