@@ -187,20 +187,17 @@ class CandidateSplits:
 
         offsets = np.cumsum([0] + [feature.size for feature in features])
         bins = np.zeros((len(frame), len(features)), np.uint32)
-        moves = []
-        feature_of = []
         for number, feature in enumerate(features):
             bins[:, number] = offsets[number] + feature.bins
-            for move in feature.walk(reward):
-                moves.append(move._replace(bin=offsets[number] + move.bin))
-                feature_of.append(number)
-        return cls(
-            features=features,
-            offsets=offsets,
-            bins=bins,
-            walk=np.array(moves, np.int64).reshape(-1, len(BinMove._fields)),
-            feature_of=np.array(feature_of, np.int64),
-        )
+        walk, feature_of = _joint_walk(features, offsets, reward)
+        return cls(features=features, offsets=offsets, bins=bins, walk=walk, feature_of=feature_of)
+
+    def ranked_by(self, reward: Array) -> Self:
+        """Return the splits that another reward gives. Only features of many levels differ."""
+        if not any(feature.is_thinned for feature in self.features):
+            return self
+        walk, feature_of = _joint_walk(self.features, self.offsets, reward)
+        return replace(self, walk=walk, feature_of=feature_of)
 
     def __len__(self) -> int:
         return len(self.walk)
@@ -219,6 +216,20 @@ class CandidateSplits:
     def goes_left(self, split: int, rows: Array) -> Array:
         """Return whether each of these rows goes left at a split."""
         return self.left_bins(split)[self.bins[rows, self.feature_of[split]]]
+
+
+def _joint_walk(
+    features: list[BinnedFeature], offsets: Array, reward: Array
+) -> tuple[Array, Array]:
+    """Return the walk over all features' splits, and the feature of each."""
+    moves = []
+    feature_of = []
+    for number, feature in enumerate(features):
+        for move in feature.walk(reward):
+            moves.append(move._replace(bin=offsets[number] + move.bin))
+            feature_of.append(number)
+    walk = np.array(moves, np.int64).reshape(-1, len(BinMove._fields))
+    return walk, np.array(feature_of, np.int64)
 
 
 def _without_rare_levels(reader: Reader, column: pd.Series, fewest_rows: int) -> Reader:

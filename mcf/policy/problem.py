@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from numbers import Real
 from typing import Any, Self
 
@@ -18,6 +17,7 @@ from mcf.policy.cells import Cells
 from mcf.policy.entries import Entries
 from mcf.policy.limits import Limits, budget_limit, gap_limits, share_limit
 from mcf.policy.memory import Evidence, evidence_of
+from mcf.remembering import cached_property
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -162,7 +162,7 @@ class AllocationProblem:
         score_row = self.population.score_row[self.position[rows]]
         return evidence_of(study, study.outcome(self.outcome_name), score_row, frame)
 
-    @property
+    @cached_property
     def reward(self) -> Array:
         """What each arm adds to the weighted total, compared with the control, (rows, arms)."""
         scores = self.scores if self.steadied is None else self.steadied
@@ -170,7 +170,7 @@ class AllocationProblem:
         reward = objective.less_risk(objective.reward(scores, self.costs), self.se)
         return (reward - reward[:, :1]) * self.evidence_weight[:, None]
 
-    @property
+    @cached_property
     def limits(self) -> Limits:
         """The limits on shares, spending and gaps, for these rows."""
         offer = self.offer

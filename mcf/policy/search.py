@@ -10,8 +10,8 @@ The last two levels are read from tables of sums, which `kernels` explains, and 
 """
 
 import math
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -89,6 +89,11 @@ class TreeSearch:
     def tolerance(self) -> float:
         """The difference between two trees' rewards that rounding alone may make."""
         return TIE * (np.abs(self.reward).sum() or 1.0)
+
+    def for_reward(self, reward: Array) -> Self:
+        """Return the search for another reward, of which the candidates know nothing further."""
+        candidates = self.candidates.ranked_by(reward)
+        return replace(self, candidates=candidates, loads=with_count_lane(reward))
 
     def total(self, arm: Array) -> float:
         """Return the reward of an allocation."""

@@ -11,10 +11,9 @@ from mcf.parallel import Pool
 from mcf.policy.limits import LimitsNotMet
 from mcf.policy.problem import AllocationProblem
 from mcf.policy.rules import TreeRule
-from mcf.policy.search import EXACT_DEPTH
+from mcf.policy.search import EXACT_DEPTH, TreeSearch
 from mcf.policy.settings import PolicySettings
 from mcf.policy.trees import DEFAULTS, Size, TreeLearner, search_seconds
-from mcf.problems import NotApplicable
 
 
 @dataclass(frozen=True)
@@ -24,12 +23,15 @@ class SizeTuning:
     # These are conventions.
     folds: int = 5
     leaf_shares: tuple[float, ...] = (0.1, 0.02)  # the smallest leaves that are tried
-    effort: float = DEFAULTS.effort / 25  # of each trial's search under limits
-    most_seconds: float = 5  # Depth 3 is not tried if one free search would take longer.
+    effort: float = DEFAULTS.effort / 50  # of each trial's search under limits
+    most_seconds: float = 2  # Depth 3 is not tried if one free search would take longer.
+    flips: int = 49  # of the scores' signs, which show what a split gains from noise
 
-    # These are in standard errors, and were set on other seeds of `benchmarks.policy_rules auto`.
-    to_split: float = 1.0  # by which the best size must beat a single leaf
-    to_grow: float = 0.5  # by which it must beat a smaller tree
+    # These were set on other seeds of `python -m benchmarks.policy_rules auto`.
+    repeats: int = 2  # of the cross-validation
+    level: float = 0.1  # the chance that noise passes for a first split
+    to_split: float = 2  # standard errors by which a tree must else beat a single leaf
+    to_grow: float = 0.75  # those by which the best size must beat a smaller one
 
 
 TUNING = SizeTuning()
@@ -39,48 +41,60 @@ def learn_tree(problem: AllocationProblem, settings: PolicySettings, pool: Pool)
     """Return the best tree of the size that the keywords ask for, or that the data support."""
     learner = TreeLearner(problem, settings, pool)
     if settings.pt_depth != "auto":
-        min_leaf = _min_leaf(problem, settings, 1 / DEFAULTS.most_leaves)
+        min_leaf = settings.pt_min_leaf_size or max(
+            FEWEST_ROWS, len(problem) // DEFAULTS.most_leaves
+        )
         return learner.learn(Size(settings.pt_depth, min_leaf))
 
-    size = _supported_size(problem, settings, pool)
+    size = _supported_size(learner)
     rule = learner.learn(size)
     if size.depth == 0:
-        remark = "In cross-validation, no split clearly did better than a single leaf."
+        remark = "No split did clearly better than a single leaf."
     else:
         remark = "Its depth and leaf size were chosen by cross-validation."
     return replace(rule, remarks=[*rule.remarks, remark])
 
 
-def _min_leaf(problem: AllocationProblem, settings: PolicySettings, share: float) -> int:
-    return settings.pt_min_leaf_size or max(FEWEST_ROWS, int(share * len(problem)))
-
-
-def _supported_size(problem: AllocationProblem, settings: PolicySettings, pool: Pool) -> Size:
+def _supported_size(learner: TreeLearner) -> Size:
     """Return the smallest size that the best one does not clearly beat on rows left out."""
-    clusters = problem.cluster[-1] + 1
-    if clusters < 2:
-        raise NotApplicable("pt_depth='auto' needs two or more rows or clusters. Name a depth.")
-    rng = generator(settings.gen_seed, Stream.VALIDATION, 1)
-    fold = problem.deal(min(TUNING.folds, clusters), rng)
-    learners = [
-        TreeLearner(problem.take(np.flatnonzero(fold != k)), settings, pool)
-        for k in range(fold.max() + 1)
+    problem = learner.problem
+    rng = generator(learner.settings.gen_seed, Stream.VALIDATION, 1)
+    leaf_sizes = [
+        learner.settings.pt_min_leaf_size or max(FEWEST_ROWS, int(share * len(problem)))
+        for share in TUNING.leaf_shares
     ]
+    rewards = _cross_validate(learner, list(dict.fromkeys(leaf_sizes)), rng)
+    if not rewards:
+        return Size(EXACT_DEPTH, leaf_sizes[-1])
+    best = rewards[_best(rewards)]
 
-    leaf_sizes = [_min_leaf(problem, settings, share) for share in TUNING.leaf_shares]
-    rewards: dict[Size, Array] = {}  # from the smallest size to the largest
+    # Unless the limits call for a split, it takes evidence that the best arm varies.
+    single_leaf = Size(0, leaf_sizes[0])
+    same_arm = np.full(len(problem), problem.reward.sum(axis=0).argmax())
+    if problem.limits.hold(same_arm):
+        is_beaten = _beats(best, _by_cluster(same_arm, problem), TUNING.to_split)
+        if not is_beaten and not _split_beats_noise(learner, Size(1, leaf_sizes[0]), rng):
+            return single_leaf
+        if len(problem.limits) == 0:
+            del rewards[single_leaf]
+            best = rewards[_best(rewards)]
+    return next(size for size in rewards if not _beats(best, rewards[size], TUNING.to_grow))
+
+
+def _cross_validate(
+    learner: TreeLearner, leaf_sizes: list[int], rng: np.random.Generator
+) -> dict[Size, Array]:
+    """Return each cluster's reward when it is left out, from the smallest size to the largest."""
+    deals = [learner.problem.deal(TUNING.folds, rng) for _ in range(TUNING.repeats)]
+    rewards: dict[Size, Array] = {}
     for depth in range(EXACT_DEPTH + 1):
-        sizes = [Size(depth, min_leaf) for min_leaf in dict.fromkeys(leaf_sizes)]
-        if depth == EXACT_DEPTH and rewards and not _may_go_deeper(rewards, learners[0], sizes[0]):
+        sizes = [Size(depth, min_leaf) for min_leaf in leaf_sizes]
+        if depth == EXACT_DEPTH and rewards and not _may_go_deeper(rewards, learner, sizes[0]):
             break
         for size in sizes if depth > 0 else sizes[:1]:
             with suppress(LimitsNotMet):  # A larger tree may yet keep to them.
-                rewards[size] = _left_out_reward(size, problem, learners, fold)
-    if not rewards:
-        return Size(EXACT_DEPTH, leaf_sizes[-1])
-
-    best = rewards[_best(rewards)]
-    return next(size for size, reward in rewards.items() if not _beats(best, reward, size))
+                rewards[size] = np.mean([_left_out(size, learner, fold) for fold in deals], axis=0)
+    return rewards
 
 
 def _best(rewards: dict[Size, Array]) -> Size:
@@ -94,22 +108,53 @@ def _may_go_deeper(rewards: dict[Size, Array], learner: TreeLearner, size: Size)
     return search_seconds(learner.search(size), size.depth) <= TUNING.most_seconds
 
 
-def _left_out_reward(
-    size: Size, problem: AllocationProblem, learners: list[TreeLearner], fold: Array
-) -> Array:
-    """Return each cluster's reward under the tree that the other folds chose."""
+def _left_out(size: Size, learner: TreeLearner, fold: Array) -> Array:
+    """Return each cluster's reward under the tree that the other folds' scores chose.
+
+    The rows left out still count against the limits, so that no size wins by passing them.
+    """
+    problem = learner.problem
     arm = np.zeros(len(problem), int)
-    for k, learner in enumerate(learners):
-        # Leaves shrink with the rows, though not below the size that keeps rare levels pooled.
-        in_proportion = size.min_leaf * len(learner.problem) // len(problem)
-        min_leaf = max(in_proportion, min(size.min_leaf, FEWEST_ROWS))
-        rule = learner.learn(Size(size.depth, min_leaf), TUNING.effort)
-        arm[fold == k] = rule.choose(problem.frame[fold == k], warns=False)
+    for k in np.unique(fold):
+        hidden = fold == k
+        known = np.where(hidden[:, None], 0, problem.reward)
+        arm[hidden] = learner.allocate(size, known, TUNING.effort)[hidden]
+    return _by_cluster(arm, problem)
+
+
+def _by_cluster(arm: Array, problem: AllocationProblem) -> Array:
     return np.bincount(problem.cluster, problem.reward[np.arange(len(problem)), arm])
 
 
-def _beats(best: Array, reward: Array, size: Size) -> bool:
-    """Say whether the clusters' `best` rewards clearly beat those of a smaller size."""
-    lead = best - reward
-    standard_error = np.sqrt(len(lead)) * lead.std()
-    return lead.sum() > (TUNING.to_grow if size.depth else TUNING.to_split) * standard_error
+def _beats(reward: Array, other: Array, standard_errors: float) -> bool:
+    """Say whether the clusters' rewards beat the others by so many paired standard errors."""
+    lead = reward - other
+    return lead.sum() > standard_errors * np.sqrt(len(lead)) * lead.std()
+
+
+def _split_beats_noise(learner: TreeLearner, size: Size, rng: np.random.Generator) -> bool:
+    """Say whether the best split gains more than it would if all rows had the mean effects.
+
+    Flipping the signs of the clusters' departures from that mean leaves their noise and nothing
+    else. For a faint split, this test has far more power than cross-validation.
+    """
+    problem = learner.problem
+    search = learner.search(size)
+    weight = problem.evidence_weight
+    common = np.outer(weight, problem.reward.sum(axis=0)) / (weight.sum() or 1)
+    departure = problem.reward - common
+
+    observed = _gain_of_split(search, problem.reward, learner.pool)
+    as_large = 0
+    for _ in range(TUNING.flips):
+        sign = rng.choice([-1, 1], problem.cluster[-1] + 1)[problem.cluster]
+        flipped = common + sign[:, None] * departure
+        as_large += _gain_of_split(search, flipped, learner.pool) >= observed
+    return (1 + as_large) / (1 + TUNING.flips) <= TUNING.level
+
+
+def _gain_of_split(search: TreeSearch, reward: Array, pool: Pool) -> float:
+    """Return what the best single split adds to the best single leaf."""
+    search = search.for_reward(reward)
+    tree = search.best_tree(1, pool)
+    return search.total(tree.best_arms(reward)) - reward.sum(axis=0).max() if tree.sides else 0.0

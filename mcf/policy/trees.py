@@ -22,6 +22,7 @@ from mcf.policy.search import EXACT_DEPTH, TreeSearch, with_count_lane
 from mcf.policy.settings import PolicySettings
 from mcf.policy.stating import as_nodes
 from mcf.problems import SearchWarning, listing, warn
+from mcf.remembering import cached_property
 
 BY_LOTTERY = -1  # in place of the arm of a row in a leaf with a lottery
 BYTES_A_SUM = 8
@@ -78,10 +79,9 @@ class TreeLearner:
         candidates = search.candidates
         limits = self.problem.limits
         depth = size.depth if candidates.features else 0
-        _require_memory(search, depth, len(limits), self.pool.workers)
         _warn_if_long(search, depth, self.pool.workers, has_limits=len(limits) > 0)
 
-        tree, reward, bound = self._solve(search, depth, limits, effort)
+        tree, reward, bound = self._solve(search, depth, effort)
         caveats = _untried(candidates, depth)
         if caveats:
             bound = _bound_for_any_tree(search, limits)
@@ -96,6 +96,16 @@ class TreeLearner:
             features=[feature.reader for feature in candidates.features],
             pooled=[k for k, feature in enumerate(candidates.features) if feature.pools_levels],
         )
+
+    def allocate(self, size: Size, reward: Array, effort: float) -> Array:
+        """Return each row's arm under the tree that is best for another reward."""
+        search = self.search(size).for_reward(reward)
+        solved = self._solve(search, size.depth if search.feature_count else 0, effort).tree
+        arm = solved.arm.copy()
+        if isinstance(solved, Drawn):
+            wins = self._draws[solved.rows] < solved.lottery.chance
+            arm[solved.rows[wins]] = solved.lottery.arm
+        return arm
 
     def search(self, size: Size) -> TreeSearch:
         """Return the search among the splits that trees of this size may use."""
@@ -119,7 +129,13 @@ class TreeLearner:
             min_leaf=size.min_leaf,
         )
 
-    def _solve(self, search: TreeSearch, depth: int, limits: Limits, effort: float) -> Solution:
+    @cached_property
+    def _draws(self) -> Array:
+        return leaf_draws(self.problem.frame)
+
+    def _solve(self, search: TreeSearch, depth: int, effort: float) -> Solution:
+        limits = self.problem.limits
+        _require_memory(search, depth, len(limits), self.pool.workers)
         free_tree = search.best_tree(depth, self.pool)
         arm = free_tree.best_arms(search.reward)
         if limits.hold(arm):
@@ -129,8 +145,7 @@ class TreeLearner:
         bound = found.bound
         if self.settings.pt_lottery:
             bound = found.priced_bound
-            draws = leaf_draws(self.problem.frame)
-            drawn = best_lottery(found, search, depth, limits, draws)
+            drawn = best_lottery(found, search, depth, limits, self._draws)
             if drawn is not None:
                 return Solution(drawn, drawn.reward, bound)
         if found.best is None:
