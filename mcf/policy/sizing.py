@@ -22,16 +22,17 @@ class SizeTuning:
 
     # These are conventions.
     folds: int = 5
-    leaf_shares: tuple[float, ...] = (0.1, 0.02)  # the smallest leaves that are tried
+    leaf_shares: tuple[float, ...] = (0.1, 0.02)  # the smallest leaves; depth 3 tries the first
     effort: float = DEFAULTS.effort / 50  # of each trial's search under limits
-    most_seconds: float = 2  # Depth 3 is not tried if one free search would take longer.
+    most_seconds: float = 0.5  # Depth 3 is not tried if each trial is reckoned to take longer.
     flips: int = 49  # of the scores' signs, which show what a split gains from noise
 
     # These were set on other seeds of `python -m benchmarks.policy_rules auto`.
     repeats: int = 2  # of the cross-validation
     level: float = 0.1  # the chance that noise passes for a first split
     to_split: float = 2  # standard errors by which a tree must else beat a single leaf
-    to_grow: float = 0.75  # those by which the best size must beat a smaller one
+    to_grow: float = 0.5  # those by which the best size must beat a smaller one
+    negligible: float = 0.4  # a lead of so many standard errors of the rule's whole value
 
 
 TUNING = SizeTuning()
@@ -72,13 +73,14 @@ def _supported_size(learner: TreeLearner) -> Size:
     single_leaf = Size(0, leaf_sizes[0])
     same_arm = np.full(len(problem), problem.reward.sum(axis=0).argmax())
     if problem.limits.hold(same_arm):
-        is_beaten = _beats(best, _by_cluster(same_arm, problem), TUNING.to_split)
+        lead = best - _by_cluster(same_arm, problem)
+        is_beaten = lead.sum() > TUNING.to_split * _standard_error(lead)
         if not is_beaten and not _split_beats_noise(learner, Size(1, leaf_sizes[0]), rng):
             return single_leaf
         if len(problem.limits) == 0:
             del rewards[single_leaf]
             best = rewards[_best(rewards)]
-    return next(size for size in rewards if not _beats(best, rewards[size], TUNING.to_grow))
+    return next(size for size in rewards if not _is_worth_growing(best, rewards[size]))
 
 
 def _cross_validate(
@@ -91,7 +93,7 @@ def _cross_validate(
         sizes = [Size(depth, min_leaf) for min_leaf in leaf_sizes]
         if depth == EXACT_DEPTH and rewards and not _may_go_deeper(rewards, learner, sizes[0]):
             break
-        for size in sizes if depth > 0 else sizes[:1]:
+        for size in sizes if 0 < depth < EXACT_DEPTH else sizes[:1]:
             with suppress(LimitsNotMet):  # A larger tree may yet keep to them.
                 rewards[size] = np.mean([_left_out(size, learner, fold) for fold in deals], axis=0)
     return rewards
@@ -105,7 +107,8 @@ def _may_go_deeper(rewards: dict[Size, Array], learner: TreeLearner, size: Size)
     """Say whether the last level helped, and a further one can be afforded."""
     if _best(rewards).depth < size.depth - 1:
         return False
-    return search_seconds(learner.search(size), size.depth) <= TUNING.most_seconds
+    has_limits = len(learner.problem.limits) > 0
+    return search_seconds(learner.search(size), size.depth, has_limits) <= TUNING.most_seconds
 
 
 def _left_out(size: Size, learner: TreeLearner, fold: Array) -> Array:
@@ -126,10 +129,18 @@ def _by_cluster(arm: Array, problem: AllocationProblem) -> Array:
     return np.bincount(problem.cluster, problem.reward[np.arange(len(problem)), arm])
 
 
-def _beats(reward: Array, other: Array, standard_errors: float) -> bool:
-    """Say whether the clusters' rewards beat the others by so many paired standard errors."""
-    lead = reward - other
-    return lead.sum() > standard_errors * np.sqrt(len(lead)) * lead.std()
+def _standard_error(by_cluster: Array) -> float:
+    return float(np.sqrt(len(by_cluster)) * by_cluster.std())
+
+
+def _is_worth_growing(best: Array, smaller: Array) -> bool:
+    """Say whether the best size's lead over a smaller one is both clear and not negligible.
+
+    Trees that differ on a handful of rows have a tiny paired error, which luck often exceeds.
+    """
+    lead = best - smaller
+    is_clear = lead.sum() > TUNING.to_grow * _standard_error(lead)
+    return is_clear and lead.sum() > TUNING.negligible * _standard_error(best)
 
 
 def _split_beats_noise(learner: TreeLearner, size: Size, rng: np.random.Generator) -> bool:

@@ -91,7 +91,7 @@ class TreeLearner:
             arms=self.problem.offer.arms.labels,
             gap=gap,
             cells=self.problem.offer.cells,
-            remarks=[_remark_on_optimality(search, size, gap, caveats, len(limits) > 0)],
+            remarks=[_remark_on_optimality(self._rivals(search, size), gap, caveats)],
             tree=self._nodes(tree, candidates),
             features=[feature.reader for feature in candidates.features],
             pooled=[k for k, feature in enumerate(candidates.features) if feature.pools_levels],
@@ -152,6 +152,18 @@ class TreeLearner:
             raise LimitsNotMet(f"{CANNOT_BE_MET} by any tree found. Loosen one, or raise pt_depth.")
         return Solution(found.best, found.reward, bound)
 
+    def _rivals(self, search: TreeSearch, size: Size) -> str:
+        """Say which trees a rule's gap compares it with."""
+        within = ""
+        if len(self.problem.limits) > 0:
+            within = " within the limits" + (
+                ", lottery allowed," if self.settings.pt_lottery else ""
+            )
+        return (
+            f"trees of depth {size.depth}{within} with at least {size.min_leaf:,} rows a leaf, "
+            f"over {len(search.candidates):,} candidate splits"
+        )
+
     def _nodes(self, solved: Allocated | Drawn, candidates: CandidateSplits) -> Node:
         weight = self.problem.weight
         verdict = solved.arm.copy()
@@ -170,13 +182,16 @@ class TreeLearner:
         return as_nodes(solved.tree, verdict, candidates, leaf)
 
 
-def search_seconds(search: TreeSearch, depth: int) -> float:
-    """Return about how long one core takes to find the best free tree."""
+def search_seconds(search: TreeSearch, depth: int, has_limits: bool) -> float:
+    """Return about how long one core takes to find the best tree."""
     exact_depth = min(depth, EXACT_DEPTH)
     # Every node with at least `exact_depth` levels below it starts a full search.
     searches = 2 ** (depth - exact_depth + 1) - 1
-    lanes = search.loads.shape[1]
-    return searches * SECONDS_A_STEP * lanes * float(len(search.candidates)) ** exact_depth
+    if has_limits:
+        searches *= PRICE_ROUNDS
+    over_splits = float(len(search.candidates)) ** exact_depth
+    over_rows = len(search.loads) * float(search.feature_count) ** exact_depth
+    return searches * SECONDS_A_STEP * search.loads.shape[1] * (over_splits + over_rows)
 
 
 def _bound_for_any_tree(search: TreeSearch, limits: Limits) -> float:
@@ -213,9 +228,8 @@ def _require_memory(search: TreeSearch, depth: int, limits: int, workers: int) -
 
 def _warn_if_long(search: TreeSearch, depth: int, workers: int, has_limits: bool) -> None:
     """Warn of a long search before it starts."""
-    searches = PRICE_ROUNDS if has_limits else 1
     splits = len(search.candidates)
-    minutes = searches * search_seconds(search, depth) / workers / 60
+    minutes = search_seconds(search, depth, has_limits) / workers / 60
     if minutes > LONG_MINUTES:
         warn(
             f"A depth of {depth} over {splits:,} splits may take about {minutes:,.0f} minutes. "
@@ -238,15 +252,8 @@ def _untried(candidates: CandidateSplits, depth: int) -> list[str]:
     return caveats
 
 
-def _remark_on_optimality(
-    search: TreeSearch, size: Size, gap: float, caveats: list[str], has_limits: bool
-) -> str:
-    """Say among which trees this one is the best, or how far from the best it may be."""
-    within = " within the limits" if has_limits else ""
-    trees = (
-        f"trees of depth {size.depth}{within} with at least {size.min_leaf:,} rows a leaf, "
-        f"over {len(search.candidates):,} candidate splits"
-    )
+def _remark_on_optimality(trees: str, gap: float, caveats: list[str]) -> str:
+    """Say that a rule is the best among these trees, or how far from the best it may be."""
     reasons = "; ".join(caveats)
     if gap == 0:
         return f"Optimal on these rows among {trees}{f', though {reasons}' if reasons else ''}."
@@ -254,4 +261,6 @@ def _remark_on_optimality(
     if np.isinf(gap):
         return verdict
     percent = np.ceil(1000 * gap) / 10  # A bound is rounded up.
-    return f"{verdict} On these rows it gains at most {percent:.1f}% less than the best of {trees}."
+    return (
+        f"{verdict} On these rows it gains at most {percent:.1f}% less than the best among {trees}."
+    )
