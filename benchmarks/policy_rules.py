@@ -1,7 +1,7 @@
 """Rules under limits: python -m benchmarks.policy_rules PART [--runs N] [--seed FIRST]
 
-The parts are "exact", "job_corps" (needs MCF_DATA), "fair", "peer" (PYPI_MCF_PYTHON), "auto" and
-"speed". Times are those of the processor, on one thread.
+The parts are "exact", "job_corps" (needs MCF_DATA), "fair", "fair_scores", "peer" (needs
+PYPI_MCF_PYTHON), "auto" and "speed". Times are those of the processor, on one thread.
 """
 
 import argparse
@@ -20,9 +20,11 @@ from benchmarks import peers
 from benchmarks.policy_truths import (
     KINDS,
     SHAPES,
+    best_blind_gain,
     best_by_brute_force,
     best_fair_gain,
     gain_of,
+    proxied_groups,
     random_problem,
     scores_with_effect,
     unequal_groups,
@@ -32,6 +34,7 @@ from mcf import ModifiedCausalForest, OptimalPolicy, Rule
 ONE_THREAD = {"gen_mp_parallel": 1, "gen_progress": False}
 FEATURES = [f"x{k}" for k in range(5)]
 NEW_ROWS = 50_000
+GAP = 0.02
 ROUNDING = 1e-8
 
 
@@ -93,34 +96,59 @@ def job_corps(seeds: range) -> None:
 
 
 def fair(seeds: range) -> None:
-    """Learn on 10,000 rows with a gap of 0.02, and look at new rows."""
-    best = best_fair_gain(0.02)
-    by_group = {"fair_type": "by_group"}
-    kinds = {
-        "own cuts, depth 2": by_group,
-        "own cuts, auto": by_group | {"pt_depth": "auto"},
-        "own cuts, depth 2, cap 0.3": by_group | {"other_max_shares": [1, 0.3]},
-        "blind, depth 2": {},
+    """Learn trees on 10,000 rows with a gap of 0.02, and look at new rows."""
+    own_cuts = {"fair_type": "by_group"}
+    capped = {"other_max_shares": [1, 0.3]}
+    cases = {
+        "own cuts, depth 2": (unequal_groups, best_fair_gain(GAP), own_cuts),
+        "own cuts, depth 1": (unequal_groups, best_fair_gain(GAP), own_cuts | {"pt_depth": 1}),
+        "own cuts, cap 0.3": (unequal_groups, np.nan, own_cuts | capped),
+        "blind, depth 2": (proxied_groups, best_blind_gain(GAP), {}),
+        "blind, cap 0.3": (proxied_groups, np.nan, capped),
     }
     records = []
     for seed in seeds:
-        old = unequal_groups(10_000, seed)
-        new = unequal_groups(NEW_ROWS, seed + 10**6)
-        for kind, keywords in kinds.items():
-            rule = solve(old, var_protected_name="sex", fair_max_gap=0.02, **keywords)
-            treated = treated_by(rule, new)
-            gap = gap_of(treated, new)
-            sampling = 2 * treated.std() * np.sqrt(1 / len(old) + 1 / len(new))
+        for name, (draw, best, keywords) in cases.items():
+            old = draw(10_000, seed)
+            rule = solve(old, var_protected_name="sex", fair_max_gap=GAP, **keywords)
             records.append(
-                {
-                    "rule": kind,
-                    "of best gain": (treated * new.effect).mean() / best,
-                    "treated": treated.mean(),
-                    "gap": gap,
-                    "within 2 se": gap <= 0.02 + 2 * sampling,
-                }
+                {"rule": name} | _on_new_rows(rule, old, draw(NEW_ROWS, seed + 10**6), best)
             )
     show(records, ["rule"])
+
+
+def fair_scores(seeds: range) -> None:
+    """Train a model on a trial of 2,000 rows, and allocate new rows by its best score."""
+    records = []
+    for seed in seeds:
+        old = unequal_groups(2000, seed, noise=1)
+        treated = np.random.default_rng(seed).random(len(old)) < 0.5
+        trial = old.assign(
+            d=np.where(treated, "course", "basic"), y=old.course - ~treated * old.effect
+        )
+        model = ModifiedCausalForest(
+            var_y_name="y", var_d_name="d", var_x_name_ord=FEATURES, cf_boot=100, **ONE_THREAD
+        )
+        policy = OptimalPolicy(
+            gen_method="best_policy_score", var_protected_name="sex", fair_max_gap=GAP, **ONE_THREAD
+        )
+        rule = policy.solve(model.train(trial).predict())
+        new = unequal_groups(10_000, seed + 10**6)
+        records.append({"rule": "best score"} | _on_new_rows(rule, old, new, best_fair_gain(GAP)))
+    show(records, ["rule"])
+
+
+def _on_new_rows(rule: Rule, old: pd.DataFrame, new: pd.DataFrame, best: float) -> dict[str, Any]:
+    treated = treated_by(rule, new)
+    gap = gap_of(treated, new)
+    # Each of two equal groups has half of the rows.
+    standard_error = 2 * treated.std() * np.sqrt(1 / len(old) + 1 / len(new))
+    return {
+        "of best gain": (treated * new.effect).mean() / best,
+        "treated": treated.mean(),
+        "gap": gap,
+        "within 2 se": gap <= GAP + 2 * standard_error,
+    }
 
 
 def peer(seeds: range) -> None:
@@ -221,7 +249,7 @@ def speed(seeds: range) -> None:
         print(f"{name}: {time.process_time() - start:.1f} s, with gap {rule.gap}", flush=True)
 
 
-RUNS = {exact: 100, job_corps: 20, fair: 20, peer: 8, auto: 40, speed: 1}
+RUNS = {exact: 100, job_corps: 20, fair: 40, fair_scores: 12, peer: 8, auto: 40, speed: 1}
 
 
 def main() -> None:

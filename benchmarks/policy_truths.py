@@ -54,6 +54,25 @@ def best_fair_gain(gap: float) -> float:
     return norm.pdf(z) + (norm.cdf(z) - 0.5) / 2
 
 
+def proxied_groups(rows: int, seed: int) -> pd.DataFrame:
+    """Return scores for an effect of ±1.5 by x0 and ±1 by x1. Four in five with x0 > 0 are men."""
+    frame = scores_with_effect("none", rows, seed)
+    is_male = np.random.default_rng([22, seed]).random(rows) < np.where(frame.x0 > 0, 0.8, 0.2)
+    effect = 1.5 * np.sign(frame.x0) + np.sign(frame.x1)
+    return frame.assign(
+        sex=np.where(is_male, "m", "f"), effect=effect, course=frame.course + effect
+    )
+
+
+def best_blind_gain(gap: float) -> float:
+    """Return the gain of the best blind rule that keeps to a gap of up to 0.6 in `proxied_groups`.
+
+    Treating x1 > 0 gains 0.5 without a gap. Each further row with x0 > 0 gains 0.5 and opens the
+    gap by 1.2, as does leaving out a row with x0 < 0.
+    """
+    return 0.5 + 0.5 * gap / 1.2
+
+
 def random_problem(kind: str, depth: int, seed: int) -> tuple[pd.DataFrame, Keywords]:
     """Return a small frame of scores, and keywords with one kind of limit or with all three."""
     rng = np.random.default_rng([KINDS.index(kind), depth, seed])

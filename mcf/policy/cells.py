@@ -73,7 +73,7 @@ class Cells:
 
     def of(self, frame: pd.DataFrame, warns: bool = False) -> Array:
         """Return each row's cell. If `warns`, groups that training never saw raise a warning."""
-        if not self.values or len(frame) == 0:
+        if not self.values:
             return np.full(len(frame), NO_CELL)
         combination, values = _combinations(frame, self.columns)
         number_of = {each: number for number, each in enumerate(self.values)}

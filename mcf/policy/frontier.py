@@ -52,7 +52,7 @@ def frontier(
     weight = np.where(fold > 0, problem.evidence_weight, 0.0)
     means = column_means(changes, weight, problem.cluster, rare_event_sizes(problem))
 
-    title = title_for(problem, "Change", "from learning the rule under each limit", is_learnt=True)
+    title = title_for(problem, "Change", "against the control under each limit", is_learnt=True)
     layout = Layout(group=scale.name, curve=True, value=f"Change in mean {problem.outcome_name}")
     estimates = gather([means], title, pd.DataFrame({"group": scale.limits}), layout)
     valued = np.flatnonzero(fold > 0)

@@ -447,7 +447,7 @@ class ScoreRule(Rule):
         if self.objective.deduct_costs and any(self.objective.costs):
             criterion += ", costs included"
         if self.objective.risk:
-            criterion += f", counted as {self.objective.risk:g} standard errors worse"
+            criterion += f", taken as worse by {self.objective.risk:g} times its standard error"
         yield f"Each row gets the arm with the {best} {criterion}."
 
         if self.alpha is not None:
