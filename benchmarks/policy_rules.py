@@ -233,7 +233,7 @@ def speed(seeds: range) -> None:
     ).train(data)
     print(f"Training: {time.process_time() - start:.1f} s", flush=True)
 
-    results = model.predict()
+    results = model.predict(data)
     gap = {"var_protected_name": "sex", "fair_max_gap": 0.02}
     budget = {"other_costs_of_treat": {1: "cost"}, "other_deduct_costs": False}
     limits = {

@@ -49,6 +49,7 @@ def test_the_manuals_code_runs(tmp_path, monkeypatch):
         ),
         ("tutorials/panel.py", r"(?s)trends differed.*are not shown to differ.*with employees"),
         ("tutorials/budgeted_rule.py", r"True gain a head: [5-7]\d\d\b"),
+        ("tutorials/fair_rule.py", r"(?s)Unequal rule.*gap 0\.[23].*gain 5\d\d a head, gap 0\.0"),
         ("tutorials/public_data.py", r"(?s)wt82_71 +1 +0 +3\.[1-7].*got +1 +0 +0\.4[3-7]"),
     ],
 )

@@ -6,7 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks.policy_truths import best_fair_gain, scores_with_effect, unequal_groups
+from benchmarks.policy_truths import (
+    best_blind_gain,
+    best_fair_gain,
+    proxied_groups,
+    scores_with_effect,
+    unequal_groups,
+)
 from mcf import OptimalPolicy, Rule, UnseenLevelWarning
 
 FAIR_KINDS = {
@@ -68,6 +74,17 @@ def test_own_cuts_reach_the_best_fair_rule(old, new):
     assert f"{rule.tree.cell_cuts[1]} for sex m]" in str(rule)
     with pytest.warns(UnseenLevelWarning, match="sex F"):
         rule.allocate(new.head().assign(sex="F"))
+
+
+def test_own_cuts_use_a_wide_gap(old, new):
+    rule = policy(fair_max_gap=0.2, fair_type="by_group", pt_depth=1).solve(old)
+    assert 0.17 < gap_in(rule, old) <= 0.2
+    assert gain_in(rule, new) > 0.98 * best_fair_gain(0.2)
+
+
+def test_a_blind_rule_reaches_the_best_blind_one():
+    rule = policy(fair_max_gap=0.02).solve(proxied_groups(4000, seed=0))
+    assert gain_in(rule, proxied_groups(40_000, seed=1)) > 0.9 * best_blind_gain(0.02)
 
 
 def test_a_blind_rule_never_reads_the_protected_column(old, new):

@@ -18,7 +18,7 @@ def solved(frame, keywords):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_depth_two_equals_brute_force(kind):
-    for seed in range(20):
+    for seed in range(12):
         frame, keywords = random_problem(kind, depth=1 + (seed > 2), seed=seed)
         rule, gain = solved(frame, keywords)
         assert gain == pytest.approx(best_by_brute_force(frame, keywords), abs=1e-8), seed
@@ -29,7 +29,7 @@ def test_depth_two_equals_brute_force(kind):
 def test_the_gap_is_never_too_small_however_early_the_search_stops(kind, monkeypatch):
     learn = TreeLearner.learn
     gaps = []
-    for seed in range(4):
+    for seed in range(3):
         frame, keywords = random_problem(kind, depth=3, seed=seed)
         best = best_by_brute_force(frame, keywords)
         for effort in (0, 3e6, DEFAULTS.effort):

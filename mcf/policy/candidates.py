@@ -10,7 +10,7 @@ import pandas as pd
 
 from mcf.data import Array
 from mcf.data.features import Reader
-from mcf.policy.cuts import choose_cuts, cuts_at_same_ranks
+from mcf.policy.cuts import choose_cuts, cuts_near_ranks, shares_below
 from mcf.policy.kernels import BIN, RESTART, SIGN
 
 # Up to this many levels, with missing as one, all 2^9 - 1 = 511 ways to part them are tried.
@@ -72,22 +72,22 @@ class BinnedFeature:
         )
 
     def ranked_within(
-        self, members: list[Array], column: pd.Series, fewest_rows: int
+        self, members: list[Array], leeway: float, column: pd.Series, fewest_rows: int
     ) -> Self | None:
         """Return the feature with each cut moved to the same rank in every cell, if that is new.
 
-        A split then sends the same share of each cell to the left, as in Bearth, Lechner,
-        Mareckova and Muny (2025). Rows in no cell keep the common cuts.
+        A split then sends the same share of each cell to the left, give or take the `leeway`, as
+        in Bearth, Lechner, Mareckova and Muny (2025). Rows in no cell keep the common cuts.
         """
         if self.reader.levels is not None or len(self.cuts) == 0:
             return None
         values, _ = self.reader.read(column)
-        present = values[~self.is_missing]
+        ranks = shares_below(self.cuts, values[~self.is_missing])
         bins = self.bins.copy()
         cell_cuts = []
         for is_member in members:
             rows = is_member & ~self.is_missing
-            cuts = cuts_at_same_ranks(self.cuts, present, values[rows], self.reader, fewest_rows)
+            cuts = cuts_near_ranks(self.cuts, ranks, leeway, values[rows], self.reader, fewest_rows)
             bins[rows] = cuts.searchsorted(values[rows])
             cell_cuts.append(cuts)
         if (bins == self.bins).all():
@@ -166,24 +166,25 @@ class CandidateSplits:
         most_cuts: int,
         fewest_rows: int,
         reward: Array,
-        members: list[Array] | None = None,
+        members: list[Array],
+        leeways: list[float],
     ) -> Self:
         """Bin the named features, and join their walks into one.
 
-        `members` says for each cell which rows are in it. A number is then offered twice: with
-        common cuts, and with each cell's own.
+        `members` says for each cell which rows are in it. A number is offered with common cuts,
+        and again with the cells' own for each of the `leeways`.
         """
         features = []
         for name, ordered in is_ordered.items():
             feature = BinnedFeature.of(frame[name], ordered, most_cuts, fewest_rows)
             if feature.bins.min() < feature.bins.max():
                 features.append(feature)
-        if members:
-            ranked = [
-                feature.ranked_within(members, frame[feature.reader.name], fewest_rows)
-                for feature in features
-            ]
-            features += [feature for feature in ranked if feature is not None]
+        ranked = [
+            feature.ranked_within(members, leeway, frame[feature.reader.name], fewest_rows)
+            for leeway in leeways
+            for feature in features
+        ]
+        features += [feature for feature in ranked if feature is not None]
 
         offsets = np.cumsum([0] + [feature.size for feature in features])
         bins = np.zeros((len(frame), len(features)), np.uint32)

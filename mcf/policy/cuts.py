@@ -29,19 +29,25 @@ def choose_cuts(present: Array, reader: Reader, most_cuts: int, fewest_rows: int
     return cuts[first[ranked.leaves_enough(rows_below)]]
 
 
-def cuts_at_same_ranks(
-    cuts: Array, present: Array, own: Array, reader: Reader, fewest_rows: int
+def cuts_near_ranks(
+    cuts: Array, ranks: Array, leeway: float, own: Array, reader: Reader, fewest_rows: int
 ) -> Array:
-    """Move each cut to where it parts a group's `own` values as it parts all `present` ones.
+    """Move each cut until the share of a group's `own` values below it is about its rank.
 
-    A group whose values cannot be cut keeps the common cuts.
+    The share may stay up to `leeway` from that. A group that cannot be cut keeps the common cuts.
     """
     own_cuts = choose_cuts(own, reader, FINER_CUTS * len(cuts), fewest_rows)
     if len(own_cuts) == 0:
         return cuts
-    wanted = np.sort(present).searchsorted(cuts, "right") / len(present)
-    reached = np.sort(own).searchsorted(own_cuts, "right") / len(own)
-    return own_cuts[np.abs(reached - wanted[:, None]).argmin(axis=1)]
+    unmoved = shares_below(cuts, own)
+    wanted = unmoved.clip(ranks - leeway, ranks + leeway)
+    nearest = np.abs(shares_below(own_cuts, own) - wanted[:, None]).argmin(axis=1)
+    return np.maximum.accumulate(np.where(wanted == unmoved, cuts, own_cuts[nearest]))
+
+
+def shares_below(cuts: Array, values: Array) -> Array:
+    """Return the share of the values up to each cut."""
+    return np.sort(values).searchsorted(cuts, "right") / len(values)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -44,6 +44,9 @@ class PolicyTreeDefaults:
     most_leaves: int = 100
     # What a search under limits may spend where it need not be exact: several seconds.
     effort: float = 5e9
+    # Groups' own cuts use up a gap from this width on, but for a margin that rounding may take.
+    wide_gap: float = 0.04
+    gap_margin: float = 0.01
 
 
 DEFAULTS = PolicyTreeDefaults()
@@ -117,17 +120,31 @@ class TreeLearner:
 
         reward = problem.reward
         if (most_cuts, fewest_rows) not in self._candidates:
-            members = None
-            if self.settings.fair_type == "by_group":
-                members = [problem.cell == cell for cell in range(len(problem.offer.cells))]
+            members = [problem.cell == cell for cell in range(len(problem.offer.cells))]
             self._candidates[most_cuts, fewest_rows] = CandidateSplits.of(
-                problem.frame, self.settings.is_ordered, most_cuts, fewest_rows, reward, members
+                problem.frame,
+                self.settings.is_ordered,
+                most_cuts,
+                fewest_rows,
+                reward,
+                members,
+                self._leeways(),
             )
         return TreeSearch(
             candidates=self._candidates[most_cuts, fewest_rows],
             loads=with_count_lane(reward),
             min_leaf=size.min_leaf,
         )
+
+    def _leeways(self) -> list[float]:
+        """Return how far a group's own cuts may leave its share from that of all rows.
+
+        Cuts at equal ranks leave no gap. Where a wide one is allowed, further cuts use it up.
+        """
+        if self.settings.fair_type != "by_group":
+            return []
+        gap = self.problem.offer.max_gap
+        return [0.0, (gap - DEFAULTS.gap_margin) / 2] if DEFAULTS.wide_gap <= gap < 1 else [0.0]
 
     @cached_property
     def _draws(self) -> Array:
