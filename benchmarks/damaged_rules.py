@@ -67,6 +67,11 @@ def originals() -> tuple[list[str], pd.DataFrame, ModifiedCausalForest]:
     texts.append(on_scores.solve(scores).to_json())
     on_scores.set_params(gen_method="best_policy_score", other_budget=50)
     texts.append(on_scores.solve(scores).to_json())
+    fair = {"var_protected_name": "is_dear", "fair_max_gap": 0.02, "fair_type": "by_group"}
+    scores["is_dear"] = scores.cost > 0.5
+    texts.append(on_scores.set_params(**fair).solve(scores).to_json())
+    on_scores.set_params(gen_method="policy_tree", pt_depth=2, pt_lottery=True)
+    texts.append(on_scores.solve(scores).to_json())
     texts.append(Rule.from_json(texts[1], model).to_json())
     return texts, rows.join(scores.head(len(rows)).set_axis(rows.index)), model
 
