@@ -14,6 +14,7 @@ from benchmarks.policy_truths import (
     unequal_groups,
 )
 from mcf import OptimalPolicy, Rule, UnseenLevelWarning
+from mcf.policy import sizing
 
 FAIR_KINDS = {
     "blind": {},
@@ -230,6 +231,17 @@ def test_a_planted_tree_is_found_and_no_larger_one(shape, features):
     rule = auto_rule(shape, seed=0)
     assert rule.columns == features
     assert len(rule.tree.nodes()) == 2 ** (len(features) + 1) - 1
+
+
+def test_scarce_places_need_a_split_or_a_lottery_but_only_if_they_do_good(monkeypatch):
+    monkeypatch.setattr(sizing, "TUNING", sizing.SizeTuning(repeats=1, most_seconds=0))
+    frame = scores_with_effect("constant", 2000, seed=0, noise=0.5)
+    learner = policy(pt_depth="auto", var_protected_name=(), other_max_shares=[1, 0.3])
+    learner.set_params(pt_no_of_evalupoints=4, pt_min_leaf_size=200)
+    assert learner.solve(frame).shares["course"] > 0.15
+    assert learner.solve(frame.assign(course=frame.course - 0.1)).shares["course"] == 0
+    by_lottery = learner.set_params(pt_lottery=True).solve(frame)
+    assert str(by_lottery).startswith("everyone: course by lottery")
 
 
 def test_a_size_that_cannot_keep_to_the_limits_is_passed_over():

@@ -10,7 +10,7 @@ from mcf.parallel import Pool
 from mcf.policy.bounding import BoundedSearch
 from mcf.policy.limits import Limits
 from mcf.policy.menus import Allocated
-from mcf.policy.prices import minimise_dual
+from mcf.policy.prices import Dual, minimise_dual
 from mcf.policy.search import EXACT_DEPTH, Branch, TreeSearch, with_count_lane
 
 PRICE_ROUNDS = 25  # a convention: the most prices to try, each of which takes a whole search
@@ -23,7 +23,7 @@ class Findings:
     best: Allocated | None
     reward: float  # of the best tree, or -inf
     bound: float  # on the reward of any tree within the limits
-    priced_bound: float  # which also holds for trees with a lottery
+    dual: Dual  # whose value also bounds trees with a lottery
     trees: list[Branch]  # all that came up, within the limits or not, the shallow ones first
 
 
@@ -42,7 +42,7 @@ def best_within_limits(
         shallower = best_within_limits(search, min(depth - 1, EXACT_DEPTH), limits, effort, pool)
         best = shallower.best
         trees = shallower.trees
-    prices, priced_trees, priced_bound = _trees_at_prices(search, depth, limits, pool)
+    dual, priced_trees = _trees_at_prices(search, depth, limits, pool)
 
     is_exact = depth <= 1 or (depth == 2 and len(limits) == 1)
     if not is_exact:
@@ -53,14 +53,14 @@ def best_within_limits(
 
     bound = np.inf
     if depth <= EXACT_DEPTH:
-        bounded = BoundedSearch(search, limits, prices, to_beat=_total(best, search))
+        bounded = BoundedSearch(search, limits, dual.prices, to_beat=_total(best, search))
         bound = bounded.run(depth, np.inf if is_exact else effort, pool)
         best = bounded.found or best
     return Findings(
         best=best,
         reward=_total(best, search),
         bound=bound,
-        priced_bound=priced_bound,
+        dual=dual,
         trees=trees + priced_trees + ([] if best is None else [best.tree]),
     )
 
@@ -97,8 +97,8 @@ def _total(allocated: Allocated | None, search: TreeSearch) -> float:
 
 def _trees_at_prices(
     search: TreeSearch, depth: int, limits: Limits, pool: Pool
-) -> tuple[Array, list[Branch], float]:
-    """Return the shadow prices, the best tree at each price on the way, and the dual's value."""
+) -> tuple[Dual, list[Branch]]:
+    """Return the shadow prices, and the best tree at each price on the way to them."""
     trees = {}
 
     def choose(charged: Array) -> Array:
@@ -107,7 +107,7 @@ def _trees_at_prices(
         return tree.best_arms(charged)
 
     dual = minimise_dual(search.reward, limits, choose, PRICE_ROUNDS)
-    return dual.prices, list(trees.values()), dual.value
+    return dual, list(trees.values())
 
 
 def _with_best_arms(tree: Branch, reward: Array, limits: Limits) -> Allocated | None:

@@ -35,9 +35,20 @@ def best_lottery(
     """
     last = found.trees[-GRAFTED_TREES:]
     grafts = [_grafted(stock, scion, depth, search) for stock, scion in permutations(last, 2)]
+    trees = {tree.splits(): tree for tree in found.trees + grafts}.values()
+
+    # No use of a tree's leaves beats its priced value, which rules out most trees at once.
+    prices = found.dual.prices
+    charged = limits.charged(search.reward, prices)
+
+    def ceiling(tree: Branch) -> float:
+        return sum(charged[rows].sum(axis=0).max() for rows in tree.leaves()) + prices @ limits.room
+
     best = None
     to_beat = found.reward
-    for tree in {tree.splits(): tree for tree in found.trees + grafts}.values():
+    for tree in sorted(trees, key=lambda tree: (len(tree.splits()), -ceiling(tree))):
+        if ceiling(tree) <= to_beat + search.tolerance:
+            continue
         for leaf in range(len(tree.leaves())):
             drawn = _with_lottery_in(leaf, tree, search, limits, draws)
             if drawn is not None and drawn.reward > to_beat + search.tolerance:

@@ -67,20 +67,34 @@ def _supported_size(learner: TreeLearner) -> Size:
     rewards = _cross_validate(learner, list(dict.fromkeys(leaf_sizes)), rng)
     if not rewards:
         return Size(EXACT_DEPTH, leaf_sizes[-1])
-    best = rewards[_best(rewards)]
 
-    # Unless the limits call for a split, it takes evidence that the best arm varies.
     single_leaf = Size(0, leaf_sizes[0])
-    same_arm = np.full(len(problem), problem.reward.sum(axis=0).argmax())
-    if problem.limits.hold(same_arm):
-        lead = best - _by_cluster(same_arm, problem)
-        is_beaten = lead.sum() > TUNING.to_split * _standard_error(lead)
-        if not is_beaten and not _split_beats_noise(learner, Size(1, leaf_sizes[0]), rng):
+    if single_leaf in rewards:
+        if not _has_reason_to_split(learner, single_leaf, rewards[_best(rewards)], rng):
             return single_leaf
+        # Limits may leave nothing to gain from a split, however real.
         if len(problem.limits) == 0:
             del rewards[single_leaf]
-            best = rewards[_best(rewards)]
+    best = rewards[_best(rewards)]
     return next(size for size in rewards if not _is_worth_growing(best, rewards[size]))
+
+
+def _has_reason_to_split(
+    learner: TreeLearner, single_leaf: Size, best: Array, rng: np.random.Generator
+) -> bool:
+    """Say whether anything clearly beats the best single leaf. `best` is the best size's reward."""
+    problem = learner.problem
+    rivals = [best]
+    if not learner.settings.pt_lottery:
+        # If an arm has too few places for everyone, only a split can give it to some.
+        best_arm = problem.reward.sum(axis=0).argmax()
+        rivals.append(_by_cluster(np.full(len(problem), best_arm), problem))
+
+    leaf = _by_cluster(learner.allocate(single_leaf, problem.reward, TUNING.effort), problem)
+    leads = [rival - leaf for rival in rivals]
+    if any(lead.sum() > TUNING.to_split * _standard_error(lead) for lead in leads):
+        return True
+    return _split_beats_noise(learner, single_leaf._replace(depth=1), rng)
 
 
 def _cross_validate(

@@ -161,7 +161,7 @@ class TreeLearner:
         found = best_within_limits(search, depth, limits, effort, self.pool)
         bound = found.bound
         if self.settings.pt_lottery:
-            bound = found.priced_bound
+            bound = found.dual.value
             drawn = best_lottery(found, search, depth, limits, self._draws)
             if drawn is not None:
                 return Solution(drawn, drawn.reward, bound)
