@@ -133,7 +133,14 @@ def fate(text: str, rows: pd.DataFrame, model: ModifiedCausalForest) -> str:
         try:
             allocation = rule.allocate(rows)
         except ValueError as error:
-            clear = ("no column", "in training", "must hold", "needs its model", "not an outcome")
+            clear = (
+                "no column",
+                "in training",
+                "must hold",
+                "needs its model",
+                "not an outcome",
+                "not an arm",
+            )
             assert any(words in str(error) for words in clear), error
             return "does not fit the rows"
     assert len(allocation) == len(rows) and all(arm in rule.arms for arm in allocation)
