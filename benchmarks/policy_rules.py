@@ -124,7 +124,7 @@ def fair_scores(seeds: range) -> None:
         old = unequal_groups(2000, seed, noise=1)
         treated = np.random.default_rng(seed).random(len(old)) < 0.5
         trial = old.assign(
-            d=np.where(treated, "course", "basic"), y=old.course - ~treated * old.effect
+            d=np.where(treated, "course", "none"), y=old.course - ~treated * old.effect
         )
         model = ModifiedCausalForest(
             var_y_name="y", var_d_name="d", var_x_name_ord=FEATURES, cf_boot=100, **ONE_THREAD
@@ -132,7 +132,7 @@ def fair_scores(seeds: range) -> None:
         policy = OptimalPolicy(
             gen_method="best_policy_score", var_protected_name="sex", fair_max_gap=GAP, **ONE_THREAD
         )
-        rule = policy.solve(model.train(trial).predict())
+        rule = policy.solve(model.train(trial).predict(trial))
         new = unequal_groups(10_000, seed + 10**6)
         records.append({"rule": "best score"} | _on_new_rows(rule, old, new, best_fair_gain(GAP)))
     show(records, ["rule"])
@@ -249,7 +249,7 @@ def speed(seeds: range) -> None:
         print(f"{name}: {time.process_time() - start:.1f} s, with gap {rule.gap}", flush=True)
 
 
-RUNS = {exact: 100, job_corps: 20, fair: 40, fair_scores: 12, peer: 8, auto: 40, speed: 1}
+RUNS = {exact: 100, job_corps: 20, fair: 40, fair_scores: 12, peer: 20, auto: 40, speed: 1}
 
 
 def main() -> None:
