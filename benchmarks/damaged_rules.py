@@ -67,6 +67,11 @@ def originals() -> tuple[list[str], pd.DataFrame, ModifiedCausalForest]:
     texts.append(on_scores.solve(scores).to_json())
     on_scores.set_params(gen_method="best_policy_score", other_budget=50)
     texts.append(on_scores.solve(scores).to_json())
+    fair = {"var_protected_name": "is_dear", "fair_max_gap": 0.02, "fair_type": "by_group"}
+    scores["is_dear"] = scores.cost > 0.5
+    texts.append(on_scores.set_params(**fair).solve(scores).to_json())
+    on_scores.set_params(gen_method="policy_tree", pt_depth=2, pt_lottery=True)
+    texts.append(on_scores.solve(scores).to_json())
     texts.append(Rule.from_json(texts[1], model).to_json())
     return texts, rows.join(scores.head(len(rows)).set_axis(rows.index)), model
 
@@ -128,7 +133,14 @@ def fate(text: str, rows: pd.DataFrame, model: ModifiedCausalForest) -> str:
         try:
             allocation = rule.allocate(rows)
         except ValueError as error:
-            clear = ("no column", "in training", "must hold", "needs its model", "not an outcome")
+            clear = (
+                "no column",
+                "in training",
+                "must hold",
+                "needs its model",
+                "not an outcome",
+                "not an arm",
+            )
             assert any(words in str(error) for words in clear), error
             return "does not fit the rows"
     assert len(allocation) == len(rows) and all(arm in rule.arms for arm in allocation)

@@ -11,6 +11,7 @@ from mcf.data import Array
 from mcf.data.features import Reader
 
 SECONDS_A_DAY = 86_400
+FINER_CUTS = 3  # a group chooses among so many cuts of its own for each common one
 SECOND_DIGITS = 6  # a date, held as seconds in a float, is exact to about a microsecond
 
 
@@ -26,6 +27,27 @@ def choose_cuts(present: Array, reader: Reader, most_cuts: int, fewest_rows: int
     # Rounding moves a cut by a few rows, and may take it to the place of its neighbour.
     rows_below, first = np.unique(ranked.values.searchsorted(cuts, "right"), return_index=True)
     return cuts[first[ranked.leaves_enough(rows_below)]]
+
+
+def cuts_near_ranks(
+    cuts: Array, ranks: Array, leeway: float, own: Array, reader: Reader, fewest_rows: int
+) -> Array:
+    """Move each cut until the share of a group's `own` values below it is about its rank.
+
+    The share may stay up to `leeway` from that. A group that cannot be cut keeps the common cuts.
+    """
+    own_cuts = choose_cuts(own, reader, FINER_CUTS * len(cuts), fewest_rows)
+    if len(own_cuts) == 0:
+        return cuts
+    unmoved = shares_below(cuts, own)
+    wanted = unmoved.clip(ranks - leeway, ranks + leeway)
+    nearest = np.abs(shares_below(own_cuts, own) - wanted[:, None]).argmin(axis=1)
+    return np.maximum.accumulate(np.where(wanted == unmoved, cuts, own_cuts[nearest]))
+
+
+def shares_below(cuts: Array, values: Array) -> Array:
+    """Return the share of the values up to each cut."""
+    return np.sort(values).searchsorted(cuts, "right") / len(values)
 
 
 @dataclass(frozen=True, kw_only=True)
