@@ -4,6 +4,7 @@ import re
 import runpy
 from dataclasses import fields
 
+import matplotlib.pyplot as plt
 import pytest
 
 from mcf.config import Config
@@ -27,6 +28,7 @@ def test_the_manuals_code_runs(tmp_path, monkeypatch):
                 compile(code(page), page.name, "exec"),
                 {} if page.name == "README.md" else dict(start),
             )
+            plt.close("all")
     assert {path.name for path in tmp_path.iterdir()} == {
         "study.html",
         "study.mcf",
