@@ -220,3 +220,14 @@ def test_events_are_counted_among_the_rows_that_are_seen():
     model = trained(frame, gen_missing_outcome="at_random", cs_type="off")
     table = model.predict().ratio().to_frame()
     assert table.filter(like="n_").to_numpy().sum() == 400
+
+
+def test_rare_censoring_among_many_features_gives_no_wild_weights():
+    rng = np.random.default_rng(2)
+    idle = pd.DataFrame(rng.random((2000, 15))).add_prefix("u")
+    time, end = rng.poisson(7, 2000), rng.poisson(13, 2000)
+    frame = simple(2000).join(idle).assign(y=np.minimum(time, end), event=time <= end)
+    roles = {"var_x_name_ord": list(idle), "var_event_name": "event", "gen_y_type": "survival"}
+    results = trained(frame, gen_horizon=10, **roles).predict()
+    assert np.abs(results.population.study.scores.sample.outcome).max() < 3
+    assert results.survival_curves(times=[0]).se.min() > 0.0005  # also if no event is seen

@@ -60,6 +60,7 @@ def survival_curves(population: Population, groups: Groups, times: Any) -> Survi
     if key not in study.memo:
         study.memo[key] = _survival_scores(study, recording, times)
 
+    scores, followed = study.memo[key]
     arms = study.arms
     member = population.on_scores(groups.member, -1)
     targets = [
@@ -67,7 +68,7 @@ def survival_curves(population: Population, groups: Groups, times: Any) -> Survi
         for arm in arms.shown
         for time in range(len(times))
     ]
-    parts = [score_means(study.memo[key], target, member, len(groups)) for target in targets]
+    parts = [score_means(scores, target, member, len(groups)) for target in targets]
     labels = pd.DataFrame({"outcome": study.design.outcomes[0], "arm": arms.shown_labels})
     labels = labels.merge(pd.DataFrame({"time": times}), how="cross")
     title = "Adjusted survival curves"
@@ -76,7 +77,19 @@ def survival_curves(population: Population, groups: Groups, times: Any) -> Survi
         title += f" by {groups.name}"
     layout = Layout(str(labels.outcome[0]), curve=True, value="Survival", zero=False, along="time")
     curves = SurvivalCurves.of(gather(parts, title, labels, layout))
-    return replace(curves, estimate=curves.estimate.clip(0, 1), control=arms.labels[0])
+    # Where no event is seen, the scores do not vary. So one more event is allowed for.
+    rows = [
+        np.bincount(member + 1, each * (scores.sample.arm == arm), len(groups) + 1)[1:]
+        for arm in arms.shown
+        for each in followed.T
+    ]
+    unseen = np.diag(np.concatenate(rows).clip(1) ** -2 * (curves.note == ""))
+    return replace(
+        curves,
+        estimate=curves.estimate.clip(0, 1),
+        covariance=curves.covariance + unseen,
+        control=arms.labels[0],
+    )
 
 
 def _usual_times(study: Study, recording: Censored) -> Array:
@@ -85,8 +98,11 @@ def _usual_times(study: Study, recording: Censored) -> Array:
     return np.unique(np.floor(even)) if (time == np.floor(time)).all() else even
 
 
-def _survival_scores(study: Study, recording: Censored, times: Array) -> Scores:
-    """The study's scores, with a response for each time. The hazards are learnt anew."""
+def _survival_scores(study: Study, recording: Censored, times: Array) -> tuple[Scores, Array]:
+    """The study's scores, with a response for each time; and G (rows, times).
+
+    The hazards are learnt anew.
+    """
     scores = study.scores
     sample = scores.sample
     with open_pool(study.config) as pool:
@@ -99,8 +115,9 @@ def _survival_scores(study: Study, recording: Censored, times: Array) -> Scores:
         in_each_arm = (study.design.all_in(sample, k) for k in range(sample.arms))
         by_arm = [follow_up.modelled_at(times, study.design.received(each)) for each in in_each_arm]
         alive = follow_up.alive_at(times)
+        followed = follow_up.followed_at(times)
     modelled = np.stack(by_arm, axis=2)
-    return replace(
+    by_time = replace(
         scores,
         response=alive,
         mean=np.einsum("itk,ik->it", modelled, scores.propensity),
@@ -108,3 +125,4 @@ def _survival_scores(study: Study, recording: Censored, times: Array) -> Scores:
         remainder=np.zeros(alive.shape),
         of_events=list(range(len(times))),
     )
+    return by_time, followed

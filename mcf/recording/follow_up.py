@@ -96,6 +96,10 @@ class FollowUp:
         """(rows, times): A."""
         return _at(self.last_steps(times), (step.alive for step in self.walk()), len(self.step))
 
+    def followed_at(self, times: Array) -> Array:
+        """(rows, times): G."""
+        return _at(self.last_steps(times), (step.followed for step in self.walk()), len(self.step))
+
     def modelled_at(self, times: Array, received: Array) -> Array:
         """(rows, times): the chance of being without the event, had the rows received these."""
         ratios = self.of_event.ratios(received, self.context)

@@ -1,9 +1,10 @@
 """A hazard that depends on the features, the treatment and the time, from any stack of classes.
 
 Time goes in steps. A row's hazard in a step is that of all rows, λ₀, times a ratio that may change
-between a few pieces of time. Let the events be one class, and the time at risk, weighted by λ₀, the
-other. The odds of the first are then that ratio (Berman and Turner 1992). Two draws from each row's
-time at risk stand for all of it, so the rows to learn from do not grow with the steps.
+between a few pieces of time. Let the events be one class, and moments drawn from the time at risk
+at a rate in proportion to λ₀ the other. The odds of the first then follow that ratio (Hanley and
+Miettinen 2009). The rows to learn from do not grow with the steps. Each counts the same, as the
+learners would take a few heavy events for many.
 """
 
 import math
@@ -20,8 +21,7 @@ from mcf.recording.complete import with_columns
 FEWEST_TO_MODEL = 20  # with fewer events, all rows have one hazard
 EVENTS_A_PIECE = 40
 MOST_PIECES = 6
-DRAWS = 2
-AT_RISK_WEIGHT = 3.0  # of all the time at risk, against that of all the events
+FEWEST_DRAWS = 2.5  # for each event; with rare events, there is one for each row
 MOST_ROWS = 60_000  # that a hazard is learnt from; a limit on cost
 
 
@@ -31,6 +31,7 @@ class Hazard:
 
     baseline: Array  # (steps,) λ₀
     piece: Array  # (steps,) counts up from 0
+    draws: float  # from the time at risk, for each event that λ₀ expects in it
     model: Blend | None
     index: Index  # makes features of what the rows received, and of the piece
 
@@ -57,7 +58,8 @@ class Hazard:
         piece = own[with_events.searchsorted(np.arange(steps)).clip(max=len(own) - 1)]
         some_pieces = np.resize(np.arange(piece[-1] + 1), len(weight))
         index = Index.of(np.column_stack([received, some_pieces]))
-        hazard = cls(baseline=baseline, piece=piece, model=None, index=index)
+        draws = max(FEWEST_DRAWS, len(happens) / max(happens.sum(), 1))
+        hazard = cls(baseline=baseline, piece=piece, draws=draws, model=None, index=index)
         if happens.sum() < FEWEST_TO_MODEL:
             return hazard
         return replace(hazard, model=hazard._fit(last, happens, received, learners, context))
@@ -67,30 +69,30 @@ class Hazard:
     ) -> Blend:
         sample = context.sample
         cumulative = np.append(0, self.baseline.cumsum())
-        exposure = cumulative[last + 1]
         kept = np.arange(len(sample)) % math.ceil(len(sample) / MOST_ROWS) == 0
 
-        # Each row has its draws, and then its event if it has one.
-        start = generator(context.config.gen_seed, Stream.DESIGN).random((len(sample), 1))
-        drawn = exposure[:, None] * (start + np.arange(DRAWS)) / DRAWS
-        step = np.column_stack([cumulative.searchsorted(drawn) - 1, last])
-        weight = np.column_stack(
-            [np.tile(AT_RISK_WEIGHT * exposure / DRAWS, (DRAWS, 1)).T, happens]
-        )
-        row, place = np.nonzero(weight * kept[:, None])
+        # Each row has its evenly spaced draws, and then its event if it has one.
+        start = generator(context.config.gen_seed, Stream.DESIGN).random(len(sample))
+        drawn = np.ceil(self.draws * cumulative[last + 1] - start).clip(0).astype(int)
+        counts = kept * (drawn + happens)
+        row = np.repeat(np.arange(len(sample)), counts)
+        place = np.arange(len(row)) - (counts.cumsum() - counts)[row]
+        is_event = place == drawn[row]
+        step = cumulative.searchsorted((start[row] + place) / self.draws, side="right") - 1
+        step = np.where(is_event, last[row], step)
 
-        columns = np.column_stack([received[row], self.piece[step[row, place]]])
+        columns = np.column_stack([received[row], self.piece[step]])
         is_clustered = sample.clusters < len(sample)
         long = replace(
             _repeated(sample, row),
-            weight=sample.weight[row] * weight[row, place],
+            weight=sample.weight[row],
             cluster=renumber(sample.cluster[row]) if is_clustered else np.arange(len(row)),
         )
         partition = Partition.of_folds(context.partition.fold[row])
         context = replace(
             context, sample=with_columns(long, columns, self.index), partition=partition
         )
-        classes = Moments.of_mean(np.column_stack([place < DRAWS, place == DRAWS]), long.weight)
+        classes = Moments.of_mean(np.column_stack([~is_event, is_event]), long.weight)
         (model,), _ = learn_nuisance(learners.probabilities, [classes], context)
         return model
 
@@ -114,7 +116,7 @@ def _ratio(piece: int, hazard: Hazard, sample: Sample, received: Array, fold: Ar
     at_risk, event = hazard.model.out_of_fold(
         with_columns(sample, columns, hazard.index).rows, fold
     ).T
-    return AT_RISK_WEIGHT * event / at_risk
+    return hazard.draws * event / at_risk
 
 
 def _repeated(sample: Sample, row: Array) -> Sample:
