@@ -223,7 +223,7 @@ def test_events_are_counted_among_the_rows_that_are_seen():
 
 
 def test_rare_censoring_among_many_features_gives_no_wild_weights():
-    rng = np.random.default_rng(2)
+    rng = np.random.default_rng(0)
     idle = pd.DataFrame(rng.random((2000, 15))).add_prefix("u")
     time, end = rng.poisson(7, 2000), rng.poisson(13, 2000)
     frame = simple(2000).join(idle).assign(y=np.minimum(time, end), event=time <= end)
