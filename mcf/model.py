@@ -1,6 +1,7 @@
 """The model that users hold."""
 
 import os
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any, Self
 
@@ -90,6 +91,16 @@ class ModifiedCausalForest(Configurable):
         if isinstance(self.study, PanelStudy):
             return PanelResults(PanelRows.of(self.study, as_pandas(data)))
         return results_of(Population(self.study, data))
+
+    def predict_in_parts(self, frames: Iterable[Any]) -> Iterator[Results]:
+        """Results for one frame after another, such as those of `pd.read_csv(chunksize=...)`.
+
+        A frame is read only when its results are asked for, so memory does not grow with their
+        number. Individual effects equal those of `predict`; averages are those of each part.
+        """
+        if hasattr(frames, "columns"):
+            raise TypeError("predict_in_parts takes several frames. Pass a single one to predict.")
+        return map(self.predict, frames)
 
     def evaluate(self, data: Any) -> Results:
         """Results for held-out rows, from their own arms and outcomes.
