@@ -1,7 +1,10 @@
 site_name: Modified Causal Forest
 theme: readthedocs
+validation:
+  anchors: warn
 nav:
   - Getting started: index.md
+  - terms.md
   - How to:
       - effects.md
       - study-data.md
@@ -26,6 +29,7 @@ nav:
   - Reference:
       - keywords.md
       - reference.md
+      - code.md
       - format.md
       - troubleshooting.md
       - other-packages.md
