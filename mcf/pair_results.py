@@ -148,7 +148,6 @@ class NestedResults(Results):
 
     def _sections(self) -> tuple[list[str], list[Estimates]]:
         sentences, tables = super()._sections()
-        versions = (
-            f"They come in {len(self._design.programme)} versions, whose effects ate() gives."
-        )
+        count = np.count_nonzero(self._design.programme)
+        versions = f"Beside the control, they come in {count} versions, whose effects ate() gives."
         return [*sentences, f"The tables are of the programmes. {versions}"], tables

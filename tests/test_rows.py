@@ -319,3 +319,15 @@ def test_other_frames_give_the_same_results(model, frame, library):
     assert len(model.evaluate(test).compare(test.select(["tau", "x1"]))) == 4
     with pytest.raises(ValueError, match="400 rows"):
         results.gate(other["g"][:10])
+
+
+def test_parts_are_read_one_by_one_and_give_the_same_numbers(fitted):
+    new = new_rows(300)
+    parts = iter([new[:1], new[1:170], new[170:]])
+    results = fitted.predict_in_parts(parts)
+    first = next(results).iate()
+    assert len(next(parts)) == 169  # It was not read ahead.
+    expected = fitted.predict(new).iate().drop(new.index[1:170])
+    pd.testing.assert_frame_equal(pd.concat([first, next(results).iate()]), expected)
+    with pytest.raises(TypeError, match="several frames"):
+        fitted.predict_in_parts(new)

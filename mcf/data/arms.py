@@ -137,6 +137,11 @@ def _check_arm_count(codes: Array, labels: list[Any], subject: str, most: int) -
             "If it is an amount, pass gen_d_type='continuous'. If these are versions of a few "
             "programmes, name both columns, with gen_d_type='nested'."
         )
+        if most == 2:
+            remedy = (
+                "It must be 1 in the rows that are treated, and else 0. With an instrument, it may "
+                "also be an amount, with gen_d_type='continuous'."
+            )
         rows_by_arm = np.bincount(codes)
         rarest = labels[rows_by_arm.argmin()]
         raise ValueError(
