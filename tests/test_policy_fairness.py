@@ -248,3 +248,9 @@ def test_a_size_that_cannot_keep_to_the_limits_is_passed_over():
     rule = auto_rule("step", seed=0, other_max_shares=[0.6, 0.6])
     assert rule.shares.max() <= 0.6
     assert rule.columns == {"x0"}
+
+
+def test_best_scores_keep_the_gap_to_an_oversampled_group(old):
+    frame = old.assign(w=np.where(old.sex == old.sex.iloc[0], 1, 500))
+    rule = policy(gen_method="best_policy_score", var_w_name="w", fair_max_gap=0.02).solve(frame)
+    assert gap_in(rule, frame) <= 0.02 + 1e-9

@@ -155,12 +155,15 @@ class Limits:
         return reward - self._by_row(*self.tariff(prices))
 
     def widened(self, rows: float) -> Self:
-        """Return the limits with room for a gap of so many of the heaviest rows."""
-        room = rows * self.weight.max()
-        each = [
-            limit._replace(least=-room, most=room) if -room < limit.least else limit
-            for limit in self.each
-        ]
+        """Return the limits with room in each gap for so many of the rows that move it most.
+
+        A heavy row of a large group, or of a third one, may hardly move a gap at all.
+        """
+        each = []
+        for number, limit in enumerate(self.each):
+            room = rows * np.abs(self.use(number)).max()
+            is_tighter = -room < limit.least
+            each.append(limit._replace(least=-room, most=room) if is_tighter else limit)
         return replace(self, each=each)
 
     def _by_row(self, places: Array, money: float) -> Array:
