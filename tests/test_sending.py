@@ -295,3 +295,10 @@ def test_a_keyword_that_we_lack_gets_a_pointer_and_no_guess(make, keyword, advic
 def test_no_pointer_leads_away_from_a_keyword_that_we_have():
     ours = [field.name for field in (*fields(Config), *fields(PolicySettings))]
     assert not [name for name in ours if pointer(name)]
+
+
+def test_an_event_whose_unit_is_percent_is_still_shown_in_percent(people):
+    model = trained(people, var_y_name="job", var_x_name_ord="x1", var_x_name_unord=[], cf_boot=8)
+    plain = model.predict().ate().to_markdown()
+    model.set_params(gen_labels={"job": {"unit": "%"}})
+    assert model.predict().ate().to_markdown() == plain

@@ -9,8 +9,10 @@ from mcf.config import Config
 from mcf.data.arms import Arms
 from mcf.data.meanings import plain_answers
 from mcf.designs import Design, Target
-from mcf.glossary import Glossary, Unit
+from mcf.glossary import POINTS, Glossary, Unit
 from mcf.recording import Censored
+
+WORDS_FOR_PERCENT = ("%", "percent", "per cent", "pp", POINTS)
 
 
 class AnyStudy(Protocol):
@@ -37,7 +39,13 @@ def glossary_of(study: AnyStudy) -> Glossary:
     if isinstance(design.recording, Censored):
         return _of_time(glossary, str(design.outcomes[0]), design.recording)
     risks = {str(name) for name in design.responses if _is_event(study, name)}
-    return replace(glossary, risks=frozenset(risks - glossary.units.keys()))
+    # An event's mean is a share of 1, so a unit of percent asks for what a risk gets anyway.
+    units = {
+        name: unit
+        for name, unit in glossary.units.items()
+        if name not in risks or unit.casefold() not in WORDS_FOR_PERCENT
+    }
+    return replace(glossary, units=units, risks=frozenset(risks - units.keys()))
 
 
 def _is_event(study: AnyStudy, name: Any) -> bool:
