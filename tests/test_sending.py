@@ -16,6 +16,7 @@ from mcf.effects.groups import groups_of_values
 from mcf.glossary import PLAIN
 from mcf.pointers import pointer
 from mcf.policy.settings import PolicySettings
+from mcf.report import findings
 from mcf.report.page import Section
 from mcf.report.variation import Variation
 from mcf.tables import rounded
@@ -302,3 +303,12 @@ def test_an_event_whose_unit_is_percent_is_still_shown_in_percent(people):
     plain = model.predict().ate().to_markdown()
     model.set_params(gen_labels={"job": {"unit": "%"}})
     assert model.predict().ate().to_markdown() == plain
+
+
+@pytest.mark.parametrize("values", [(0, 1), ("No", "Yes")])
+def test_a_sentence_says_which_labelled_value_is_the_event(people, values):
+    frame = people.assign(health=np.where(people.d > 0, values[0], np.take(values, people.job)))
+    labels = {"health": {"values": dict(zip(values, ["well", "ill"], strict=True))}}
+    roles = {"var_y_name": "health", "var_x_name_ord": "x1", "var_x_name_unord": []}
+    averages = trained(frame, **roles, cf_boot=8, gen_labels=labels).predict().ate()
+    assert "lowers the chance that health is ill by" in findings.average_effects(averages, "")[0]

@@ -45,7 +45,21 @@ def glossary_of(study: AnyStudy) -> Glossary:
         for name, unit in glossary.units.items()
         if name not in risks or unit.casefold() not in WORDS_FOR_PERCENT
     }
-    return replace(glossary, units=units, risks=frozenset(risks - units.keys()))
+    risks -= units.keys()
+    measures = {
+        name: f"the chance that {glossary.name(name)} is {event}"
+        for name in risks
+        if (event := _label_of_event(glossary.values.get(name, {})))
+    }
+    return replace(glossary, units=units, risks=frozenset(risks), measures=measures)
+
+
+def _label_of_event(labels: dict[str, str]) -> str:
+    """What an outcome's 1 or Yes is called. To lower "health" is good if its 1 means "ill"."""
+    for value, label in labels.items():
+        if value == "1" or plain_answers([value]) == [True]:
+            return label
+    return ""
 
 
 def _is_event(study: AnyStudy, name: Any) -> bool:
