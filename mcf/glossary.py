@@ -135,6 +135,9 @@ class Glossary:
         """What a term's mean is of. That of a column of 0 and 1 is the share of its 1s."""
         if self.values.get(str(term), {}).keys() == {"0", "1"}:
             return self.name(f"{term}: 1")
+        if str(term) in self.measures:
+            unit = Unit() if str(term) in self.risks else self.unit(term, of_change=False)
+            return unit.after(self.measure(term))
         return self.caption(term)
 
     def caption(self, column: Any) -> str:
@@ -144,6 +147,11 @@ class Glossary:
     def measure(self, outcome: Any) -> str:
         """What the effects on an outcome are effects on."""
         return self.measures.get(str(outcome), self.name(outcome))
+
+    def mean_of(self, outcome: Any) -> str:
+        """What an outcome's mean is called, such as "mean pay" or "the chance that ..."."""
+        is_chance = str(outcome) in self.risks and str(outcome) in self.measures
+        return self.measure(outcome) if is_chance else f"mean {self.measure(outcome)}"
 
     def value(self, column: Any, value: Any) -> Any:
         """What a column's value is called."""

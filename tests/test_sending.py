@@ -312,3 +312,16 @@ def test_a_sentence_says_which_labelled_value_is_the_event(people, values):
     roles = {"var_y_name": "health", "var_x_name_ord": "x1", "var_x_name_unord": []}
     averages = trained(frame, **roles, cf_boot=8, gen_labels=labels).predict().ate()
     assert "lowers the chance that health is ill by" in findings.average_effects(averages, "")[0]
+
+
+def test_a_chance_of_survival_is_not_called_a_time(people):
+    frame = people.assign(y=np.exp(people.y / 5), seen=np.arange(600) % 10 > 0)
+    censored = {"var_event_name": "seen", "gen_horizon": 1.5, "gen_y_type": "survival"}
+    roles = {"var_x_name_ord": "x1", "var_x_name_unord": []}
+    labels = {"y": {"label": "time to relapse", "unit": "years"}}
+    results = trained(frame, **roles, **censored, cf_boot=8, gen_labels=labels).predict()
+    chance = "the chance that time to relapse exceeds 1.5 years"
+    assert f"{chance} (%)" in results.describe(treatment=1).to_markdown()
+
+    gains = OptimalPolicy(var_x_name_ord="x1", pt_depth=1, gen_mp_parallel=1).evaluate(results)
+    assert f"Change in {chance}" in findings.policy_value(gains.labelled(results.ate().glossary))

@@ -227,11 +227,11 @@ def advice(averages: Estimates) -> str:
 
 def policy_value(gains: Estimates) -> str:
     """Say what a rule gains against the first and last allocations: nobody treated, and chance."""
-    before, joint, outcome = gains.layout.value.rpartition("mean ")
+    outcome = gains.layout.value.partition("mean ")[2]
     unit = gains.glossary.unit(outcome)
     against_nobody, *_, against_chance = (replace(each, unit=unit) for each in claims_of(gains))
     text = (
-        f"{gains.title}. {before}{joint}{gains.glossary.name(outcome)} per row: "
+        f"{gains.title}. Change in {gains.glossary.mean_of(outcome)} per row: "
         f"{against_nobody.with_interval} against {against_nobody.row.against}, and "
         f"{against_chance.with_interval} against filling the same places at random."
     )
