@@ -325,3 +325,12 @@ def test_a_chance_of_survival_is_not_called_a_time(people):
 
     gains = OptimalPolicy(var_x_name_ord="x1", pt_depth=1, gen_mp_parallel=1).evaluate(results)
     assert f"Change in {chance}" in findings.policy_value(gains.labelled(results.ate().glossary))
+
+
+def test_a_policys_tables_give_risks_in_points_as_the_first_page_does(labelled):
+    policy = OptimalPolicy(var_x_name_ord="x1", var_y_name="job", pt_depth=1, gen_mp_parallel=1)
+    results = labelled.predict()
+    for value in (policy.evaluate(results, by="sex"), policy.frontier(results, at=[0.5, 1])):
+        sheet = value.sheet()
+        assert sheet.caption.endswith("having a job (percentage points)")
+        assert sheet.cells.Estimate[0] == rounded(100 * value.estimate[0], 100 * value.se[0])

@@ -11,6 +11,8 @@ from mcf.effects import Estimates, column_means, gather
 from mcf.effects.estimates import CANNOT
 from mcf.effects.groups import Groups
 from mcf.effects.inference import Influence
+from mcf.effects.labels import glossary_of
+from mcf.glossary import PLAIN, Glossary
 from mcf.parallel import Pool
 from mcf.plots.estimates import Layout
 from mcf.policy.honesty import AnyRule, honest_arms
@@ -45,6 +47,11 @@ def outcomes_net_of_costs(problem: AllocationProblem) -> Array:
     """Return each row's value in each arm, in the outcome's own units and direction."""
     objective = problem.offer.objective
     return objective.sign * objective.reward(problem.scores, problem.costs)
+
+
+def glossary_for(problem: AllocationProblem) -> Glossary:
+    """Return the labels and units of the model whose results pose the problem, if any."""
+    return PLAIN if problem.population is None else glossary_of(problem.population.study)
 
 
 def title_for(problem: AllocationProblem, noun: str, source: str, is_learnt: bool) -> str:
@@ -97,6 +104,8 @@ def _value(
         RuleValue.of(estimates),
         counts=_as_columns(arm_shares, problem, len(others)) if groups.name else None,
         shares=arm_shares,
+        outcome=problem.outcome_name,
+        glossary=glossary_for(problem),
         sign=sign,
         baseline=next(iter(others)),
     )

@@ -1,27 +1,64 @@
 """The tables that say what rules are worth, and their verdicts in words."""
 
-from dataclasses import dataclass
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 
 from mcf.effects import Estimates
-from mcf.tables import number
+from mcf.glossary import Unit
+from mcf.plots import Axes
+from mcf.sheets import Sheet
+from mcf.tables import AMOUNTS, JOINT_AMOUNTS, number
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class RuleValue(Estimates):
+class Changes(Estimates):
+    """Changes in the mean of one outcome, which readers get in its unit.
+
+    Attributes:
+        outcome: Its name.
+        sign: 1 if a higher outcome is better, and else -1.
+    """
+
+    outcome: Hashable = None
+    sign: int = 1
+
+    def unit(self, outcome: Any = None) -> Unit:
+        return self.glossary.unit(self.outcome)
+
+    def in_units(self, frame: pd.DataFrame) -> pd.DataFrame:
+        factor = self.unit().factor
+        amounts = {name: factor * frame[name] for name in AMOUNTS + JOINT_AMOUNTS if name in frame}
+        return self._named(frame).assign(**amounts)
+
+    def sheet(self) -> Sheet:
+        sheet = super().sheet()
+        if not self.unit().name:
+            return sheet
+        measure = self.unit().after(self.glossary.measure(self.outcome))
+        return replace(sheet, caption=f"{sheet.caption}; {measure}")
+
+    def _draw(self, ax: Axes | None, level: float) -> Axes:
+        value = self.unit().after(f"Change in {self.glossary.mean_of(self.outcome)}")
+        return Estimates._draw(replace(self, layout=self.layout._replace(value=value)), ax, level)
+
+    def _amount(self, value: float) -> str:
+        return self.unit().beside(number(self.unit().factor * value))
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class RuleValue(Changes):
     """The change in mean outcome under a rule, against other allocations.
 
     Attributes:
         shares: Each arm's share of the rows that were valued, by group if groups were asked for.
             Their `differences(by="group")` are the gaps between groups.
-        sign: 1 if a higher outcome is better, and else -1.
         baseline: The label of the allocation that gives everyone the control.
     """
 
     shares: Estimates | None = None
-    sign: int = 1
     baseline: str = ""
 
     @property
@@ -34,21 +71,15 @@ class RuleValue(Estimates):
     def _harm(self, row: dict[Any, Any]) -> str:
         groups = [str(row[name]) for name in ("group", "subgroup") if name in row]
         whom = f" for {self.layout.group} {', '.join(groups)}" if groups else ""
-        size = f"it does worse than {self.baseline} by {number(abs(row['estimate']))} a row"
+        size = f"it does worse than {self.baseline} by {self._amount(abs(row['estimate']))} a row"
         if row["lower"] <= 0 <= row["upper"]:
             return f"The rule looks harmful{whom}: {size}, though that is within sampling error."
         return f"The rule is harmful{whom}: {size}."
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Frontier(Estimates):
-    """The value of learning a rule under each of several limits, against treating nobody.
-
-    Attributes:
-        sign: 1 if a higher outcome is better, and else -1.
-    """
-
-    sign: int = 1
+class Frontier(Changes):
+    """The value of learning a rule under each of several limits, against treating nobody."""
 
     @property
     def conclusion(self) -> str:
@@ -62,8 +93,8 @@ class Frontier(Estimates):
             cost = self.combine(weights).to_frame().iloc[0]
             sentences.append(
                 f"A limit of {limits[tightest]:,g} in place of {limits[loosest]:,g} costs "
-                f"{number(cost.estimate)} a row (95% interval {number(cost.lower)} to "
-                f"{number(cost.upper)})."
+                f"{self._amount(cost.estimate)} a row (95% interval {self._amount(cost.lower)} to "
+                f"{self._amount(cost.upper)})."
             )
         harmful = [f"{limit:,g}" for limit in limits[self.sign * self.estimate < 0]]
         if harmful:
