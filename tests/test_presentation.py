@@ -234,3 +234,8 @@ def test_findings_admit_when_a_rule_is_not_shown_to_beat_chance():
     assert "not shown to beat chance" in findings.policy_value(unclear)
     clear = replace(unclear, estimate=np.array([1.0, 5.0]))
     assert "not shown to beat chance" not in findings.policy_value(clear)
+
+
+def test_findings_admit_when_a_rule_does_worse_than_chance():
+    worse = with_unit_errors([5, -5], against=["nobody", "random"])
+    assert "worse than chance" in findings.policy_value(worse)

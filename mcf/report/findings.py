@@ -237,4 +237,6 @@ def policy_value(gains: Estimates) -> str:
     )
     if not against_chance.is_clear:
         text += " So it is not shown to beat chance."
+    elif getattr(gains, "sign", 1) * against_chance.row.estimate < 0:
+        text += " So it does worse than chance."
     return text
