@@ -239,3 +239,8 @@ def test_findings_admit_when_a_rule_is_not_shown_to_beat_chance():
 def test_findings_admit_when_a_rule_does_worse_than_chance():
     worse = with_unit_errors([5, -5], against=["nobody", "random"])
     assert "worse than chance" in findings.policy_value(worse)
+
+
+def test_findings_say_whose_effect_the_bounds_for_gaps_are_of():
+    bounds = with_unit_errors([1, 5], outcome=["pay", "pay"], treatment="a", control="none")
+    assert "among those whose outcome would be seen either way" in findings.attrition(bounds)[0]

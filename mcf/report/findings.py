@@ -204,7 +204,8 @@ def attrition(bounds: Estimates) -> list[str]:
     claims = claims_of(bounds)
     return [
         f"If the missing outcomes are not random, {low.effect} is bounded by {low.estimate} and "
-        f"{high.estimate} ({low.interval(low.row.lower, high.row.upper)})."
+        f"{high.estimate} ({low.interval(low.row.lower, high.row.upper)}), among those whose "
+        "outcome would be seen either way."
         for low, high in zip(claims[::2], claims[1::2], strict=True)
     ]
 
