@@ -334,3 +334,20 @@ def test_a_policys_tables_give_risks_in_points_as_the_first_page_does(labelled):
         sheet = value.sheet()
         assert sheet.caption.endswith("having a job (percentage points)")
         assert sheet.cells.Estimate[0] == rounded(100 * value.estimate[0], 100 * value.se[0])
+
+
+@pytest.mark.parametrize("design", ["hump", "versions"])
+def test_the_first_page_finds_effects_that_cancel_in_the_average(design, people, tmp_path):
+    frame = people.assign(y=np.random.default_rng(0).normal(size=600))
+    if design == "hump":
+        frame["d"] = np.linspace(-2, 2, 600)
+        frame["y"] -= frame.d**2
+        keywords = {"gen_d_type": "continuous"}
+    else:
+        frame = frame.assign(y=frame.y + np.choose(frame.d, [0, 2, -2]), offer=1 * (frame.d > 0))
+        keywords = {"gen_d_type": "nested", "var_d_name": ["offer", "d"]}
+    model = trained(frame, var_x_name_ord="x1", var_x_name_unord=[], cf_boot=8, **keywords)
+    text = reported(model.predict(), tmp_path, sections=[]).text
+    assert "has no clear effect on y" in text
+    assert "Do not count on an effect" not in text
+    assert ("the mean of y is highest" in text) == (design == "hump")

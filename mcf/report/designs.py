@@ -72,6 +72,9 @@ def _doses(population: Population, outcomes: Names) -> Section:
         )
         if curve is not None:
             section.find(Topic.FOUND, findings.dose_curve(curve, study.arms.name))
+            turn = findings.dose_turn(curve, study.arms.name)
+            section.find(Topic.FOUND, turn)
+            section.has_effect |= bool(turn)
     support = doses.support_by_dose(population, doses.usual_doses(study))
     section.figure(plot_support, support, section.glossary.caption(study.arms.name))
     return section
@@ -91,6 +94,7 @@ def _versions(population: Population, design: NestedDesign, outcomes: Names) -> 
         given = population, everyone(population), labels, design.control, outcome
         if (effects := _show(section, partial(pairs.version_means, *given))) is not None:
             section.find(Topic.FOUND, findings.versions(effects))
+            section.has_effect |= findings.has_clear_version(effects)
     return section
 
 

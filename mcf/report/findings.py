@@ -100,6 +100,34 @@ def dose_curve(curve: Estimates, dose: Any) -> str:
     )
 
 
+def dose_turn(curve: Estimates, dose: Any) -> str:
+    """Say where the curve is clearly above both its ends, or below both, which a slope hides."""
+    curve = curve.select(~np.isnan(curve.estimate))
+    claims = claims_of(curve)
+    inner = len(claims) - 2
+    if inner < 1:
+        return ""
+    each = np.eye(len(claims))
+    for word, at in (("highest", curve.estimate.argmax()), ("lowest", curve.estimate.argmin())):
+        if not 0 < at <= inner:
+            continue
+        against_ends = curve.combine(each[at] - each[[0, -1]]).to_frame()
+        # Any inner dose could have been the turn, so Bonferroni's correction allows for all.
+        if (against_ends.p_value * inner < SIGNIFICANCE_LEVEL).all():
+            return (
+                f"The dose matters in a way that a slope hides: the mean of {claims[at].outcome} "
+                f"is {word}, at {claims[at].with_interval}, if {curve.glossary.caption(dose)} is "
+                f"about {claims[at].row.dose:g}."
+            )
+    return ""
+
+
+def has_clear_version(effects: Estimates) -> bool:
+    """Say whether some version has an effect, allowing for how many there are."""
+    p_values = holm(effects.to_frame().p_value.fillna(1).to_numpy())
+    return bool((p_values < SIGNIFICANCE_LEVEL).any())
+
+
 def versions(effects: Estimates) -> str:
     """Give the range of the versions' effects on one outcome."""
     claims = sorted(_estimable(effects), key=lambda claim: claim.row.estimate)
@@ -147,7 +175,7 @@ def chance(averages: Estimates) -> str:
     """Say whether chance could explain the clear effects, allowing for how many were estimated."""
     claims = _estimable(averages)
     if not any(claim.is_clear for claim in claims):
-        return f"Chance alone could explain these estimates. {INTERVALS}"
+        return f"Chance alone could explain the estimates of the average effects. {INTERVALS}"
     p_values = holm(np.array([claim.row.p_value for claim in claims]))
     stands = p_values < SIGNIFICANCE_LEVEL
     allowing = f", allowing for the {len(claims)} that were estimated" if len(claims) > 1 else ""
@@ -213,9 +241,17 @@ def attrition(bounds: Estimates) -> list[str]:
 # What to do
 
 
-def advice(averages: Estimates) -> str:
-    """Say what the average effects can bear. Their worth is for the reader to judge."""
+def advice(averages: Estimates, has_other_effect: bool = False) -> str:
+    """Say what the effects can bear. Their worth is for the reader to judge.
+
+    A dose or a version may have a clear effect, `has_other_effect`, where the averages have none.
+    """
     if not any(claim.is_clear for claim in claims_of(averages)):
+        if has_other_effect:
+            return (
+                "Do not go by the average: some doses or versions have a clear effect. Weigh each "
+                "against its costs, which these estimates leave out."
+            )
         return (
             "Do not count on an effect, but do not conclude that there is none: any value within "
             "an interval fits the data. A larger study could tell."

@@ -77,6 +77,7 @@ class Section:
     glossary: Glossary = PLAIN  # for the results that it shows
     blocks: list[PageBlock] = field(default_factory=list)
     findings: list[tuple[Topic, str]] = field(default_factory=list)
+    has_effect: bool = False  # whether it finds one that the average effects may hide
 
     def find(self, topic: Topic, *findings: str) -> None:
         """Add findings to the first page."""

@@ -71,10 +71,12 @@ class Report(Page):
             groups=self.groups,
             group_effects=self._group_effects,
         )
+        self.population.require_averages()
+        of_design = list(design_sections(self.population, self._outcomes))
         sections = [
-            self._averages(),
+            self._averages(has_other_effect=any(each.has_effect for each in of_design)),
             self._arms(),
-            *design_sections(self.population, self._outcomes),
+            *of_design,
             variation.by_group(),
             self._individual_effects(),
             variation.tests(),
@@ -110,7 +112,6 @@ class Report(Page):
     @cached_property
     def _headline(self) -> list[Estimates]:
         """The average effects, and then any stages that they are made of."""
-        self.population.require_averages()
         return [each.labelled(self._glossary) for each in aggregates.headline(self.population)]
 
     def _section(self, name: str, heading: str) -> Section:
@@ -180,7 +181,7 @@ class Report(Page):
         before, joint, name = str(target).rpartition("effect on ")
         return f"{before}{joint}{self._glossary.name(name)}"
 
-    def _averages(self) -> Section:
+    def _averages(self, has_other_effect: bool) -> Section:
         """Show the average effects on all outcomes, and the tables that go with them."""
         section = self._section("averages", "Average effects")
         design = self._study.design
@@ -190,7 +191,7 @@ class Report(Page):
         section.find(Topic.WHOM, findings.first_stage(stages[0]) if stages else design.remark)
         section.find(Topic.SURE, findings.chance(averages))
         section.find(Topic.OVERTURN, replace(design, arms=named_arms(self._study)).assumption)
-        section.find(Topic.ACTION, findings.advice(averages))
+        section.find(Topic.ACTION, findings.advice(averages, has_other_effect))
 
         section.show(averages)
         if design.remark:
