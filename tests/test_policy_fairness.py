@@ -254,3 +254,10 @@ def test_best_scores_keep_the_gap_to_an_oversampled_group(old):
     frame = old.assign(w=np.where(old.sex == old.sex.iloc[0], 1, 500))
     rule = policy(gen_method="best_policy_score", var_w_name="w", fair_max_gap=0.02).solve(frame)
     assert gap_in(rule, frame) <= 0.02 + 1e-9
+
+
+def test_one_heavy_row_does_not_widen_the_gap_by_best_score(old):
+    is_heavy = np.arange(len(old)) == 0
+    frame = old.assign(w=np.where(is_heavy, 500, 1), course=old.course.mask(is_heavy, -50))
+    rule = policy(gen_method="best_policy_score", var_w_name="w", fair_max_gap=0.02).solve(frame)
+    assert np.ptp(rule.group_shares.course) <= 0.02 + 1e-9

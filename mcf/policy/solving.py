@@ -107,7 +107,9 @@ def learn_prices(
 
 def _prices_for_whole_rows(reward: Array, limits: Limits) -> Dual:
     has_gaps = np.isfinite(limits.least).any()
-    for rows in ROWS_OF_GAP[:-1] if has_gaps else ():
+    # Light rows can often close a gap that one heavy row would pass.
+    typical = float(np.median(limits.weight) / limits.weight.max())
+    for rows in sorted({typical, *ROWS_OF_GAP[:-1]}) if has_gaps else ():
         with suppress(LimitsNotMet):
             return row_prices(reward, limits.widened(rows))
     return row_prices(reward, limits.widened(ROWS_OF_GAP[-1]))
