@@ -16,6 +16,7 @@ from mcf.effects.groups import groups_of_values
 from mcf.glossary import PLAIN
 from mcf.pointers import pointer
 from mcf.policy.settings import PolicySettings
+from mcf.report import findings
 from mcf.report.page import Section
 from mcf.report.variation import Variation
 from mcf.tables import rounded
@@ -295,3 +296,58 @@ def test_a_keyword_that_we_lack_gets_a_pointer_and_no_guess(make, keyword, advic
 def test_no_pointer_leads_away_from_a_keyword_that_we_have():
     ours = [field.name for field in (*fields(Config), *fields(PolicySettings))]
     assert not [name for name in ours if pointer(name)]
+
+
+def test_an_event_whose_unit_is_percent_is_still_shown_in_percent(people):
+    model = trained(people, var_y_name="job", var_x_name_ord="x1", var_x_name_unord=[], cf_boot=8)
+    plain = model.predict().ate().to_markdown()
+    model.set_params(gen_labels={"job": {"unit": "%"}})
+    assert model.predict().ate().to_markdown() == plain
+
+
+@pytest.mark.parametrize("values", [(0, 1), ("No", "Yes")])
+def test_a_sentence_says_which_labelled_value_is_the_event(people, values):
+    frame = people.assign(health=np.where(people.d > 0, values[0], np.take(values, people.job)))
+    labels = {"health": {"values": dict(zip(values, ["well", "ill"], strict=True))}}
+    roles = {"var_y_name": "health", "var_x_name_ord": "x1", "var_x_name_unord": []}
+    averages = trained(frame, **roles, cf_boot=8, gen_labels=labels).predict().ate()
+    assert "lowers the chance that health is ill by" in findings.average_effects(averages, "")[0]
+
+
+def test_a_chance_of_survival_is_not_called_a_time(people):
+    frame = people.assign(y=np.exp(people.y / 5), seen=np.arange(600) % 10 > 0)
+    censored = {"var_event_name": "seen", "gen_horizon": 1.5, "gen_y_type": "survival"}
+    roles = {"var_x_name_ord": "x1", "var_x_name_unord": []}
+    labels = {"y": {"label": "time to relapse", "unit": "years"}}
+    results = trained(frame, **roles, **censored, cf_boot=8, gen_labels=labels).predict()
+    chance = "the chance that time to relapse exceeds 1.5 years"
+    assert f"{chance} (%)" in results.describe(treatment=1).to_markdown()
+
+    gains = OptimalPolicy(var_x_name_ord="x1", pt_depth=1, gen_mp_parallel=1).evaluate(results)
+    assert f"Change in {chance}" in findings.policy_value(gains.labelled(results.ate().glossary))
+
+
+def test_a_policys_tables_give_risks_in_points_as_the_first_page_does(labelled):
+    policy = OptimalPolicy(var_x_name_ord="x1", var_y_name="job", pt_depth=1, gen_mp_parallel=1)
+    results = labelled.predict()
+    for value in (policy.evaluate(results, by="sex"), policy.frontier(results, at=[0.5, 1])):
+        sheet = value.sheet()
+        assert sheet.caption.endswith("having a job (percentage points)")
+        assert sheet.cells.Estimate[0] == rounded(100 * value.estimate[0], 100 * value.se[0])
+
+
+@pytest.mark.parametrize("design", ["hump", "versions"])
+def test_the_first_page_finds_effects_that_cancel_in_the_average(design, people, tmp_path):
+    frame = people.assign(y=np.random.default_rng(0).normal(size=600))
+    if design == "hump":
+        frame["d"] = np.linspace(-2, 2, 600)
+        frame["y"] -= frame.d**2
+        keywords = {"gen_d_type": "continuous"}
+    else:
+        frame = frame.assign(y=frame.y + np.choose(frame.d, [0, 2, -2]), offer=1 * (frame.d > 0))
+        keywords = {"gen_d_type": "nested", "var_d_name": ["offer", "d"]}
+    model = trained(frame, var_x_name_ord="x1", var_x_name_unord=[], cf_boot=8, **keywords)
+    text = reported(model.predict(), tmp_path, sections=[]).text
+    assert "has no clear effect on y" in text
+    assert "Do not count on an effect" not in text
+    assert ("the mean of y is highest" in text) == (design == "hump")
