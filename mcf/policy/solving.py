@@ -128,7 +128,7 @@ def _with_record(rule: Rule, problem: AllocationProblem, arm: Array) -> Rule:
     if len(cells) and not cells.is_complete:
         remarks.append(f"Groups of under {FEWEST_ROWS} rows are not compared with the others.")
     if not problem.limits.hold(arm):
-        remarks.append("Whole rows cannot keep to so small a gap, so it is passed by a few rows.")
+        remarks.append("The gap is passed by a few rows. Read the groups' shares for its size.")
     shares = np.bincount(arm, problem.weight, minlength=len(rule.arms)) / problem.weight.sum()
     return replace(
         rule,
