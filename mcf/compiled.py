@@ -3,12 +3,10 @@
 import functools
 import pickle
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Threads run kernels side by side, and a division by zero gives inf or nan, as in NumPy.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
@@ -18,7 +16,7 @@ _INTERNAL: dict[str, Any] = {"no_cpython_wrapper": True, "forceinline": True}
 _CACHE_ERRORS = (OSError, EOFError, pickle.UnpicklingError)
 
 
-def helper(function: Function) -> Function:
+def helper[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that only kernels call.
 
     Keep it in their file: numba's cache notices changes to a kernel's own file only.
@@ -26,7 +24,7 @@ def helper(function: Function) -> Function:
     return cast(Function, numba.njit(function, **_OPTIONS, **_INTERNAL))
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that Python calls, and cache the machine code where that works.
 
     Arrays arrive contiguous and read-only, as Ray hands them out, so one signature serves all.

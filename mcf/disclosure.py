@@ -16,7 +16,7 @@ LEAST_STEPS = 10  # a range is rounded to the largest power of ten that fits int
 DOUBLE_DIGITS = 17  # so many significant digits tell any two floats apart
 
 
-def too_few(rows: np.ndarray | int) -> np.ndarray:
+def too_few(rows: np.ndarray | np.integer | int) -> np.ndarray:
     """Say of each count whether it is too small to show. No rows at all give nobody away."""
     return np.logical_and(rows > 0, rows < FEWEST_ROWS)
 

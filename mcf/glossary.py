@@ -9,9 +9,9 @@ import unicodedata
 from collections import Counter
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self
 
-Labels: TypeAlias = dict[str, dict[str, Any]]  # by column: any of its `label`, `unit` and `values`
+Labels = dict[str, dict[str, Any]]  # by column: any of its `label`, `unit` and `values`
 
 ENTRIES = ("label", "unit", "values")
 POINTS = "percentage points"
@@ -160,7 +160,7 @@ class Glossary:
     def arm(self, label: Any) -> Any:
         """What an arm is called in a table or a plot."""
         if isinstance(label, tuple) and len(label) == len(self.treatment) > 1:
-            return " / ".join(map(str, map(self.value, self.treatment, label)))
+            return " / ".join(map(str, map(self.value, self.treatment, label, strict=True)))
         for column in self.treatment[:1]:
             if key_of(label) in self.values.get(str(column), {}):
                 return self.value(column, label)

@@ -3,11 +3,9 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import fields
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 from mcf.config import Keywords
-
-Class = TypeVar("Class", bound=type)
 
 
 class Configurable:
@@ -43,7 +41,7 @@ class Configurable:
         return f"{type(self).__name__}({shown})"
 
 
-def spells_out(keywords: type) -> Callable[[Class], Class]:
+def spells_out[Class: type](keywords: type) -> Callable[[Class], Class]:
     """Decorate a class so that `help` and notebooks show what its methods' `**which` takes.
 
     The annotations of `keywords` give the names.

@@ -6,7 +6,7 @@ from mcf.checking import Expected
 from mcf.disclosure import Pooling
 
 State = dict[str, Any]
-KINDS: dict[str, type["Saved"]] = {}  # loading builds nothing but these
+KINDS: dict[str, type[Saved]] = {}  # loading builds nothing but these
 
 
 class Saved:
@@ -44,7 +44,7 @@ class Saved:
             f"{type(self).__name__} has no pooled(), so it cannot be saved without data."
         )
 
-    def for_saving(self) -> "Saved":
+    def for_saving(self) -> Saved:
         """The part that a file holds in its place, if that is not the part itself."""
         return self
 

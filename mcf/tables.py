@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import wraps
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ import pandas as pd
 from mcf.glossary import PLAIN, Glossary, Unit
 from mcf.sheets import Sheet
 
-Translations: TypeAlias = dict[str, Callable[[Any], Any]]  # for each column, of one of its values
+type Translations = dict[str, Callable[[Any], Any]]  # for each column, of one of its values
 
 SIGNIFICANT_DIGITS = 4
 SMALLEST_PLAIN = 1e-4  # Numbers from this size up to the next are written without an exponent.
@@ -105,7 +105,7 @@ def _written(frame: pd.DataFrame, name: str) -> list[str]:
     if name in AMOUNTS and "lower" in frame:
         # Bounds have no standard error, but their limits are about two of them further out.
         error = frame.se if "se" in frame else (frame.lower_bound - frame.lower) / 2
-        texts = list(map(rounded, column, error))
+        texts = list(map(rounded, column, error, strict=True))
     elif name in P_VALUES:
         texts = list(map(p_text, column))
     elif name in SHARES:
@@ -189,7 +189,9 @@ class Table(Labelled, ABC):
         units = list(map(self.unit, frame.outcome))
         factor = np.array([unit.factor for unit in units])
         amounts = {name: factor * frame[name] for name in AMOUNTS + JOINT_AMOUNTS if name in frame}
-        return named.assign(outcome=list(map(Unit.after, units, named.outcome)), **amounts)
+        return named.assign(
+            outcome=list(map(Unit.after, units, named.outcome, strict=True)), **amounts
+        )
 
     def __repr__(self) -> str:
         parts = [self._title, as_text(self._named(self.to_frame())), self.conclusion]

@@ -226,7 +226,7 @@ def test_weights_reach_nested_learners(frame, build, routing):
 
 def test_a_tuned_learner_is_seeded_and_unmoved_by_all_but_equal_weights(frame):
     folds = KFold(2, shuffle=True)
-    search = GridSearchCV(LogisticRegression(), {"C": [0.03, 0.1, 0.3, 1]}, cv=folds)
+    search = GridSearchCV(LogisticRegression(), {"alpha": [30, 10, 3, 1]}, cv=folds)
     plain, weighted = (
         trained(frame.assign(w=w), var_w_name="w", lc_propensity_estimator=search).centering
         for w in (1.0, 1 + 1e-9 * frame.x1)

@@ -278,7 +278,7 @@ class Features(Saved, kind="features"):
 
         codes, values = self.encode(frame)
         sizes = np.array([len(feature_edges) + 2 for feature_edges in edges], int)
-        recodings = list(map(Recoding.of, codes, pooled_codes, self.grid.size, sizes))
+        recodings = list(map(Recoding.of, codes, pooled_codes, self.grid.size, sizes, strict=True))
         # The bins' values would show the rare ones, so only those that are read stay.
         value = np.zeros_like(self.grid.value)
         for feature in np.flatnonzero(self.grid.ordered & (self.scaling[:, 1] == 0)).tolist():

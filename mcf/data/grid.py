@@ -49,7 +49,7 @@ class Grid(Saved, kind="grid"):
         """Return the values (features, rows) that the codes stand for; 0 for unordered features."""
         return np.take_along_axis(self.value, codes.clip(max=BINS), axis=1).astype(np.float32)
 
-    def joined(self, other: "Grid") -> Self:
+    def joined(self, other: Grid) -> Self:
         """Return the grid with another's features after its own."""
         return type(self)(
             ordered=np.append(self.ordered, other.ordered),

@@ -1,6 +1,7 @@
 """Rows grouped into cells by the values of a few features, and tests of whether cells differ."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -10,7 +11,6 @@ from mcf.checking import Expected, expect
 from mcf.data.grid import Array
 from mcf.data.identity import mix
 from mcf.data.sample import Rows, Sample
-from mcf.remembering import cached_property
 from mcf.state import Saved, State
 
 
@@ -25,7 +25,7 @@ class Grouping(Saved, kind="grouping"):
         features = list(self.features)
         return mix([*rows.codes[features], *(rows.values[features] + 0).view(np.uint32)])
 
-    def cells(self, sample: Sample) -> "Cells":
+    def cells(self, sample: Sample) -> Cells:
         return Cells.of(self.keys(sample.rows), sample)
 
     def check(self, expected: Expected) -> None:

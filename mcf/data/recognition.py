@@ -98,7 +98,7 @@ class KnownRows:
         return Recognised(position=position, altered=altered, unsure=unsure & ~late)
 
     def _identify(
-        self, matches: "_Matches", index: pd.Index, has_outcomes: bool
+        self, matches: _Matches, index: pd.Index, has_outcomes: bool
     ) -> tuple[Array, Array]:
         """Return each row's position, and whether that is unsure."""
         position = np.full(len(index), NEW)

@@ -1,7 +1,5 @@
 """Labelled estimates with their covariance: what every aggregate returns."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any, NamedTuple, Self
@@ -20,6 +18,7 @@ from mcf.tables import Table, Translations, translated
 
 CANNOT = "cannot be estimated: "  # how the note of a missing estimate begins
 DRAWS = 20_000  # normal vectors, from which a simultaneous critical value is read
+ROUNDING = 1e-14  # of a variance, in double precision
 FEWEST_WALD_DF = 3  # with fewer left over, an F statistic has no mean
 # The `Layout.value` of estimates that are in their outcome's unit, and of those that are chances
 IN_OUTCOME_UNITS = ("Effect", "Mean", "Coefficient")
@@ -281,6 +280,10 @@ class Estimates(Table):
     def _errors_of(self, weights: Array) -> tuple[Array, Array, Sources]:
         """Return the covariance, degrees of freedom and sources of linear combinations."""
         covariance = weights @ np.nan_to_num(self.covariance) @ weights.T
+        # Where errors cancel, as in an estimate over itself, only rounding is left.
+        uncancelled = (np.abs(weights) @ np.nan_to_num(self.se)) ** 2
+        varies = covariance.diagonal() > ROUNDING * uncancelled
+        covariance *= np.outer(varies, varies)
         se = np.sqrt(covariance.diagonal().clip(0))
         in_errors = weights * np.nan_to_num(self.se) * reciprocal(se)[:, None]
         sources = self._sources().combine(in_errors)

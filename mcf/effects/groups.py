@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -33,8 +33,8 @@ MAX_GROUPS = 2000  # the covariance grows with the square of their number
 SMALLEST_SHARE = 0.05  # of the rows, in each group beside a value that most rows have
 TRIAL_BINS = 5  # a column that is used uncut is checked as if it were cut into so many groups
 
-Column: TypeAlias = Hashable | pd.Series
-Columns: TypeAlias = Column | list[Column]
+type Column = Hashable | pd.Series
+type Columns = Column | list[Column]
 
 
 @dataclass(frozen=True)

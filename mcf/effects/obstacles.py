@@ -23,7 +23,7 @@ class Grouped:
         self.count = count
 
     @classmethod
-    def of(cls, scores: Scores, target: Target, member: Array, count: int) -> "Grouped":
+    def of(cls, scores: Scores, target: Target, member: Array, count: int) -> Grouped:
         """The rows that have support, from each scored row's group; -1 is for rows in none."""
         rows = np.flatnonzero((member >= 0) & scores.supported(target))
         return cls(scores, rows, member[rows], count)

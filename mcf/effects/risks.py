@@ -29,7 +29,7 @@ class LogRatios(Estimates):
     """
 
     @classmethod
-    def from_logs(cls, logs: Estimates) -> "LogRatios":
+    def from_logs(cls, logs: Estimates) -> LogRatios:
         ratio = np.exp(logs.estimate)
         slope = np.nan_to_num(ratio)
         covariance = logs.covariance * np.outer(slope, slope)
@@ -42,7 +42,7 @@ class LogRatios(Estimates):
         covariance = self.covariance * np.outer(slope, slope)
         return replace(Estimates.of(self), estimate=np.log(self.estimate), covariance=covariance)
 
-    def combine(self, weights: Any, labels: pd.DataFrame | None = None) -> "LogRatios":
+    def combine(self, weights: Any, labels: pd.DataFrame | None = None) -> LogRatios:
         """Return products of the ratios, with the `weights` as powers."""
         return self.from_logs(self.logs.combine(weights, labels))
 

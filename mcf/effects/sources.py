@@ -32,7 +32,7 @@ class Sources(NamedTuple):
     overlap: sparse.csr_array  # (sources, sources)
 
     @classmethod
-    def of_shared_data(cls, covariance: Array, df: Array) -> "Sources":
+    def of_shared_data(cls, covariance: Array, df: Array) -> Sources:
         """Return cautious sources for a bare covariance: they all draw on the same clusters."""
         covariance = np.nan_to_num(covariance)
         per_se = reciprocal(np.sqrt(covariance.diagonal().clip(0)))
@@ -41,10 +41,10 @@ class Sources(NamedTuple):
         overlap = np.outer(df**-0.5, df**-0.5)
         return cls(loading=sparse.csr_array(root), overlap=sparse.csr_array(overlap))
 
-    def take(self, positions: Array) -> "Sources":
+    def take(self, positions: Array) -> Sources:
         return self._replace(loading=self.loading[positions])
 
-    def combine(self, weights: Array) -> "Sources":
+    def combine(self, weights: Array) -> Sources:
         """Return the sources of combinations, whose `weights` are in standard errors too."""
         return self._replace(loading=sparse.csr_array(weights) @ self.loading)
 

@@ -156,7 +156,7 @@ class Fit(Saved, kind="fit"):
 
     def pooled(self, pooling: Pooling) -> Self:
         scores = self.training.scores
-        limits = np.array(list(map(_shareable_limits, self.limits, scores.response.T)))
+        limits = np.array(list(map(_shareable_limits, self.limits, scores.response.T, strict=True)))
         rows = Rows(codes=pooling.codes, values=pooling.values)
         models = {}
         for equation, model in self.models.items():

@@ -87,7 +87,7 @@ class Study(Saved, kind="study"):
         position = position[order][fitted.training.estimates]
         return cls(recipe=recipe, schema=schema, fit=fitted, frame=kept, position=position)
 
-    def retrain(self, frame: pd.DataFrame, config: Config) -> "Study":
+    def retrain(self, frame: pd.DataFrame, config: Config) -> Study:
         """Another study of the same design, with the same learners."""
         return Study.train(frame, config, type(self.design), self.recipe.learners)
 
@@ -199,12 +199,12 @@ class Study(Saved, kind="study"):
     # Its scored rows
 
     @property
-    def trained(self) -> "Study":
+    def trained(self) -> Study:
         """The study whose rows trained the model. It is another if these rows were held out."""
         return self
 
     @property
-    def for_tests(self) -> "Study":
+    def for_tests(self) -> Study:
         """The study that tests of heterogeneity read. A panel has another."""
         return self
 

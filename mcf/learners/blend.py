@@ -1,7 +1,7 @@
 """Weights for the parts of a stack, by their loss out of sample."""
 
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Self
 
 import numpy as np
@@ -10,7 +10,6 @@ from scipy.optimize import nnls
 from mcf.data import Array
 from mcf.learners.learner import Part, Prior
 from mcf.learners.moments import Moments
-from mcf.remembering import cached_property
 
 JITTER = 1e-10  # of the Gram matrix's diagonal, for parts that are all but equal
 

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -23,7 +24,6 @@ from mcf.learners.learner import (
     ask,
 )
 from mcf.learners.moments import Moments
-from mcf.remembering import cached_property
 from mcf.state import Saved, State
 
 MOST_JUDGING_ROWS = 20_000  # of a fold, in a trial; a limit on cost
@@ -83,11 +83,11 @@ class Fold:
         return self.moments.y - self.moments.fitted(self.own_guess)
 
     @cached_property
-    def held_out(self) -> "Fold":
+    def held_out(self) -> Fold:
         """The fold's own rows, in the place of the training rows."""
         return replace(self, trains=self.own).thinned(MOST_JUDGING_ROWS)
 
-    def thinned(self, rows: int) -> "Fold":
+    def thinned(self, rows: int) -> Fold:
         """The fold with at most so many training rows, evenly spread."""
         positions = np.flatnonzero(self.trains)
         if len(positions) <= rows:
@@ -141,7 +141,7 @@ class FoldModel(Saved, ABC):
 class Trial(NamedTuple):
     """A learner's first look at a lesson, on some of the rows."""
 
-    learner: "FoldLearner"  # for the folds, with any structure that the trial has chosen
+    learner: FoldLearner  # for the folds, with any structure that the trial has chosen
     model: FoldModel | None  # None if it is to go on without being compared with the others
     least_z: float = 1.5  # that its slope needs on the fold's own rows, beside the other trials
 

@@ -8,6 +8,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
@@ -16,7 +17,6 @@ from mcf.data import Array, Partition, Rows, Sample
 from mcf.data.grouping import Grouping
 from mcf.learners.moments import Moments
 from mcf.parallel import Pool
-from mcf.remembering import cached_property
 from mcf.state import Saved
 
 ROWS_AT_ONCE = 2_000_000  # summed over the lessons whose predictions are in memory together
@@ -38,7 +38,7 @@ class Outcome(NamedTuple):
 
     values: Array  # (rows,) in the units of y
     scale: float  # of those units
-    prognosis: "Predictor | None"  # the stack that centred it, in the original units
+    prognosis: Predictor | None  # the stack that centred it, in the original units
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,8 +48,8 @@ class Lesson:
     moments: Moments
     indices: Array | None = None  # (indices, rows) codes of predictions that serve as features
     arm_means: Array | None = None  # (rows, arms) rough expected outcomes, to match rows on
-    outcome: "Outcome | None" = None  # only if the features hold all that confounds
-    first: "Learnt | None" = None  # what a stack's first member made of it
+    outcome: Outcome | None = None  # only if the features hold all that confounds
+    first: Learnt | None = None  # what a stack's first member made of it
 
 
 class Prior(NamedTuple):
@@ -73,7 +73,7 @@ class Part(NamedTuple):
 class Learnt:
     """The result of one lesson."""
 
-    predictor: "Predictor"
+    predictor: Predictor
     out_of_sample: Array  # (rows, parts, terms)
     parts: tuple[Part, ...]
 
@@ -87,13 +87,13 @@ class Learner(ABC):
     def learn(self, lessons: list[Lesson], context: Context) -> list[Learnt]:
         """Fit all the lessons, handing the pool flat lists of tasks."""
 
-    def in_stack(self, terms: int) -> list["Learner"]:
+    def in_stack(self, terms: int) -> list[Learner]:
         """What it stands for in a stack whose equations have so many terms."""
         return [self]
 
     def add_variance(
         self, learnt: list[Learnt], lessons: list[Lesson], residuals: list[Array], context: Context
-    ) -> list["Predictor"]:
+    ) -> list[Predictor]:
         """The predictors, ready to give a covariance now that a stack's residuals are known."""
         return [each.predictor for each in learnt]
 
@@ -109,22 +109,22 @@ class Predictor(Saved, ABC):
     """A fitted function."""
 
     @abstractmethod
-    def predict(self, query: "Query") -> Array:
+    def predict(self, query: Query) -> Array:
         """(folds, rows, parts, terms). One that is not fitted by fold has a single fold."""
 
     def can_predict(self, rows: Rows) -> bool:
         """Whether the rows bring all that it needs."""
         return rows.complete
 
-    def covariance(self, query: "Query", weights: Array) -> Array | float:
+    def covariance(self, query: Query, weights: Array) -> Array | float:
         """(rows, terms, terms): the noise in its parts, when they get these `weights`."""
         return 0.0
 
-    def disagreement(self, query: "Query", weights: Array) -> Array | None:
+    def disagreement(self, query: Query, weights: Array) -> Array | None:
         """(folds, rows, terms): each fold's prediction less their mean, if it has folds."""
         return None
 
-    def leaves(self, query: "Query", trees: int) -> Array | None:
+    def leaves(self, query: Query, trees: int) -> Array | None:
         """(halves, trees, rows): each row's leaf, if it has trees that were grown on halves."""
         return None
 
@@ -139,15 +139,15 @@ class Predictor(Saved, ABC):
         """The ways to group rows into cells for which it has found effects."""
         return []
 
-    def without_groups(self) -> "Predictor":
+    def without_groups(self) -> Predictor:
         """The same function without the effects of cells and of features' many levels."""
         return self
 
-    def interactions(self, rows: Rows) -> list["Interaction"]:
+    def interactions(self, rows: Rows) -> list[Interaction]:
         """The parts of its function that are more than a sum of single features' shapes."""
         return []
 
-    def records(self) -> list[list["Record"]]:
+    def records(self) -> list[list[Record]]:
         """For each stack that it holds, what each learner there achieved."""
         return []
 
@@ -183,7 +183,7 @@ class Query:
 
     predictor: Predictor
     rows: Rows
-    first: "Query | None" = None  # to its stack's first member
+    first: Query | None = None  # to its stack's first member
     fold: int | None = None  # ask only the model that never saw this fold
 
     @cached_property

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Self
 
 import numpy as np
@@ -30,7 +30,6 @@ from mcf.learners.learner import (
 )
 from mcf.learners.moments import Moments
 from mcf.learners.trials import learn_corrections
-from mcf.remembering import cached_property
 from mcf.state import State
 
 # A stack's own prediction has three parts, each a weighted sum of its members' parts.
@@ -58,7 +57,7 @@ class Stack(Learner):
         members = [each for member in self.members for each in member.in_stack(terms)]
         first, *others = members
         firsts = first.learn(lessons, context)
-        following = list(map(_following, lessons, firsts))
+        following = list(map(_following, lessons, firsts, strict=True))
 
         corrections = [member for member in others if isinstance(member, Correction)]
         corrected = iter(learn_corrections(corrections, following, context))
@@ -85,10 +84,12 @@ class Stack(Learner):
             _with_variance(member, learnt, seen, residuals, context)
             for member, learnt, seen in zip(members, by_member, taught, strict=True)
         ]
-        tasks = enumerate(map(_roughness, stacked, zip(*by_member, strict=True)))
+        tasks = enumerate(map(_roughness, stacked, zip(*by_member, strict=True), strict=True))
         shared = context.sample, lessons, [learnt.out_of_sample for learnt in stacked]
         errors = context.pool.map(_error_left, tasks, *shared, label="Variances")
-        stacked = list(map(_with_intervals, stacked, zip(*predictors, strict=True), errors))
+        stacked = list(
+            map(_with_intervals, stacked, zip(*predictors, strict=True), errors, strict=True)
+        )
         return list(map(_without_idle, stacked))
 
 
@@ -146,7 +147,7 @@ def _without_idle(learnt: Learnt) -> Learnt:
     return replace(learnt, predictor=replace(blend, members=members, weights=weights))
 
 
-def blend_of(learnt: Learnt) -> "Blend":
+def blend_of(learnt: Learnt) -> Blend:
     """The predictor that a stack has learnt."""
     assert isinstance(learnt.predictor, Blend)
     return learnt.predictor
@@ -208,7 +209,7 @@ class Blend(Predictor, kind="blend"):
     error_left: ErrorLeft
     record: list[Record]  # of every learner that was tried, and last of the stack
 
-    def read(self, rows: Rows, fold: int | None = None) -> "Reading":
+    def read(self, rows: Rows, fold: int | None = None) -> Reading:
         """Its answers for some rows; with a `fold`, those of the models that never saw it."""
         return Reading(self, ask(self.members, rows, fold))
 

@@ -6,6 +6,7 @@ mean of r / z under the weights z². That is a weighted regression, which any `C
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -18,7 +19,6 @@ from mcf.learners.folds import Fold, FoldModel, Trial
 from mcf.learners.learner import Learner, Part
 from mcf.learners.moments import Moments
 from mcf.learners.ranges import informed_range, rounded_outward
-from mcf.remembering import cached_property
 from mcf.state import State
 
 LENIENCE = 1.0  # in a trial's z-score: an effect is much harder to tell from noise than a level

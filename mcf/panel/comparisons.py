@@ -105,10 +105,10 @@ class Sides(NamedTuple):
             correction=-(cells.treated * cells.changes(remainder)) @ counts,
         )
 
-    def plus(self, other: "Sides") -> "Sides":
-        return Sides(*map(np.add, self, other))
+    def plus(self, other: Sides) -> Sides:
+        return Sides(*map(np.add, self, other, strict=True))
 
-    def by_group(self, member: Array, groups: int) -> "Sides":
+    def by_group(self, member: Array, groups: int) -> Sides:
         """One estimate for each group, from a single one for all."""
         in_group = member[:, None] == np.arange(groups)
         return Sides(*(values * in_group for values in self))

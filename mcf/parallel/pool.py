@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, closing
-from typing import Any, TypeVar
+from typing import Any
 
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
@@ -16,8 +16,7 @@ from tqdm import tqdm
 from mcf.parallel.inherited import Inherited
 from mcf.parallel.turns import Cores
 
-Result = TypeVar("Result")
-Task = Callable[..., Result]
+type Task[Result] = Callable[..., Result]
 
 QUIET_SECONDS = 3  # Shorter work shows no progress bar.
 PATIENCE_SECONDS = 1  # How long an ended map waits for its tasks: a caller's learner cannot stop.
@@ -42,7 +41,9 @@ class Pool:
     def workers(self) -> int:
         return self.worker_limit or cpu_count()
 
-    def map(self, task: Task[Result], items: Iterable, *shared: Any, label: str) -> list[Result]:
+    def map[Result](
+        self, task: Task[Result], items: Iterable, *shared: Any, label: str
+    ) -> list[Result]:
         """Return `task(item, *shared)` for each item, in order. `label` names the progress bar.
 
         Tasks are pure, module-level functions, and how work is cut into items never depends on

@@ -181,8 +181,8 @@ def _keeping_signal_handlers(ray: Any) -> Iterator[None]:
 
 @contextmanager
 def _replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
-    """Replace an attribute for a while. Older versions of Ray may lack it."""
-    before = getattr(owner, name, None)
+    """Replace an attribute for a while."""
+    before = getattr(owner, name)
     setattr(owner, name, value)
     try:
         yield

@@ -9,9 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
-from typing import Any, TypeVar
-
-Result = TypeVar("Result")
+from typing import Any
 
 TURN_SECONDS = 0.1  # Long enough that handing over costs nothing, short enough for Ctrl-C.
 
@@ -27,7 +25,7 @@ class Cores:
         self._queue = threading.Lock()
         self._is_over = is_over
 
-    def run(self, task: Callable[..., Result], *arguments: Any) -> Result:
+    def run[Result](self, task: Callable[..., Result], *arguments: Any) -> Result:
         """Run a task on this thread, as soon as a core is free."""
         try:
             self.take()

@@ -1,6 +1,6 @@
 """Histograms. No bar, and no end of an axis, rests on only a few rows."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from mcf.disclosure import rounded_outwards, tails_drawn_in, too_few
 from mcf.plots import Axes, style
 from mcf.plots.fonts import with_fallback_fonts
 
-WeightedValues: TypeAlias = tuple[Array, Array]  # values, and their weights
+type WeightedValues = tuple[Array, Array]  # values, and their weights
 
 BINS = 40
 FILL_OPACITY = 0.4  # of all histograms together

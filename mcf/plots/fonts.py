@@ -13,7 +13,7 @@ Arguments = ParamSpec("Arguments")
 PLACEHOLDER_FONT = "lastresort"  # It claims every character, and draws a box for each.
 
 
-def with_fallback_fonts(plot: Callable[Arguments, Axes]) -> Callable[Arguments, Axes]:
+def with_fallback_fonts[**Arguments](plot: Callable[Arguments, Axes]) -> Callable[Arguments, Axes]:
     """Decorate a function that draws on axes, so that all their text is legible."""
 
     @wraps(plot)
@@ -63,7 +63,7 @@ def _lacking(characters: frozenset[str], path: str) -> frozenset[str]:
 
     try:
         font = FT2Font(path)
-    except (OSError, RuntimeError):  # The file is gone, or is of a kind that cannot be drawn.
+    except OSError, RuntimeError:  # The file is gone, or is of a kind that cannot be drawn.
         return characters
     if not font.scalable:
         return characters

@@ -4,8 +4,6 @@ A tree grows from left to right, so that long conditions have room. Its x counts
 counts rows from the top down, where a row is the height of a leaf with a short condition.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import NamedTuple
 

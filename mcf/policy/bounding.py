@@ -129,11 +129,11 @@ class _Deeper:
         left = self._tables[search.candidates.own_left_bins(root)].sum(axis=0)
         return _OneLevel(self.context, left), _OneLevel(self.context, self._sums - left)
 
-    def _two_levels(self, root: int) -> tuple["_Deeper", "_Deeper"]:
+    def _two_levels(self, root: int) -> tuple[_Deeper, _Deeper]:
         is_left = self.context.priced.candidates.goes_left(root, self.rows)
         return self._side(self.rows[is_left]), self._side(self.rows[~is_left])
 
-    def _side(self, rows: Array) -> "_Deeper":
+    def _side(self, rows: Array) -> _Deeper:
         search = self.context.priced
         steps = len(rows) * search.feature_count**2 + len(search.candidates) ** 2
         self.context.spend(steps * search.loads.shape[1])

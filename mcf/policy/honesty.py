@@ -5,7 +5,7 @@ its values can tell.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from mcf.policy.reading import format_1_hashes, read_labels
 from mcf.policy.rules import Rule, ScoreRule, TreeRule
 from mcf.policy.sources import follows_given_scores, source_in_results
 
-AnyRule: TypeAlias = Rule | pd.Series | Callable[[pd.DataFrame], Any]
+type AnyRule = Rule | pd.Series | Callable[[pd.DataFrame], Any]
 
 # These are conventions.
 FEW_CELLS = 16  # Features with so few combinations of values allow few rules.

@@ -4,6 +4,7 @@ A new kind of limit is a function here that returns `Limit`s, and a line in the 
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -11,7 +12,6 @@ import numpy as np
 from mcf.data import Array
 from mcf.disclosure import FEWEST_ROWS
 from mcf.policy.cells import Cells
-from mcf.remembering import cached_property
 
 # Rounding must not break a limit that is met exactly, so each may be passed by a little.
 SLACK = 1e-9  # in rows

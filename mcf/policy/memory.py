@@ -149,7 +149,7 @@ class Trace:
     def _shared_keys(self, distinct: Array) -> tuple[float, float]:
         """Return how many of these keys are remembered, and the variance of that figure."""
         if self.keys is not None:
-            return np.isin(distinct, self.keys, assume_unique=True).sum(), 0
+            return int(np.isin(distinct, self.keys, assume_unique=True).sum()), 0
         if not self.sketch:
             return 0, 0
         signs = 2.0 * np.unpackbits(np.frombuffer(self.sketch, np.uint8)) - 1

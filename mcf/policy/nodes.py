@@ -1,7 +1,5 @@
 """The nodes of a policy tree. Applying, printing and drawing all read these same fields."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -201,7 +199,7 @@ def _read_threshold(entry: Entries, reader: Reader) -> float:
     threshold = entry.number(-np.inf, np.inf)
     try:
         _threshold_text(threshold, reader.time_kind)
-    except (OverflowError, ValueError):
+    except OverflowError, ValueError:
         raise entry.error(f"a {reader.time_kind} in seconds") from None
     return threshold
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from numbers import Real
 from typing import Any, Self
 
@@ -17,7 +18,6 @@ from mcf.policy.cells import Cells
 from mcf.policy.entries import Entries
 from mcf.policy.limits import Limits, budget_limit, gap_limits, share_limit
 from mcf.policy.memory import Evidence, evidence_of
-from mcf.remembering import cached_property
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,8 +4,6 @@ A rule's JSON holds what the `state` methods here, in `nodes` and in `Objective`
 words are fixed by the format, whatever the classes and their fields are called.
 """
 
-from __future__ import annotations
-
 import html
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator

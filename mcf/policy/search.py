@@ -11,6 +11,7 @@ The last two levels are read from tables of sums, which `kernels` explains, and 
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -26,7 +27,6 @@ from mcf.policy.kernels import (
     sums_by_group,
     two_level_values,
 )
-from mcf.remembering import cached_property
 
 EXACT_DEPTH = 3
 ROOTS_A_TASK = 32  # root splits that one task tries in a search of three levels
@@ -40,7 +40,7 @@ class Branch(NamedTuple):
 
     rows: Array
     split: int = NO_SPLIT
-    sides: tuple["Branch", ...] = ()
+    sides: tuple[Branch, ...] = ()
 
     def leaves(self) -> list[Array]:
         """Return the rows of each leaf, from left to right."""

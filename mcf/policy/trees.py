@@ -1,6 +1,7 @@
 """Learns a policy tree, and says how far it is proven to be the best."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +23,6 @@ from mcf.policy.search import EXACT_DEPTH, TreeSearch, with_count_lane
 from mcf.policy.settings import PolicySettings
 from mcf.policy.stating import as_nodes
 from mcf.problems import SearchWarning, listing, warn
-from mcf.remembering import cached_property
 
 BY_LOTTERY = -1  # in place of the arm of a row in a leaf with a lottery
 BYTES_A_SUM = 8

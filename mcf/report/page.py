@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
 import jinja2
 
@@ -42,8 +42,6 @@ SECTIONS = (
     "learners",
     "settings",
 )
-
-Answer = TypeVar("Answer")
 
 
 class Topic(Enum):
@@ -107,7 +105,7 @@ class Section:
         self.figure(result.labelled(self.glossary).plot)
         self.table(result)
 
-    def attempt(
+    def attempt[Answer](
         self, compute: Callable[..., Answer], *arguments: Any, **keywords: Any
     ) -> Answer | None:
         """Return what `compute` gives; or, if it does not apply, say why and return None."""

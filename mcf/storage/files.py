@@ -56,7 +56,7 @@ def _read(file: BinaryIO, complaint: str) -> Study | PanelStudy:
         study = READERS[version](content["study"], archive)
         expect(isinstance(study, Study | PanelStudy), "a study")
         study.check_parts()
-    except (NewerFormat, MemoryError):  # a sound file may be too large for this machine
+    except NewerFormat, MemoryError:  # a sound file may be too large for this machine
         raise
     except Exception as error:  # zipfile, zlib, json, NumPy and pandas each have their own kinds
         raise ValueError(complaint) from error

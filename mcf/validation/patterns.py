@@ -48,7 +48,7 @@ class CentredScores(NamedTuple):
     indices: Array  # (any, rows) predictions that effects often vary with, each of order one
 
     @classmethod
-    def of(cls, scores: Scores, target: Target, values: Array) -> "CentredScores":
+    def of(cls, scores: Scores, target: Target, values: Array) -> CentredScores:
         supported = scores.supported(target)
         sample = scores.sample.take(supported)
         weight = sample.weight

@@ -138,11 +138,11 @@ class Rate(Table):
                 _evaluate(statistic, rankings).estimate
                 for rankings in self._rankings_without_each_cluster
             ]
-            variance = np.var(replicates) * self.df
+            variance = float(np.var(replicates)) * self.df
         else:
             # The sandwich: G / (G - 1) × Σ_g (influence of g)².
             by_cluster = np.bincount(self.cluster, whole.influence)
-            variance = by_cluster @ by_cluster * self._clusters / self.df
+            variance = float(by_cluster @ by_cluster) * self._clusters / self.df
         return Measurement(estimate=whole.estimate, se=float(np.sqrt(variance)))
 
     def _with_intervals(self, measurements: list[Measurement], level: float) -> pd.DataFrame:

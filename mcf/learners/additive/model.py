@@ -26,7 +26,7 @@ class AdditiveModel(Saved, kind="additive_model"):
     coefficients: Array  # (columns,)
     covariance: Array  # (columns, columns): the coefficients' posterior
     bounds: Array  # (2, roles): predictions stay near the range that the data informed
-    first_pass: "AdditiveModel | None" = None
+    first_pass: AdditiveModel | None = None
     index: Index | None = None
 
     @property
@@ -64,7 +64,7 @@ class AdditiveModel(Saved, kind="additive_model"):
         blocks = self.basis.blocks(self._with_indices(codes), unscaled)
         return np.hstack([design[self.basis.role == 0] for _, design in blocks]).T
 
-    def without(self, features: Array) -> "AdditiveModel":
+    def without(self, features: Array) -> AdditiveModel:
         """Return the model in which each shape of these features is constant."""
         tables = self.basis.tables.copy()
         shapes = np.isin(self.basis.feature, features)

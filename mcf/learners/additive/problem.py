@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,7 +10,6 @@ from scipy.special import expit, logit
 
 from mcf.data import Array, Sample
 from mcf.learners.additive.tuning import LENIENT, Standard
-from mcf.remembering import cached_property
 
 LEAST_SHARE = 1e-9  # keeps the logit of a target that is always 0, or always 1, finite
 LEAST_CURVATURE = 1e-6  # keeps a Newton step finite where a probability is all but 0 or 1

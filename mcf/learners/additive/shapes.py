@@ -30,7 +30,7 @@ class Shape(NamedTuple):
     high: int = 0
     form: Literal["plain", "flipped", "centred", "bent"] = "centred"
 
-    def sides(self) -> list["Shape"]:
+    def sides(self) -> list[Shape]:
         """Return it both ways round, so that a product can pick out either side of a threshold."""
         if self.kind == "line":
             return [self]

@@ -86,7 +86,7 @@ class RuleSum(FoldModel, kind="rule_sum"):
     def interactions(self, rows: Rows) -> list[Interaction]:
         features = [rule[rule[:, 0] != NO_FEATURE, 0] for rule in self.rules]
         meets = (indicators(rows.codes, rule[None])[0] for rule in self.rules)
-        return sum_by_features(features, map(np.multiply, meets, self.coefficients))
+        return sum_by_features(features, map(np.multiply, meets, self.coefficients, strict=True))
 
     def check(self, expected: Expected) -> None:
         features = len(expected.sizes)

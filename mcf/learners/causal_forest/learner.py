@@ -139,7 +139,9 @@ def _for_new_rows(forests: Forests, kinds: list[Kind]) -> Forests:
         sums = mean_of_columns(filled.sums, len(forests.gram), kind.by_fold.shape[1])
         return replace(filled, sums=sums)
 
-    return replace(forests, halves=[list(map(averaged, half, kinds)) for half in forests.halves])
+    return replace(
+        forests, halves=[list(map(averaged, half, kinds, strict=True)) for half in forests.halves]
+    )
 
 
 def _with_noise(half: list[Filled], noise_sums: list[Array]) -> list[Filled]:

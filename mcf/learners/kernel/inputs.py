@@ -94,7 +94,7 @@ def _knots(sample: Sample, feature: int) -> Array:
     centres = sample.grid.value[feature, 1 : len(counts) + 1]
     margin = np.ptp(centres) / 2 or 1
     ends = np.array([centres[0] - margin, centres[-1] + margin])
-    shares = counts / max(counts.sum(), 1)
+    shares = counts / (counts.sum() or 1)
     is_plain = (
         abs(shares @ centres**3) <= TUNING.most_skewness
         and shares @ centres**4 <= TUNING.most_kurtosis

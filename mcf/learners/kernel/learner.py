@@ -1,6 +1,7 @@
 """Learns a level anew, as lines plus a kernel. The lines leave the metric to what is not linear."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -17,7 +18,6 @@ from mcf.learners.kernel.ridge import BLOCK, Ridge, among_centres, matern
 from mcf.learners.kernel.tuning import TUNING
 from mcf.learners.learner import Interaction, sum_by_features
 from mcf.learners.moments import as_level
-from mcf.remembering import cached_property
 from mcf.state import State
 
 

@@ -6,6 +6,7 @@ among diagonal matrices and once among all.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,6 @@ from scipy.optimize import minimize
 from mcf.data import Array
 from mcf.learners.kernel.ridge import BLOCK, Ridge, matern
 from mcf.learners.kernel.tuning import TUNING
-from mcf.remembering import cached_property
 
 
 class Metric(NamedTuple):

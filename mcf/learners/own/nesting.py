@@ -98,7 +98,7 @@ def _can_route(estimator: Any) -> bool:
         for part in _parts(estimator):
             if hasattr(part, "get_params"):
                 part.get_metadata_routing()
-    except (NotImplementedError, AttributeError):
+    except NotImplementedError, AttributeError:
         return False
     return True
 

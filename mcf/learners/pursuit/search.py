@@ -7,7 +7,7 @@ the equation share the directions, and each has its own curves.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Self
 
 import numpy as np
@@ -18,7 +18,6 @@ from mcf.learners.moments import Moments
 from mcf.learners.pursuit.curves import SHAPES, shapes, slopes
 from mcf.learners.pursuit.tuning import TUNING
 from mcf.parallel import checkpoint
-from mcf.remembering import cached_property
 
 BLOCK = 2048  # rows whose columns are held at once
 FLAT = 1e-3  # the constants' prior precision
