@@ -9,9 +9,7 @@ import tomllib
 import warnings
 from importlib.metadata import version
 from importlib.util import find_spec
-from operator import attrgetter
 from pathlib import Path
-from types import SimpleNamespace
 from unittest.mock import MagicMock
 
 import numpy as np
@@ -19,12 +17,21 @@ import pytest
 import sklearn
 from packaging.requirements import Requirement
 from packaging.version import Version
+from sklearn.ensemble import RandomForestRegressor
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from mcf import OptimalPolicy
 from mcf.config import Keywords
-from mcf.learners.learner import Query
-from mcf.parallel import Pool, checkpoint, open_pool, pool, ray_session, scikit_learn, turns
+from mcf.parallel import (
+    Pool,
+    checkpoint,
+    open_pool,
+    pool,
+    ray_session,
+    scikit_learn,
+    spread,
+    sum_over_rows,
+)
 from tests.helpers import DESIGNS, every_design, quick, simple, trained
 
 ROOT = Path(__file__).parents[1]
@@ -369,32 +376,52 @@ for pattern in ("*.nbi", "*.nbc"):
 """)  # fmt: skip
 
 
-def test_threads_take_turns_within_the_limit_on_workers():
-    running, seen, finished = set(), [], []
+def test_idle_threads_help_within_the_limit_on_workers():
+    running, seen = set(), []
 
-    def task(item):
-        for _ in range(30):
-            running.add(item)
-            time.sleep(0.005)
-            seen.append((item, len(running)))
-            running.remove(item)
-            checkpoint()
-        finished.append(len({started for started, _ in seen}))
-        return item
+    def piece(number):
+        running.add(number)
+        time.sleep(0.01)
+        seen.append((number, threading.get_ident(), len(running)))
+        running.remove(number)
+        return number
 
-    assert Pool(2).map(task, range(5), label="") == list(range(5))
-    assert max(count for _, count in seen) == 2
-    assert finished[0] == 3  # so many had begun when the first ended
+    def task(pieces):
+        return spread(piece, pieces)
+
+    items = [range(20), range(20, 21)]
+    assert Pool(3).map(task, items, label="") == [list(each) for each in items]
+    assert sorted(number for number, _, _ in seen) == list(range(21))
+    assert len({thread for number, thread, _ in seen if number < 20}) == 3
+    assert max(count for _, _, count in seen) == 3
 
 
-def test_a_learner_that_reaches_a_checkpoint_keeps_its_turn():
+def test_a_sum_over_rows_rounds_alike_with_any_help():
+    values = np.random.default_rng(0).normal(size=100_001).astype(np.float32)
+
+    def task(rows):
+        return sum_over_rows(lambda block: values[block].sum(), rows, block=100)
+
+    alone, helped = (Pool(workers).map(task, [len(values), 0], label="") for workers in (1, 8))
+    assert alone == helped == [pytest.approx(values.sum(dtype=float), abs=1e-3), 0]
+
+
+def test_an_error_in_a_piece_reaches_the_caller():
+    with pytest.raises(ZeroDivisionError):
+        Pool(4).map(lambda pieces: spread(lambda k: 1 / k, pieces), [range(9), [1]], label="")
+
+
+def test_callers_learners_run_side_by_side_and_their_warnings_arrive():
+    both_fit = threading.Barrier(2, timeout=10)
+
     def task(item):
         with scikit_learn():
-            time.sleep(1.2 * turns.TURN_SECONDS)
-            checkpoint()
-        return item
+            warnings.warn(f"task {item}", stacklevel=1)
+            both_fit.wait()
 
-    assert Pool(2).map(task, range(5), label="") == list(range(5))
+    with pytest.warns(UserWarning) as caught:
+        Pool(2).map(task, range(2), label="")
+    assert sorted(str(each.message) for each in caught) == ["task 0", "task 1"]
 
 
 def test_an_interrupt_ends_running_tasks_and_drops_waiting_ones():
@@ -437,19 +464,14 @@ def test_only_long_work_prints_and_no_global_state_changes(frame, capsys, monkey
 
 
 def test_threads_leave_the_callers_warning_filters_alone(frame, model):
-    before, interval = list(warnings.filters), sys.getswitchinterval()
+    interval = sys.getswitchinterval()
+    forest = RandomForestRegressor(20, min_samples_leaf=20)
     sys.setswitchinterval(1e-5)
     try:
         for _ in range(3):
-            trained(frame, gen_mp_parallel=5, lc_cs_cv_k=5)
+            with warnings.catch_warnings(record=True, action="always") as caught:
+                before = list(warnings.filters)
+                trained(frame, gen_mp_parallel=5, lc_cs_cv_k=5, lc_estimator=forest)
+                assert warnings.filters == before and not caught
     finally:
         sys.setswitchinterval(interval)
-    assert warnings.filters == before
-
-
-def test_tasks_do_not_wait_for_each_others_predictions():
-    """With a lock that all queries shared, a task that gave up its core could never end."""
-    both_predict = threading.Barrier(2, timeout=10)
-    predictor = SimpleNamespace(predict=lambda query: both_predict.wait())
-    queries = [Query(predictor=predictor, rows=None) for _ in range(2)]
-    assert sorted(Pool(2).map(attrgetter("prediction"), queries, label="")) == [0, 1]

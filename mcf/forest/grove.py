@@ -26,8 +26,10 @@ from mcf.forest.kernels import (
 )
 from mcf.forest.pooling import merge_small_nodes, recoded
 from mcf.forest.tuning import TUNING
-from mcf.parallel import checkpoint
+from mcf.parallel import checkpoint, spread
 from mcf.state import Saved, State
+
+FILLED_AT_ONCE = 8  # trees that share a pass over the rows
 
 # What `read` gets for rows that did not fill the trees. Kernels need arrays, even empty ones.
 NO_LOADS = np.zeros((0, LANES), np.float32)
@@ -81,8 +83,13 @@ class Grove(Saved, kind="grove"):
 
         A node that is never read, or that would give away a row's load, holds zeros.
         """
-        checkpoint()
-        return kernels.fill(self._arrays, codes, loads, TUNING.fewest_filling_rows)
+
+        def fill_from(first: int) -> Array:
+            starts = self.starts[first : first + FILLED_AT_ONCE + 1]
+            some = self.nodes[starts[0, 0] : starts[-1, 0]], self.masks, starts - [starts[0, 0], 0]
+            return kernels.fill(some, codes, loads, TUNING.fewest_filling_rows)
+
+        return np.concatenate(spread(fill_from, range(0, len(self), FILLED_AT_ONCE)))
 
     def read(
         self, sums: Array, codes: Array, loads: Array = NO_LOADS, cluster: Array = NO_CLUSTERS

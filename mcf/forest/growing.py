@@ -9,7 +9,7 @@ from mcf.data import Array, Grid
 from mcf.forest.grove import Grove, pack
 from mcf.forest.kernels import Growth, grow_tree
 from mcf.forest.tuning import TUNING
-from mcf.parallel import checkpoint
+from mcf.parallel import spread
 
 
 def growth_for(
@@ -71,17 +71,14 @@ def split_statistics(outcome: Array, arm: Array, weight: Array, neighbours: Arra
 
 def grow(codes: Array, grid: Grid, statistics: Array, growth: Growth, seeds: Array) -> Grove:
     """Grow an unfilled tree for each seed, from `codes` (features, rows) and their `statistics`."""
-    all_nodes = []
-    all_masks = []
-    lengths = [(0, 0)]
-    for seed in seeds:
-        checkpoint()
-        nodes, masks = grow_tree(codes, grid.ordered, grid.size, statistics, growth, int(seed))
-        all_nodes.append(nodes)
-        all_masks.append(masks)
-        lengths.append((len(nodes), len(masks)))
+
+    def grow_one(seed: int) -> tuple[Array, Array]:
+        return grow_tree(codes, grid.ordered, grid.size, statistics, growth, seed)
+
+    trees = spread(grow_one, seeds.tolist())
+    lengths = [(len(nodes), len(masks)) for nodes, masks in trees]
     return Grove(
-        nodes=np.concatenate(all_nodes),
-        masks=np.concatenate(all_masks),
-        starts=np.cumsum(lengths, axis=0),
+        nodes=np.concatenate([nodes for nodes, _ in trees]),
+        masks=np.concatenate([masks for _, masks in trees]),
+        starts=np.cumsum([(0, 0), *lengths], axis=0),
     )

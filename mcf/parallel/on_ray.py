@@ -1,20 +1,18 @@
 """The parallel map's backend on Ray. Importing this module does not import Ray."""
 
 import functools
-import sys
-import warnings
 from collections.abc import Generator
 from concurrent.futures import CancelledError
-from dataclasses import dataclass
 from importlib import import_module
 from itertools import islice
-from typing import Any, Self
+from typing import Any
 from uuid import uuid4
 
+from mcf.parallel.caught import CaughtWarning, catching
+from mcf.parallel.crew import Crew
 from mcf.parallel.inherited import Inherited
 from mcf.parallel.pool import Pool, Task, single_blas_thread
 from mcf.parallel.ray_session import check_ray_can_run, connected_ray
-from mcf.parallel.turns import Cores
 
 TASK_OPTIONS = {
     "num_cpus": 1,
@@ -47,7 +45,7 @@ class RayPool(Pool):
         waiting = enumerate(items)
         running: dict[Any, int] = {}  # The position of each task, by Ray's reference to its result.
         finished: dict[int, Any] = {}
-        shown: dict = {}  # Python's record of the warnings that it has shown once already.
+        shown: dict = {}
         try:
             for position in range(len(items)):
                 while position not in finished:
@@ -77,53 +75,18 @@ class RayPool(Pool):
         return [stored[id(value)][1] for value in shared]
 
 
-@dataclass(frozen=True)
-class WorkerWarning:
-    """A warning from another process, with all that the caller's filters may ask about it."""
-
-    text: str
-    category: type[Warning]
-    filename: str
-    line: int
-    module: str
-
-    @classmethod
-    def of(cls, caught: warnings.WarningMessage) -> Self:
-        return cls(
-            text=str(caught.message),
-            category=caught.category,
-            filename=caught.filename,
-            line=caught.lineno,
-            module=_module_name(caught.filename),
-        )
-
-    def raise_again(self, shown: dict) -> None:
-        warnings.warn_explicit(
-            self.text, self.category, self.filename, self.line, self.module, registry=shown
-        )
-
-
-def _module_name(filename: str) -> str:
-    """Filters name modules, but a caught warning names only its file."""
-    for name, module in list(sys.modules.items()):
-        if getattr(module, "__dict__", {}).get("__file__") == filename:
-            return name
-    return "__main__"  # Code from the caller's script reaches a worker without its module.
-
-
 def _call(
     stop_name: str, inherited: Inherited, task: Task, *arguments: Any
-) -> tuple[Any, list[WorkerWarning]]:
+) -> tuple[Any, list[CaughtWarning]]:
     """Run one task in a worker, and return its result and its warnings."""
     ray = import_module("ray")
-    cores = Cores(1, is_over=lambda: stop_name in ray.util.list_named_actors())
-    with single_blas_thread(), inherited.applied(), warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("default")  # Keep every kind: the caller's filters will decide.
+    crew = Crew(is_over=lambda: stop_name in ray.util.list_named_actors())
+    with single_blas_thread(), inherited.applied(), catching() as caught:
         try:
-            result = cores.run(task, *arguments)
+            result = crew.run(task, *arguments)
         except CancelledError:
             return None, []
-    return result, [WorkerWarning.of(warning) for warning in caught]
+    return result, [CaughtWarning.of(warning) for warning in caught]
 
 
 @functools.cache

@@ -5,7 +5,7 @@ import math
 import sys
 import threading
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, closing
 from typing import Any
 
@@ -13,14 +13,13 @@ from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
+from mcf.parallel.crew import Crew
 from mcf.parallel.inherited import Inherited
-from mcf.parallel.turns import Cores
 
 type Task[Result] = Callable[..., Result]
 
 QUIET_SECONDS = 3  # Shorter work shows no progress bar.
 PATIENCE_SECONDS = 1  # How long an ended map waits for its tasks: a caller's learner cannot stop.
-MANY_WAVES = 4  # With so many tasks for each core, a few idle cores at the end matter little.
 
 LARGEST_BLOCK = 4096  # Rows whose work stays in the processor's cache.
 SMALLEST_BLOCK = 512  # Fewer rows are not worth a task.
@@ -67,22 +66,34 @@ class Pool:
 
         inherited = Inherited.from_this_thread()
         libraries = _native_libraries()
-
-        def run(item: Any) -> Any:
-            # OpenMP and MKL count threads for each thread that calls them. This limit is never
-            # lifted here: a task that outlives its map would undo what the caller has set since.
-            libraries.limit(limits=1)
-            with inherited.applied():
-                return task(item, *shared)
-
         over = threading.Event()
-        cores = Cores(self.workers, is_over=over.is_set)
-        executor = ThreadPoolExecutor(_at_once(len(items), self.workers))
+        unfinished = set(range(len(items)))
+        # OpenMP and MKL count threads for each thread that calls them. This limit is never lifted
+        # there: a task that outlives its map would undo what the caller has set since.
+        limit = functools.partial(libraries.limit, limits=1)
+        executor = ThreadPoolExecutor(self.workers, initializer=limit)
+
+        def on_duty(work: Callable, item: Any) -> Any:
+            with inherited.applied():
+                return crew.run(work, item)
+
+        def submit(work: Callable, item: Any) -> Future:
+            return executor.submit(on_duty, work, item)
+
+        def run(position: int) -> Any:
+            result = task(items[position], *shared)
+            unfinished.remove(position)
+            return result
+
+        crew = Crew(
+            is_over=over.is_set,
+            idle_helper=lambda: submit if len(unfinished) < self.workers else None,
+        )
         futures = []
-        with libraries.limit(limits=1):  # Restores the libraries that count for the whole process.
+        with limit():  # Restores the libraries that count for the whole process.
             try:
-                for item in items:
-                    futures.append(executor.submit(cores.run, run, item))
+                for position in range(len(items)):
+                    futures.append(submit(run, position))
                 for future in futures:
                     yield future.result()
             finally:
@@ -90,27 +101,6 @@ class Pool:
                 executor.shutdown(wait=False, cancel_futures=True)
                 running = [future for future in futures if future.running()]
                 wait(running, timeout=PATIENCE_SECONDS)
-
-
-def _at_once(tasks: int, workers: int) -> int:
-    """Return how many tasks are under way together, taking turns at the cores.
-
-    Five tasks on two cores run as 2 + 2 + 1, which leaves a core idle at the end. As 3 + 2 they
-    keep both cores busy throughout.
-    """
-    waves = max(tasks // workers, 1)
-    if waves >= MANY_WAVES:
-        return workers
-    return math.ceil(tasks / waves)
-
-
-def most_at_once(workers: int | None) -> int:
-    """Return the most tasks that any map has under way together, each with its scratch memory.
-
-    The worst case is one task short of two full waves.
-    """
-    cores = Pool(workers).workers
-    return _at_once(2 * cores - 1, cores)
 
 
 def single_blas_thread() -> AbstractContextManager:

@@ -1,6 +1,5 @@
 """The additive model's columns, and the compiled loops that evaluate them."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,13 +7,14 @@ import numpy as np
 from mcf.checking import ANY, Expected, expect, expect_floats, expect_indices
 from mcf.compiled import helper, kernel
 from mcf.data import Array
-from mcf.parallel import checkpoint
+from mcf.parallel import join_over_rows
 from mcf.state import Saved, State
 
 MAX_FACTORS = 3  # shapes in a column
 NO_FACTOR = -1  # pads the factors of a column with fewer
 BLOCK = 2048  # rows whose design matrix stays in the processor's cache...
 BLOCK_COLUMNS = 256  # ...if it has about this many columns
+ADDED_AT_ONCE = 8 * BLOCK  # rows that are worth handing to another thread
 FEWEST_BLOCKS = 8  # blocks are lengthened only while this many remain
 
 
@@ -31,25 +31,29 @@ class Basis(Saved, kind="basis"):
     factors: Array  # (columns, MAX_FACTORS): shapes, or NO_FACTOR
     role: Array  # (columns,): which of the model's functions the column belongs to
 
-    def blocks(self, codes: Array, scales: Array) -> Iterator[tuple[slice, Array]]:
-        """Yield a few rows at a time, with their design matrix (columns, rows).
-
-        Each column is multiplied by its role's row of `scales` (roles, rows).
-        """
-        codes = np.ascontiguousarray(codes)
-        scales = np.ascontiguousarray(scales, np.float32)
-        count = codes.shape[1]
+    def block_rows(self, rows: int) -> int:
+        """Return how many of so many rows to take at a time."""
         # Many short blocks of a few columns would keep threads queueing for the GIL.
-        lengthening = min(count // (FEWEST_BLOCKS * BLOCK), BLOCK_COLUMNS // len(self.role))
-        length = BLOCK * max(1, lengthening)
-        for start in range(0, count, length):
-            checkpoint()
-            stop = min(start + length, count)
-            yield slice(start, stop), _scaled_design(codes, start, stop, self._arrays, scales)
+        lengthening = min(rows // (FEWEST_BLOCKS * BLOCK), BLOCK_COLUMNS // len(self.role))
+        return BLOCK * max(1, lengthening)
+
+    def design(self, codes: Array, rows: slice, scales: Array | None = None) -> Array:
+        """Return the design matrix (columns, rows) of a block of the rows in `codes`.
+
+        Each column is multiplied by its role's row of the block's `scales` (roles, rows).
+        """
+        if scales is None:
+            scales = np.ones((self.role.max() + 1, rows.stop - rows.start), np.float32)
+        return _design(codes, rows.start, self._arrays, scales.astype(np.float32, copy=False))
 
     def combine(self, codes: Array, coefficients: Array) -> Array:
         """Return (rows, roles): each function's sum of its columns times their coefficients."""
-        return np.ascontiguousarray(_add_up(codes, self._arrays, coefficients).T)
+        codes = np.ascontiguousarray(codes)
+
+        def add_up(rows: slice) -> Array:
+            return _add_up(codes, rows.start, rows.stop, self._arrays, coefficients).T
+
+        return np.ascontiguousarray(join_over_rows(add_up, codes.shape[1], ADDED_AT_ONCE))
 
     @property
     def _arrays(self) -> tuple[Array, Array, Array, Array]:
@@ -74,55 +78,51 @@ class Basis(Saved, kind="basis"):
 
 
 @kernel
-def _scaled_design(codes: Array, start: int, stop: int, basis: tuple, scales: Array) -> Array:
-    """Return (columns, rows): the design matrix, with each column times its role's scales."""
+def _design(codes: Array, start: int, basis: tuple, scales: Array) -> Array:
+    """Return (columns, rows) from row `start` on, with each column times its role's scales."""
     tables, feature, factors, role = basis
-    design = _design(codes, start, stop, tables, feature, factors)
-    for column in range(len(design)):
-        _multiply(design[column], scales[role[column], start:])
+    shapes = _shape_values(codes, start, start + scales.shape[1], tables, feature)
+    design = np.empty((len(factors), scales.shape[1]), np.float32)
+    for column in range(len(factors)):
+        first, second, third = _factors_of(shapes, factors[column])
+        scale = scales[role[column]]
+        values = design[column]
+        for i in range(len(values)):
+            values[i] = first[i] * second[i] * third[i] * scale[i]
     return design
 
 
 @kernel
-def _add_up(codes: Array, basis: tuple, coefficients: Array) -> Array:
+def _add_up(codes: Array, start: int, stop: int, basis: tuple, coefficients: Array) -> Array:
     """Return the functions (roles, rows). Unlike BLAS, this rounds a row alike among any rows."""
     tables, feature, factors, role = basis
-    count = codes.shape[1]
-    functions = np.zeros((role.max() + 1, count))
-    for start in range(0, count, BLOCK):
-        design = _design(codes, start, min(start + BLOCK, count), tables, feature, factors)
-        for column in range(len(design)):
-            function = functions[role[column], start:]
-            values = design[column]
+    functions = np.zeros((role.max() + 1, stop - start))
+    for row in range(start, stop, BLOCK):
+        shapes = _shape_values(codes, row, min(row + BLOCK, stop), tables, feature)
+        for column in range(len(factors)):
+            first, second, third = _factors_of(shapes, factors[column])
+            function = functions[role[column], row - start :]
             coefficient = coefficients[column]
-            for i in range(len(values)):
-                function[i] += coefficient * values[i]
+            for i in range(len(first)):
+                function[i] += coefficient * (first[i] * second[i] * third[i])
     return functions
 
 
 @helper
-def _design(
-    codes: Array, start: int, stop: int, tables: Array, feature: Array, factors: Array
-) -> Array:
-    """Return the design matrix (columns, rows) of the rows from `start` to `stop`."""
-    # Columns share shapes, so each shape is looked up once.
-    shape_values = np.empty((len(tables), stop - start), np.float32)
+def _shape_values(codes: Array, start: int, stop: int, tables: Array, feature: Array) -> Array:
+    """Return (shapes + 1, rows). The last are ones, which `NO_FACTOR` picks."""
+    shapes = np.empty((len(tables) + 1, stop - start), np.float32)
     for shape in range(len(tables)):
         table = tables[shape]
         feature_codes = codes[feature[shape], start:]
-        values = shape_values[shape]
+        values = shapes[shape]
         for i in range(len(values)):
             values[i] = table[feature_codes[i]]
-
-    design = np.ones((len(factors), stop - start), np.float32)
-    for column in range(len(factors)):
-        for shape in factors[column]:
-            if shape != NO_FACTOR:
-                _multiply(design[column], shape_values[shape])
-    return design
+    for i in range(stop - start):
+        shapes[NO_FACTOR, i] = 1
+    return shapes
 
 
 @helper
-def _multiply(values: Array, multipliers: Array) -> None:
-    for i in range(len(values)):
-        values[i] *= multipliers[i]
+def _factors_of(shapes: Array, factors: Array) -> tuple[Array, Array, Array]:
+    return shapes[factors[0]], shapes[factors[1]], shapes[factors[2]]

@@ -52,8 +52,12 @@ def scan(
         by_code = np.zeros((size[feature], 2))
         column = codes[feature]
         for i in range(len(column)):
-            by_code[column[i], G] += score[i]
-            by_code[column[i], V] += variance[i]
+            # All is read before anything is written, so the two sums make one instruction.
+            code = column[i]
+            g = by_code[code, G] + score[i]
+            v = by_code[code, V] + variance[i]
+            by_code[code, G] = g
+            by_code[code, V] = v
         # The only level of an ordered feature is being missing.
         levels = MISSING + 1 if ordered[feature] else size[feature]
         _test_levels(by_code, levels, least, results[feature])

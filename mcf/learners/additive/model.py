@@ -10,6 +10,7 @@ from mcf.data import Array, Index
 from mcf.disclosure import Pooling
 from mcf.learners.additive.basis import Basis
 from mcf.learners.additive.pooling import pooled_basis, pooled_bounds
+from mcf.parallel import join_over_rows
 from mcf.state import Saved, State
 
 
@@ -47,22 +48,22 @@ class AdditiveModel(Saved, kind="additive_model"):
 
         Between roles r and s it is x_r' covariance x_s, where x_r holds a row's columns of role r.
         """
-        count = codes.shape[1]
+        codes = np.ascontiguousarray(self._with_indices(codes))
         in_role = self.basis.role == np.arange(self.roles)[:, None]  # (roles, columns)
-        unscaled = np.ones((self.roles, count))
-        covariances = np.empty((count, self.roles, self.roles))
-        for rows, design in self.basis.blocks(self._with_indices(codes), unscaled):
-            for role, columns in enumerate(in_role):
-                by_column = (self.covariance[:, columns] @ design[columns]) * design
-                # Single precision hides how BLAS rounds a row differently among other rows.
-                covariances[rows, role] = (in_role @ by_column).T.astype(np.float32)
-        return covariances
+
+        def of_block(rows: slice) -> Array:
+            design = self.basis.design(codes, rows)
+            by_role = [in_role @ ((self.covariance[:, r] @ design[r]) * design) for r in in_role]
+            # Single precision hides how BLAS rounds a row differently among other rows.
+            return np.array(by_role, np.float32).transpose(2, 0, 1)
+
+        count = codes.shape[1]
+        return join_over_rows(of_block, count, self.basis.block_rows(count)).astype(float)
 
     def columns(self, codes: Array) -> Array:
         """Return (rows, columns): those of the first function."""
-        unscaled = np.ones((self.roles, codes.shape[1]))
-        blocks = self.basis.blocks(self._with_indices(codes), unscaled)
-        return np.hstack([design[self.basis.role == 0] for _, design in blocks]).T
+        design = self.basis.design(self._with_indices(codes), slice(0, codes.shape[1]))
+        return design[self.basis.role == 0].T
 
     def without(self, features: Array) -> AdditiveModel:
         """Return the model in which each shape of these features is constant."""

@@ -15,6 +15,7 @@ from mcf.learners.additive.search import RoleScores, TermSearch
 from mcf.learners.additive.shapes import CONSTANT, Column, Term
 from mcf.learners.additive.tuning import STRICT, TUNING
 from mcf.learners.ranges import informed_range
+from mcf.parallel import sum_over_rows
 
 LARGEST_STEP = 30  # on the scale of the link, whose exponential must not overflow
 LEAST_DISPERSION = 1e-8  # keeps the scores of a perfect fit finite
@@ -186,15 +187,17 @@ class NewtonFit:
 
     def _normal_equations(self, basis: Basis) -> tuple[Array, Array]:
         """Return X'WX and the gradient X'score, where W holds the rows' information."""
-        root = np.sqrt(self.information)
-        residual = (self.score / root).astype(np.float32)
-        columns = len(basis.role)
-        gram = np.zeros((columns, columns))
-        gradient = np.zeros(columns)
-        for rows, design in basis.blocks(self.search.codes, self.multipliers * root):
-            gram += design @ design.T
-            gradient += design @ residual[rows]
-        return gram, gradient
+        codes = np.ascontiguousarray(self.search.codes)
+
+        def of_block(rows: slice) -> Array:
+            root = np.sqrt(self.information[rows])
+            residual = (self.score[rows] / root).astype(np.float32)
+            design = basis.design(codes, rows, self.multipliers[:, rows] * root)
+            return np.vstack([design @ design.T, design @ residual])
+
+        count = len(self.link)
+        sums = sum_over_rows(of_block, count, basis.block_rows(count))
+        return sums[:-1], sums[-1]
 
     def _step_length(self, change: Array) -> float:
         """Return the share of a change in the link to take: one that overshoots is halved."""

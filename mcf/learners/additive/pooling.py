@@ -7,8 +7,9 @@ import numpy as np
 from mcf.data import MISSING, Array
 from mcf.data.grid import BINS
 from mcf.disclosure import FEWEST_ROWS, Pooling, Recoding
-from mcf.learners.additive.basis import MAX_FACTORS, NO_FACTOR, Basis
+from mcf.learners.additive.basis import BLOCK, MAX_FACTORS, NO_FACTOR, Basis
 from mcf.learners.ranges import MARGIN
+from mcf.parallel import sum_over_rows
 
 # Columns are collinear where their correlations have an eigenvalue below this. Derived: tables are
 # in single precision, and the square of its rounding is about 1e-14.
@@ -48,14 +49,13 @@ def pooled_basis(
 
 def _set_few_apart(basis: Basis, codes: Array) -> tuple[Array, Array]:
     """Say of each column whether all but a few rows have one value, and return that value."""
-    unscaled = np.ones((basis.role.max() + 1, codes.shape[1]), np.float32)
-    usual = None
-    others = np.zeros(len(basis.role), int)
-    for _, design in basis.blocks(codes, unscaled):
-        if usual is None:
-            usual = np.median(design, axis=1)
-        others += np.count_nonzero(design != usual[:, None], axis=1)
-    return others < FEWEST_ROWS, np.asarray(usual)
+    count = codes.shape[1]
+    usual = np.median(basis.design(codes, slice(0, min(BLOCK, count))), axis=1)
+
+    def unusual(rows: slice) -> Array:
+        return np.count_nonzero(basis.design(codes, rows) != usual[:, None], axis=1)
+
+    return sum_over_rows(unusual, count, BLOCK) < FEWEST_ROWS, usual
 
 
 def _shapes_alone(basis: Basis) -> Basis:

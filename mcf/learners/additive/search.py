@@ -1,6 +1,7 @@
 """Score tests of the residuals, from which terms are proposed."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -9,7 +10,9 @@ from mcf.learners.additive import kernels
 from mcf.learners.additive.clusters import MoultonFactor
 from mcf.learners.additive.shapes import Column, Shape, ShapeTables
 from mcf.learners.additive.tuning import TUNING, Standard
-from mcf.parallel import checkpoint
+from mcf.parallel import spread
+
+SCANNED_AT_ONCE = 300_000  # rows × features that are worth handing to another thread
 
 
 @dataclass(frozen=True)
@@ -62,8 +65,10 @@ class TermSearch:
 
     def test_features(self, score: Array, variance: Array) -> FeatureTests:
         """Test every feature's shapes, with ramps beyond the line, allowing for clusters."""
-        checkpoint()
-        results = self._scan(slice(None), score, variance, beyond_line=True)
+        step = max(1, SCANNED_AT_ONCE // len(score))
+        groups = [slice(first, first + step) for first in range(0, len(self.grid) or 1, step)]
+        scan = partial(self._scan, score=score, variance=variance, beyond_line=True)
+        results = np.concatenate(spread(scan, groups))
         design_effect = self.moulton.of(score)
         return FeatureTests(
             line=results[:, kernels.LINE] / design_effect,

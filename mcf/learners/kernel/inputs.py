@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from mcf.checking import ANY, Expected, expect, expect_floats, expect_indices
+from mcf.compiled import kernel
 from mcf.data import MISSING, Array, Rows, Sample
 from mcf.disclosure import Pooling, nearby_means
 from mcf.learners.kernel.tuning import TUNING
@@ -36,7 +37,11 @@ class Inputs(Saved, kind="kernel_inputs"):
         """(rows, inputs), each of order one."""
         inputs = np.empty((len(self.features), len(rows)), np.float32)
         for j, (feature, knots) in enumerate(zip(self.features, self.knots, strict=True)):
-            inputs[j] = np.interp(rows.values[feature], *knots)
+            values = rows.values[feature]
+            if np.array_equal(*knots):  # the identity, for which this is many times faster
+                inputs[j] = values.clip(*knots[0, [0, -1]])
+            else:
+                inputs[j] = np.interp(values, *knots)
         return inputs.T
 
     def linear(self, rows: Rows, smooth: Array) -> Array:
@@ -47,7 +52,7 @@ class Inputs(Saved, kind="kernel_inputs"):
             if knots.shape[1] > 2
         ]
         dummies = [rows.codes[feature] == code for feature, code in self.dummies]
-        return np.column_stack([np.ones(len(rows)), smooth, *bent, *dummies])
+        return np.vstack([np.ones(len(rows)), smooth.T, *bent, *dummies]).T
 
     @property
     def linear_columns(self) -> int:
@@ -78,9 +83,21 @@ class Inputs(Saved, kind="kernel_inputs"):
 
 def project(inputs: Array, matrix: Array) -> Array:
     """inputs @ matrix, added in an order that does not depend on the other rows."""
-    points = np.zeros((len(inputs), matrix.shape[1]))
-    for j in np.flatnonzero(matrix.any(axis=1)):
-        points += inputs[:, j, None] * matrix[j]
+    return _project(inputs.T.astype(float, copy=False), matrix.astype(float)).T
+
+
+@kernel
+def _project(inputs: Array, matrix: Array) -> Array:
+    """(dimensions, rows), from (inputs, rows)."""
+    points = np.zeros((matrix.shape[1], inputs.shape[1]))
+    for dimension in range(len(points)):
+        point = points[dimension]
+        for j in range(len(inputs)):
+            entry = matrix[j, dimension]
+            values = inputs[j]
+            if entry:
+                for row in range(len(point)):
+                    point[row] += values[row] * entry
     return points
 
 

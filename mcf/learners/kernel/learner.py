@@ -18,6 +18,7 @@ from mcf.learners.kernel.ridge import BLOCK, Ridge, among_centres, matern
 from mcf.learners.kernel.tuning import TUNING
 from mcf.learners.learner import Interaction, sum_by_features
 from mcf.learners.moments import as_level
+from mcf.parallel import join_over_rows
 from mcf.state import State
 
 
@@ -35,18 +36,18 @@ class KernelModel(FoldModel, kind="kernel"):
     def predict(self, rows: Rows, guess: Array | None) -> Array:
         assert guess is not None
         smooth = self.inputs.smooth(rows)
-        # Sums along rows, unlike BLAS's, round a row alike among any other rows.
-        lines = np.ascontiguousarray(self.inputs.linear(rows, smooth) * self.slopes).sum(axis=1)
+        lines = project(self.inputs.linear(rows, smooth), self.slopes[:, None])[:, 0]
         return as_level(lines + self._curved(smooth) - guess[:, 0], guess.shape[1])
 
     def _curved(self, smooth: Array) -> Array:
         """(rows,): the kernel's own part."""
         points = project(smooth, self.metric)
-        curved = np.empty(len(points))
-        for start in range(0, len(points), BLOCK):
-            values, _ = matern(points[start : start + BLOCK], self.centres)
-            curved[start : start + BLOCK] = (values * self.coefficients).sum(axis=1)
-        return curved
+
+        def of_block(rows: slice) -> Array:
+            values, _ = matern(points[rows], self.centres)
+            return (values * self.coefficients).sum(axis=1)  # unlike BLAS, alike among any rows
+
+        return join_over_rows(of_block, len(points), BLOCK)
 
     def interactions(self, rows: Rows) -> list[Interaction]:
         lengths = np.linalg.norm(self.metric, axis=1)

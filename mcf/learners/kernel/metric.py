@@ -15,6 +15,7 @@ from scipy.optimize import minimize
 from mcf.data import Array
 from mcf.learners.kernel.ridge import BLOCK, Ridge, matern
 from mcf.learners.kernel.tuning import TUNING
+from mcf.parallel import sum_over_rows
 
 
 class Metric(NamedTuple):
@@ -105,15 +106,17 @@ class MetricSearch:
         centres = self.centres @ matrix.astype(np.float32)
         beta = fit.coefficients
         sigma = (fit.directions / (fit.eigenvalues + fit.ridge)) @ fit.directions.T
-        scatter = np.zeros((len(matrix), len(matrix)))
-        for start in range(0, len(self.y), BLOCK):
-            rows = slice(start, start + BLOCK)
+
+        def scatter_of(rows: slice) -> Array:
             values, decay = matern(self.inputs[rows] @ matrix.astype(np.float32), centres)
             residual = self.y[rows] - values @ beta - fit.constant
-            by_rows = np.outer(residual / fit.noise, beta).astype(np.float32)
+            by_rows = np.outer((residual / fit.noise).astype(np.float32), beta.astype(np.float32))
             by_rows -= (values - fit.mean_kernel.astype(np.float32)) @ sigma.astype(np.float32)
-            by_rows *= decay * self.weight[rows, None].astype(np.float32)
-            scatter += _scatter(by_rows, self.inputs[rows], self.centres)
+            by_rows *= decay
+            by_rows *= self.weight[rows, None].astype(np.float32)
+            return _scatter(by_rows, self.inputs[rows], self.centres)
+
+        scatter = sum_over_rows(scatter_of, len(self.y), BLOCK)
         by_centres = fit.directions @ fit.directions.T
         by_centres -= fit.ridge * (np.outer(beta, beta) / fit.noise + sigma)
         by_centres *= matern(centres, centres)[1] / 2

@@ -15,7 +15,7 @@ from scipy import linalg
 from mcf.compiled import kernel
 from mcf.data import Array
 from mcf.learners.kernel.tuning import TUNING
-from mcf.parallel import checkpoint
+from mcf.parallel import sum_over_rows
 
 BLOCK = 512  # rows whose kernel matrix stays in the processor's cache
 RIDGES = np.logspace(-7, 1, 49)  # that are tried, as multiples of the largest eigenvalue
@@ -101,16 +101,18 @@ def _normal_equations(
     points: Array, centres: Array, y: Array, weight: Array
 ) -> tuple[Array, Array, Array]:
     """K'WK and K'Wy for a centred K and y, and the mean of K."""
-    gram = np.zeros((len(centres), len(centres)))
-    moment = np.zeros(len(centres))
-    total = np.zeros(len(centres))
     root = np.sqrt(weight)
-    for start in range(0, len(y), BLOCK):
-        checkpoint()
-        rows = slice(start, start + BLOCK)
-        weighted = matern(points[rows], centres)[0] * root[rows, None]
-        gram += weighted.T @ weighted
-        moment += (root[rows] * y[rows]) @ weighted
-        total += root[rows] @ weighted
+
+    def of_block(rows: slice) -> Array:
+        columns = np.empty((rows.stop - rows.start, len(centres) + 2))
+        columns[:, :-2] = matern(points[rows], centres)[0]
+        columns[:, -2] = y[rows]
+        columns[:, -1] = 1
+        columns *= root[rows, None]
+        return columns.T @ columns
+
+    sums = sum_over_rows(of_block, len(y), BLOCK)[:, :-2]
+    gram = sums[:-2]
+    moment, total = sums[-2:]
     mean = total / weight.sum()
     return gram - np.outer(total, mean), moment, mean

@@ -5,7 +5,7 @@ all directions and curves together, under normal priors that MacKay's updates le
 the equation share the directions, and each has its own curves.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Self
@@ -17,7 +17,7 @@ from mcf.learners.additive.evidence import inverse_root
 from mcf.learners.moments import Moments
 from mcf.learners.pursuit.curves import SHAPES, shapes, slopes
 from mcf.learners.pursuit.tuning import TUNING
-from mcf.parallel import checkpoint
+from mcf.parallel import join_over_rows, sum_over_rows
 
 BLOCK = 2048  # rows whose columns are held at once
 FLAT = 1e-3  # the constants' prior precision
@@ -46,10 +46,14 @@ class Data:
     def take(self, rows: slice) -> Self:
         return replace(self, inputs=self.inputs[:, rows], w=self.w[:, rows], y=self.y[rows])
 
-    def blocks(self) -> Iterator[Self]:
-        for start in range(0, len(self.y), BLOCK):
-            checkpoint()
-            yield self.take(slice(start, start + BLOCK))
+    def products(self, columns_of: Callable[[Self], Array]) -> Array:
+        """The sums of the products of all columns (columns, rows) that a block of rows gives."""
+
+        def of_block(rows: slice) -> Array:
+            columns = columns_of(self.take(rows))
+            return columns @ columns.T
+
+        return sum_over_rows(of_block, len(self.y), BLOCK)
 
     @cached_property
     def covariance(self) -> Array:
@@ -77,12 +81,30 @@ class Data:
         return columns
 
 
+@dataclass(frozen=True)
+class Projection:
+    """The data along some directions. It outlasts a change of the priors."""
+
+    data: Data
+    directions: Array  # (directions, inputs), each with an index of variance one
+
+    @cached_property
+    def products(self) -> Array:
+        """Those of the curves' columns, and last of y."""
+
+        def columns_of(block: Data) -> Array:
+            stacked = block.stacked(block.index(self.directions), further=1)
+            stacked[-1] = block.y
+            return stacked
+
+        return self.data.products(columns_of)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Ridges:
     """Some directions with their priors. The best curves along them follow."""
 
-    data: Data
-    directions: Array  # (directions, inputs), each with an index of variance one
+    projection: Projection
     entry_variance: Array  # (directions, inputs)
     curve_variance: Array  # (directions, terms, 2) of the line's coefficient, and of the kinks'
     noise: float
@@ -92,13 +114,23 @@ class Ridges:
     def none(cls, data: Data) -> Self:
         nothing = np.zeros((0, len(data.inputs)))
         start = cls(
-            data=data,
-            directions=nothing,
+            projection=Projection(data, nothing),
             entry_variance=nothing,
             curve_variance=np.zeros((0, len(data.w), 2)),
             noise=float(data.y.var()) + TINY,
         )
         return replace(start, noise=start.mean_square, evidence=start._log_likelihood)
+
+    @property
+    def data(self) -> Data:
+        return self.projection.data
+
+    @property
+    def directions(self) -> Array:
+        return self.projection.directions
+
+    def along(self, directions: Array) -> Self:
+        return replace(self, projection=Projection(self.data, directions))
 
     @cached_property
     def _precision(self) -> Array:
@@ -108,11 +140,7 @@ class Ridges:
     @cached_property
     def _fit(self) -> tuple[Array, float]:
         """The coefficients, and the residuals' sum of squares."""
-        sums = np.zeros(())
-        for block in self.data.blocks():
-            stacked = block.stacked(block.index(self.directions), further=1)
-            stacked[-1] = block.y
-            sums = sums + stacked @ stacked.T
+        sums = self.projection.products
         gram = sums[:-1, :-1]
         moment = sums[-1, :-1]
         ridge = self.noise * self._precision + JITTER * gram.diagonal()
@@ -152,8 +180,7 @@ class Ridges:
     def with_direction(self, direction: Array) -> Self:
         curve_variance = np.full((1, len(self.data.w), 2), TUNING.first_curve_variance * self.noise)
         return replace(
-            self,
-            directions=np.vstack([self.directions, direction]),
+            self.along(np.vstack([self.directions, direction])),
             entry_variance=np.vstack([self.entry_variance, direction**2 + 1 / len(direction)]),
             curve_variance=np.concatenate([self.curve_variance, curve_variance]),
         )
@@ -170,14 +197,16 @@ class Ridges:
 
     def _linearised(self) -> tuple[Array, Array]:
         """J'J and J'r in units of noise, where J holds the derivatives by all parameters."""
-        sums = np.zeros(())
-        for block in self.data.blocks():
+
+        def columns_of(block: Data) -> Array:
             index = block.index(self.directions)
             stacked = block.stacked(index, further=self.directions.size + 1)
             by_entry = stacked[len(self.coefficients) : -1].reshape(*self.directions.shape, -1)
             np.multiply(slopes(index, self.curves, block.w)[:, None], block.inputs, out=by_entry)
             stacked[-1] = self.residual(block, stacked)
-            sums = sums + stacked @ stacked.T
+            return stacked
+
+        sums = self.data.products(columns_of)
         return sums[:-1, :-1] / self.noise, sums[-1, :-1] / self.noise
 
     def _stepped(self) -> Self:
@@ -205,7 +234,7 @@ class Ridges:
         turn /= np.maximum(1, self.data.spread(turn) / TUNING.longest_turn)
         for length in (1, 0.4, 0.1):
             directions = self.directions + length * turn
-            moved = replace(updated, directions=directions / self.data.spread(directions))
+            moved = updated.along(directions / self.data.spread(directions))
             if moved._penalised(updated) < self._penalised(updated) + TUNING.settled:
                 break
         return moved
@@ -257,16 +286,18 @@ def pursue(
             break
     if not len(best.directions) or len(few.y) == len(data.y):
         return best
-    return replace(best, data=data).settled(TUNING.last_steps)
+    return replace(best, projection=Projection(data, best.directions)).settled(TUNING.last_steps)
 
 
 def _proposal(ridges: Ridges, rng: np.random.Generator) -> Array:
     """The candidate direction along which a line, a kink and a step best explain the residuals."""
     data = ridges.data
-    residuals = [
-        ridges.residual(b, b.stacked(b.index(ridges.directions), 0)) for b in data.blocks()
-    ]
-    scores = data.w * np.concatenate(residuals)
+
+    def residual(rows: slice) -> Array:
+        block = data.take(rows)
+        return ridges.residual(block, block.stacked(block.index(ridges.directions), further=0))
+
+    scores = data.w * join_over_rows(residual, len(data.y), BLOCK)
     candidates = [each for score in scores for each in _stein_directions(data.inputs, score)]
     if len(ridges.directions):
         importance = np.sqrt(np.mean(ridges.directions**2, axis=0))
