@@ -134,6 +134,7 @@ class Config(Keywords):
     gen_control: Hashable = None
     gen_comparison: Comparison = "not_yet"
     gen_keep_outliers: bool = False
+    gen_share_outcomes: bool = True
 
     # Presenting
     gen_labels: Any = None

@@ -37,6 +37,15 @@ class Centering(Saved, kind="centering"):
     models: dict[str, list[Blend]]
     absorbed: list[Grouping] = field(default_factory=list)  # in the training rows' predictions
 
+    @property
+    def leaders(self) -> list[Blend]:
+        """The stacks that all outcomes' models share."""
+        return self.models[OUTCOME][0].leaders
+
+    def _with_leaders(self, leaders: list[Blend]) -> Self:
+        of_outcomes = [model.with_leaders(leaders) for model in self.models[OUTCOME]]
+        return replace(self, models=self.models | {OUTCOME: of_outcomes})
+
     def predict(self, name: str, rows: Rows, position: int = 0) -> Array | None:
         """(rows, terms) of one of a nuisance's functions."""
         model = self.models[name][position]
@@ -88,10 +97,15 @@ class Centering(Saved, kind="centering"):
             name: [model.pooled(pooling) for model in models]
             for name, models in self.models.items()
         }
-        return replace(self, models=models)
+        leaders = [leader.pooled(pooling) for leader in self.leaders]
+        return replace(self, models=models)._with_leaders(leaders)
 
     def state(self) -> State:
-        return {"models": self.models, "absorbed": self.absorbed}
+        return {"models": self.models, "absorbed": self.absorbed, "leaders": self.leaders}
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        return cls(state["models"], state["absorbed"])._with_leaders(state["leaders"])
 
 
 def cross_fit(nuisances: Iterable[Nuisance], context: Context) -> tuple[Centering, Predicted]:

@@ -10,6 +10,7 @@ Its noise has nothing to do with the row's own arm. So it cannot bias a study wh
 right, and it shows in the scores' spread, and thus in all standard errors.
 """
 
+from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -18,6 +19,7 @@ from scipy import sparse
 from mcf.centering.neighbours import neighbours_error
 from mcf.data import Array, Sample, starts
 from mcf.learners.learner import Predictor
+from mcf.learners.stack import Blend
 from mcf.parallel import Pool, checkpoint
 
 BLOCK = 2048  # rows whose columns are held at once
@@ -31,26 +33,59 @@ MOST_LEVERAGE = 0.5
 MOST_NOISE = 0.4  # the share by which each part of the correction may raise an average's variance
 
 
-def estimate_remainder(
-    predictor: Predictor, sample: Sample, residual: Array, centred_arms: Array, pool: Pool
+def estimate_remainders(
+    models: list[Blend], sample: Sample, residuals: Array, centred_arms: Array, pool: Pool
 ) -> Array:
-    """(rows,): ρ, from the residuals of Y - m̂ - W̃'τ̂ and from W̃ (rows, arms - 1)."""
-    if not predictor.basis(sample.rows.take(np.arange(1))) or not residual.any():
+    """(rows, models): ρ of several outcomes. One pass over their leaders' columns serves all."""
+    shared = _in_span(models[0].leaders, sample, residuals, centred_arms, pool)
+    by_model = zip(models, residuals.T, shared.T, strict=True)
+    return np.column_stack(
+        [
+            estimate_remainder(m, sample, each, centred_arms, pool, found)
+            for m, each, found in by_model
+        ]
+    )
+
+
+def estimate_remainder(
+    predictor: Predictor,
+    sample: Sample,
+    residual: Array,
+    centred_arms: Array,
+    pool: Pool,
+    found: Array | float = 0.0,
+) -> Array:
+    """(rows,): ρ, from the residuals of Y - m̂ - W̃'τ̂ and from W̃ (rows, arms - 1).
+
+    Some of it may have been `found` in other columns already.
+    """
+    if not residual.any() or not (np.any(found) or _has_columns([predictor], sample)):
         return np.zeros(len(sample))
-    smooth = _in_span(predictor, sample, residual, centred_arms, pool)
+    rest = (residual - found)[:, None]
+    smooth = found + _in_span([predictor], sample, rest, centred_arms, pool)[:, 0]
     smooth *= _affordable_share(smooth, residual, centred_arms, sample)
     fine = neighbours_error(sample, residual - smooth)
     return smooth + fine * _affordable_share(fine, residual, centred_arms, sample)
 
 
+def _has_columns(predictors: Sequence[Predictor], sample: Sample) -> bool:
+    return any(each.basis(sample.rows.take(np.arange(1))) for each in predictors)
+
+
 def _in_span(
-    predictor: Predictor, sample: Sample, residual: Array, centred_arms: Array, pool: Pool
+    predictors: Sequence[Predictor],
+    sample: Sample,
+    residuals: Array,
+    centred_arms: Array,
+    pool: Pool,
 ) -> Array:
-    """(rows,): the part of the error that the learners' own columns can show."""
+    """(rows, outcomes): the part of each error that the learners' own columns can show."""
+    if not _has_columns(predictors, sample):
+        return np.zeros(residuals.shape)
     weight = sample.weight / sample.weight.mean()
-    targets = np.column_stack([residual, centred_arms])
+    targets = np.column_stack([residuals, centred_arms])
     tasks = _tasks(sample)
-    shared = predictor, sample, weight, targets
+    shared = predictors, sample, weight, targets
     grams, moments = zip(*pool.map(_sums, tasks, *shared, label="Remaining bias"), strict=True)
 
     eigenvalues, directions = np.linalg.eigh(sum(grams))
@@ -63,9 +98,12 @@ def _in_span(
     smoothed = np.concatenate(by_task)
 
     # τ̂ has the same bias, which the residuals bring back. So its constant is solved for anew.
-    rough = (centred_arms.T * weight) @ (targets - smoothed)
-    change = np.linalg.lstsq(rough[:, 1:], rough[:, 0])[0]
-    return smoothed[:, 0] - smoothed[:, 1:] @ change
+    of_residuals, of_arms = np.hsplit(smoothed, [residuals.shape[1]])
+    weighted = centred_arms.T * weight
+    change = np.linalg.lstsq(
+        weighted @ (centred_arms - of_arms), weighted @ (residuals - of_residuals)
+    )[0]
+    return of_residuals - of_arms @ change
 
 
 def _tasks(sample: Sample) -> list[list[slice]]:
@@ -76,21 +114,26 @@ def _tasks(sample: Sample) -> list[list[slice]]:
     return [blocks[start : start + step] for start in range(0, len(blocks), step)]
 
 
-def _columns(predictor: Predictor, sample: Sample, positions: Array) -> Array:
+def _columns(predictors: Sequence[Predictor], sample: Sample, positions: Array) -> Array:
     checkpoint()
     rows = sample.rows.take(positions)
-    return np.hstack([np.ones((len(rows), 1), np.float32), *predictor.basis(rows)])
+    blocks = [block for predictor in predictors for block in predictor.basis(rows)]
+    return np.hstack([np.ones((len(rows), 1), np.float32), *blocks])
 
 
 def _sums(
-    blocks: list[slice], predictor: Predictor, sample: Sample, weight: Array, targets: Array
+    blocks: list[slice],
+    predictors: Sequence[Predictor],
+    sample: Sample,
+    weight: Array,
+    targets: Array,
 ) -> tuple[Array, Array]:
     """B'WB and B'W × targets over some rows, where B holds the columns."""
     gram = moment = np.zeros(())
     for block in blocks:
         rows = block.start + np.flatnonzero(weight[block])
         root = np.sqrt(weight[rows, None]).astype(np.float32)
-        columns = _columns(predictor, sample, rows) * root
+        columns = _columns(predictors, sample, rows) * root
         gram = gram + columns.T @ columns
         moment = moment + columns.T @ (root * targets[rows])
     return gram, moment
@@ -98,7 +141,7 @@ def _sums(
 
 def _leave_out(
     blocks: list[slice],
-    predictor: Predictor,
+    predictors: Sequence[Predictor],
     sample: Sample,
     weight: Array,
     targets: Array,
@@ -109,7 +152,7 @@ def _leave_out(
     fits = []
     for block in blocks:
         rows = np.arange(block.start, block.stop)
-        columns = _columns(predictor, sample, rows) @ root.astype(np.float32)
+        columns = _columns(predictors, sample, rows) @ root.astype(np.float32)
         weighted = columns * weight[block, None]
         cluster = sample.cluster[block] - sample.cluster[block.start]
         own = np.column_stack(

@@ -18,6 +18,7 @@ class Stream(IntEnum):
     DIAGNOSTICS = 8
     PANEL = 9
     DESIGN = 10
+    LEADERS = 11
 
 
 def generator(seed: int, stream: Stream, *keys: int) -> np.random.Generator:

@@ -92,6 +92,9 @@ class EffectModel(Saved, kind="effect_model"):
         variation = variation * factor[:, None, None] ** 2
         return self.anchor.covariance + with_control(with_control(variation), axis=1)
 
+    def with_leaders(self, leaders: list[Blend]) -> Self:
+        return replace(self, stack=self.stack.with_leaders(leaders))
+
     def check(self, expected: Expected) -> None:
         arms = expected.arms
         expect(0 <= self.scale < np.inf and self.widest > 0, "a scale and a range")

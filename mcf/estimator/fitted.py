@@ -13,7 +13,7 @@ from mcf.designs import Scores, mixed
 from mcf.designs.multiplier import Multiplier
 from mcf.disclosure import Pooling, too_few
 from mcf.estimator.effect_model import EffectModel, Effects
-from mcf.learners import Prognosis
+from mcf.learners import Blend, Prognosis
 from mcf.problems import NotApplicable
 from mcf.state import Saved, State
 
@@ -159,12 +159,14 @@ class Fit(Saved, kind="fit"):
         limits = np.array(list(map(_shareable_limits, self.limits, scores.response.T, strict=True)))
         rows = Rows(codes=pooling.codes, values=pooling.values)
         models = {}
+        leaders: list[Blend] = []
         for equation, model in self.models.items():
             read = self._effect_rows(rows, equation)
             indices = slice(len(self.features), None)
             own = pooling.take(self.features)
             own = own.with_indices(read.codes[indices], read.values[indices])
-            models[equation] = model.pooled(own)
+            leaders = leaders or [leader.pooled(own) for leader in model.stack.leaders]
+            models[equation] = model.pooled(own).with_leaders(leaders)
             if (limits[equation] != self.limits[equation]).any():
                 models[equation] = replace(models[equation], widest=np.inf)
         centering = self.centering.pooled(pooling)
@@ -178,6 +180,7 @@ class Fit(Saved, kind="fit"):
             "mixing": self.mixing,
             "features": self.features,
             "models": list(self.models.values()),
+            "leaders": self.models[0].stack.leaders,
             "multiplier": self.multiplier,
             "training": self.kept_training,
         }
@@ -185,7 +188,8 @@ class Fit(Saved, kind="fit"):
     @classmethod
     def from_state(cls, state: State) -> Self:
         entries = dict(state)
-        models = dict(enumerate(entries.pop("models")))
+        leaders = entries.pop("leaders")
+        models = {e: model.with_leaders(leaders) for e, model in enumerate(entries.pop("models"))}
         return cls(models=models, kept_training=entries.pop("training"), **entries)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from mcf.centering import OUTCOME, PROPENSITY, Centering, Predicted, cross_fit
 from mcf.centering.groups import absorb
-from mcf.centering.remainder import estimate_remainder
+from mcf.centering.remainder import estimate_remainders
 from mcf.data import Sample
 from mcf.data.grouping import Grouping
 from mcf.data.partition import NO_FOLD
@@ -70,9 +70,7 @@ def with_remainder(
     """
     if sample.known_propensity is not None:  # then that error cannot bias them
         return scores
-    centred_arms = scores.centred_terms
-    remainders = [
-        estimate_remainder(model, sample, design.unexplained(scores, j), centred_arms, pool)
-        for j, model in enumerate(centering.models[OUTCOME])
-    ]
-    return replace(scores, remainder=np.column_stack(remainders))
+    models = centering.models[OUTCOME]
+    residuals = np.column_stack([design.unexplained(scores, j) for j in range(len(models))])
+    remainder = estimate_remainders(models, sample, residuals, scores.centred_terms, pool)
+    return replace(scores, remainder=remainder)

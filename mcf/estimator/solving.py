@@ -83,7 +83,7 @@ def solve_equations(
             Solved(
                 stack=blend_of(learnt),
                 scale=scales[e],
-                level=levels[e],
+                level=levels[e if learnt.indices_of is None else learnt.indices_of],
                 effects=predicted[:, ESTIMATE],
                 unpooled=predicted[:, UNPOOLED],
                 gap=gap,

@@ -26,12 +26,16 @@ from mcf.learners.own import OwnClassifier, OwnRegressor, UnsavedEstimator
 from mcf.learners.pursuit import OutcomePursuit, Pursuit
 from mcf.learners.random_forest import ResidualForest
 from mcf.learners.random_forest.plain import PlainForest
+from mcf.learners.sharing import EffectsTogether, LevelsTogether
 from mcf.learners.stack import Stack
 from mcf.learners.terms import ByTerm
 
 CORRECTIONS = (CellEffects(), Kernel(), BoostedRules(), BoostedTrees(), ResidualForest())
+OF_OUTCOMES = (AdditiveOutcome(), *CORRECTIONS, OutcomePursuit())
 # Effects are noisier than levels, so their weights have tighter priors. Set by simulation.
 OF_EFFECTS = (
+    Guide(),
+    CausalForest(),
     Pursuit(),
     ByTerm(Kernel(), change(mean=0, precision=4)),
     ByTerm(BoostedRules(BOOSTING.most_rows_of_effects, least_z=1.5), change(mean=0, precision=12)),
@@ -52,13 +56,21 @@ class Learners:
     """A learner for each kind of lesson. The defaults are the package's own."""
 
     probabilities: Stack = of_classes(AdditiveLogit(), *CORRECTIONS)
-    outcomes: Stack = Stack((AdditiveOutcome(), *CORRECTIONS, OutcomePursuit()))
+    outcomes: Stack = Stack(OF_OUTCOMES)
     means: Stack = Stack((AdditiveMean(), *CORRECTIONS))  # such as that of a dose
-    effects: Stack = Stack((Guide(), CausalForest(), *OF_EFFECTS))
+    effects: Stack = Stack(OF_EFFECTS)
     scores: FoldLearner = AdditiveScores()  # for regressions that are repeated many times
     absorbs_groups: bool = True  # it needs predictions from which their effects can be taken out
 
 
+TOGETHER = Learners(
+    outcomes=LevelsTogether(
+        OF_OUTCOMES, quick=Stack((AdditiveOutcome(), CellEffects(), BoostedRules(), BoostedTrees()))
+    ),
+    effects=EffectsTogether(
+        OF_EFFECTS, quick=Stack((Guide(), CausalForest(), OwnScale(), SeparateArms()))
+    ),
+)
 PLAIN = Learners(
     probabilities=Stack((PlainForest(),)),
     outcomes=Stack((PlainForest(),)),
@@ -71,7 +83,9 @@ def learners_for(config: Config) -> Learners:
     """Those that the keywords ask for."""
     # Without features, a centering is a mean, and scikit-learn would refuse to fit it.
     is_plain = config.lc_estimator == PLAIN_METHOD and config.confounders
-    learners = PLAIN if is_plain else Learners()
+    # An instrument's intervals take the errors of its equations to be unrelated.
+    may_share = config.gen_share_outcomes and config.var_iv_name is None
+    learners = PLAIN if is_plain else TOGETHER if may_share else Learners()
     estimators = config.estimators if config.confounders else {}
     if "lc_propensity_estimator" in estimators:
         probabilities = Stack((OwnClassifier(config.lc_propensity_estimator),))

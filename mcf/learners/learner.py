@@ -76,6 +76,7 @@ class Learnt:
     predictor: Predictor
     out_of_sample: Array  # (rows, parts, terms)
     parts: tuple[Part, ...]
+    indices_of: int | None = None  # the lesson whose indices it reads, if not its own
 
 
 class Learner(ABC):

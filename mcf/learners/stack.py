@@ -175,7 +175,7 @@ def _weigh(
         record.append(Record(name, float(weights[ESTIMATE, own].sum()), loss))
     record.append(Record(STACK, weight=np.nan, loss=weighing.loss(weights[ESTIMATE])))
 
-    out_of_sample = _three_parts(weights, constant, predictions)
+    out_of_sample = with_constant(_three_parts(weights, predictions), constant)
     blend = Blend(
         members=[member.predictor for member in members],
         weights=np.hsplit(weights, ends[:-1]),
@@ -186,12 +186,16 @@ def _weigh(
     return Learnt(predictor=blend, out_of_sample=out_of_sample, parts=PARTS)
 
 
-def _three_parts(weights: Array, constant: Array, parts: Array) -> Array:
+def _three_parts(weights: Array, parts: Array) -> Array:
     """(rows, 3, terms) from the members' parts (rows, parts, terms)."""
-    combined = np.stack([weighted_sum(row, parts) for row in weights], axis=1)
-    combined[:, ESTIMATE] += constant
-    combined[:, RIVAL] += constant
-    return combined
+    return np.stack([weighted_sum(row, parts) for row in weights], axis=1)
+
+
+def with_constant(variation: Array, constant: Array) -> Array:
+    """(rows, 3, terms): the estimate and its rival get the constant; the unpooled has its own."""
+    prediction = variation.copy()
+    prediction[:, [ESTIMATE, RIVAL]] += constant
+    return prediction
 
 
 def gap_of(prediction: Array) -> Array:
@@ -208,6 +212,14 @@ class Blend(Predictor, kind="blend"):
     constant: Array  # (terms,)
     error_left: ErrorLeft
     record: list[Record]  # of every learner that was tried, and last of the stack
+
+    @property
+    def leaders(self) -> list[Blend]:
+        """The stacks that it shares with other outcomes. See `Follower`."""
+        return []
+
+    def with_leaders(self, leaders: list[Blend]) -> Self:
+        return self
 
     def read(self, rows: Rows, fold: int | None = None) -> Reading:
         """Its answers for some rows; with a `fold`, those of the models that never saw it."""
@@ -286,10 +298,15 @@ class Reading:
     queries: list[Query]
 
     @cached_property
+    def variation(self) -> Array:
+        """(rows, 3, terms): the weighted sums of the members' parts."""
+        parts = np.concatenate([mean_of(query.prediction) for query in self.queries], axis=1)
+        return _three_parts(np.hstack(self.blend.weights), parts)
+
+    @property
     def prediction(self) -> Array:
         """(rows, 3, terms): the estimate, its rival and the unpooled part."""
-        parts = np.concatenate([mean_of(query.prediction) for query in self.queries], axis=1)
-        return _three_parts(np.hstack(self.blend.weights), self.blend.constant, parts)
+        return with_constant(self.variation, self.blend.constant)
 
     def covariance(self, gap: Array, single_fold: bool) -> Array:
         """(rows, terms, terms) of the estimate: noise + disagreement + the error that is left.

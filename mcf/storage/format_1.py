@@ -100,6 +100,7 @@ def _fit(fit: Old, labels: list[Any], config: Config) -> Any:
         mixing=mixing,
         features=fit.features,
         models=[_effect_model(fit, j) for j in range(len(fit.models))],
+        leaders=[],
         training=_training(fit, labels, config) if has_rows else None,
     )
 
@@ -129,7 +130,7 @@ def _centering(centering: Old) -> Any:
         "propensity": [_sum_of([propensities], terms=len(shares))],
         "outcome": [_outcome_stack(folds, len(shares)) for folds in centering.outcome_models],
     }
-    return _part("centering", models=models, absorbed=[])
+    return _part("centering", models=models, absorbed=[], leaders=[])
 
 
 def _propensity_model(model: Old | None, shares: Array) -> Any:

@@ -1,0 +1,3 @@
+"""Many related outcomes, learnt through a few weighted sums of them."""
+
+from mcf.learners.sharing.learner import EffectsTogether, LevelsTogether
