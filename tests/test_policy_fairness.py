@@ -14,7 +14,7 @@ from benchmarks.policy_truths import (
     unequal_groups,
 )
 from mcf import OptimalPolicy, Rule, UnseenLevelWarning
-from mcf.policy import sizing
+from mcf.policy import prices, sizing
 
 FAIR_KINDS = {
     "blind": {},
@@ -261,3 +261,22 @@ def test_one_heavy_row_does_not_widen_the_gap_by_best_score(old):
     frame = old.assign(w=np.where(is_heavy, 500, 1), course=old.course.mask(is_heavy, -50))
     rule = policy(gen_method="best_policy_score", var_w_name="w", fair_max_gap=0.02).solve(frame)
     assert np.ptp(rule.group_shares.course) <= 0.02 + 1e-9
+
+
+@pytest.mark.parametrize("arms", [["none", "course"], ["none", "course", "job"]])
+def test_best_scores_keep_the_gap_under_very_skewed_weights(arms):
+    frame = unequal_groups(600, seed=0, noise=0.5)
+    frame = frame.assign(job=frame.x1, w=np.random.default_rng(3).lognormal(0, 2.5, 600))
+    learner = policy(gen_method="best_policy_score", var_polscore_name=arms, var_w_name="w")
+    rule = learner.set_params(fair_max_gap=0.02).solve(frame)
+    shares = pd.crosstab(frame.sex, rule.allocate(frame), frame.w, aggfunc="sum", normalize="index")
+    assert (shares.max() - shares.min()).max() <= 0.02 + 1e-9
+    assert rule.gap < 0.2
+
+
+def test_a_row_too_heavy_for_the_limits_is_named_as_the_cause(monkeypatch):
+    monkeypatch.setattr(prices, "MOST_NUDGES", 5)
+    frame = unequal_groups(60, seed=0).assign(sex=["f", "m"] * 30, w=[261] + [1] * 59)
+    learner = policy(gen_method="best_policy_score", var_w_name="w", fair_max_gap=0.02)
+    with pytest.raises(ValueError, match=r"One row has 90\.0% of its group's weight"):
+        learner.set_params(other_max_shares=[0.6, 0.6]).solve(frame)

@@ -11,7 +11,7 @@ import numpy as np
 
 from mcf.data import Array
 from mcf.disclosure import FEWEST_ROWS
-from mcf.policy.cells import Cells
+from mcf.policy.cells import NO_CELL, Cells
 
 # Rounding must not break a limit that is met exactly, so each may be passed by a little.
 SLACK = 1e-9  # in rows
@@ -97,6 +97,10 @@ class Limits:
     def most(self) -> Array:
         return np.array([limit.most for limit in self.each])
 
+    @property
+    def has_gaps(self) -> bool:
+        return bool(np.isfinite(self.least).any())
+
     @cached_property
     def sides(self) -> Array:
         """The sign with which each side counts each limit's use, (sides, limits)."""
@@ -154,16 +158,30 @@ class Limits:
         """Return the reward (rows, arms), less a price for what it uses of each limit."""
         return reward - self._by_row(*self.tariff(prices))
 
-    def widened(self, rows: float) -> Self:
-        """Return the limits with room in each gap for so many of the rows that move it most.
-
-        A heavy row of a large group, or of a third one, may hardly move a gap at all.
-        """
+    def widened(self, rows: int) -> Self:
+        """Return the limits with room in each gap for so many rows of their cell's mean weight."""
+        in_cell = self.cell == np.arange(len(self.cells))[:, None]
+        mean_weight = in_cell @ self.weight / in_cell.sum(axis=1).clip(1)
         each = []
-        for number, limit in enumerate(self.each):
-            room = rows * np.abs(self.use(number)).max()
+        for limit, places in zip(self.each, self._places, strict=True):
+            room = rows * np.abs(mean_weight[:, None] * places[:NO_CELL]).max(initial=0)
             is_tighter = -room < limit.least
             each.append(limit._replace(least=-room, most=room) if is_tighter else limit)
+        return replace(self, each=each)
+
+    def towards(self, arm: int) -> Self:
+        """Return a limit for each side, such that the price of a gap only moves rows towards `arm`.
+
+        A gap's usual price charges the cell that is ahead and pays the one that is behind. These
+        do just one of the two. They are for their prices alone, and need not hold.
+        """
+        places = np.tensordot(self.sides, self._places, axes=1)
+        is_gap = np.abs(self.sides) @ np.isfinite(self.least) > 0
+        is_own = np.arange(self.costs.shape[1]) == arm
+        leads_away = np.where(is_own, places > 0, places < 0)
+        places[is_gap[:, None, None] & leads_away] = 0
+        by_side = zip(places, self.room, self.sides @ self._money, strict=True)
+        each = [Limit(places=own, most=room, money=money) for own, room, money in by_side]
         return replace(self, each=each)
 
     def _by_row(self, places: Array, money: float) -> Array:

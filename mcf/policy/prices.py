@@ -17,7 +17,7 @@ import numpy as np
 from scipy.optimize import linprog
 
 from mcf.data import Array
-from mcf.policy.limits import CANNOT_BE_MET, Limits, LimitsNotMet
+from mcf.policy.limits import Limits
 
 # These numbers are conventions. Tolerances are shares of the mean absolute reward.
 CEILING_FACTOR = 4  # the highest price, as a multiple of the most that any row would pay
@@ -35,6 +35,14 @@ class Dual(NamedTuple):
 
     prices: Array
     value: float
+
+
+class Tariff(NamedTuple):
+    """What rows are charged, and a reward that no allocation within the limits exceeds."""
+
+    places: Array  # (cells + 1, arms)
+    money: float
+    bound: float
 
 
 def minimise_dual(
@@ -72,34 +80,63 @@ def minimise_dual(
     return lowest
 
 
-def row_prices(reward: Array, limits: Limits) -> Dual:
-    """Return prices at which each row's own best arm keeps to the limits, at all but no loss.
+def row_prices(reward: Array, limits: Limits) -> Tariff | None:
+    """Return prices at which each row's own best arm keeps to the limits, if any are found.
 
     At the shadow prices a few rows are indifferent between two arms, and may pick the one that
-    breaks a limit. So the most exceeded limit's price is nudged up, until all limits hold.
+    breaks a limit, so the prices need a nudge. A gap's own price will not do for that: it moves
+    two cells at once, and a heavy row then jumps from one side of the gap to the other. Nudges
+    that all lead towards one arm cannot undo each other. Each arm is tried, and the best one kept.
+    """
+    dual = minimise_dual(reward, limits, _best_arms, ROW_ROUNDS)
+    places, money = limits.tariff(dual.prices)
+    charged = limits.charged(reward, dual.prices)
+    best = None
+    to_beat = -np.inf
+    for arm in range(reward.shape[1] if limits.has_gaps else 1):
+        levers = limits.towards(arm)
+        nudges = _nudges(charged, limits, levers, NUDGE * _reward_scale(reward))
+        if nudges is None:
+            continue
+        chosen = _best_arms(levers.charged(charged, nudges))
+        total = reward[np.arange(len(reward)), chosen].sum()
+        if total > to_beat:
+            more_places, more_money = levers.tariff(nudges)
+            best = Tariff(places=places + more_places, money=money + more_money, bound=dual.value)
+            to_beat = total
+    return best
+
+
+def _best_arms(charged: Array) -> Array:
+    return charged.argmax(axis=1)
+
+
+def _nudges(charged: Array, limits: Limits, levers: Limits, nudge: float) -> Array | None:
+    """Return prices for the `levers` at which all limits hold, or None if none are found.
+
+    There is a lever for each side. That of the most exceeded side is raised, again and again.
     """
 
-    def best_arms(charged: Array) -> Array:
-        return charged.argmax(axis=1)
+    def excess_at(prices: Array) -> Array:
+        return limits.excess(_best_arms(levers.charged(charged, prices)))
 
     def exceeds(side: int, other_prices: Array, price: float) -> bool:
         prices = other_prices.copy()
         prices[side] = price
-        return limits.excess(best_arms(limits.charged(reward, prices)))[side] > limits.slack
+        return excess_at(prices)[side] > limits.slack
 
-    prices, bound = minimise_dual(reward, limits, best_arms, ROW_ROUNDS)
-    nudge = NUDGE * _reward_scale(reward)
+    prices = np.zeros(len(levers))
     for attempt in range(MOST_NUDGES):
-        excess = limits.excess(best_arms(limits.charged(reward, prices)))
+        excess = excess_at(prices)
         if (excess <= limits.slack).all():
-            return Dual(prices, bound)
+            return prices
         worst = int(excess.argmax())
         exceeds_worst = partial(exceeds, worst, prices)
         price = lowest_price(exceeds_worst, low=prices[worst], step=nudge, halvings=NUDGE_HALVINGS)
         if np.isinf(price):
             break
         prices[worst] = price + nudge * NUDGE_GROWTH**attempt
-    raise LimitsNotMet(f"{CANNOT_BE_MET} by whole rows. Loosen one of them.")
+    return None
 
 
 def gap_to(bound: float, reward: float, tolerance: float) -> float:

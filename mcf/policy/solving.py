@@ -1,6 +1,5 @@
 """From an allocation problem to a rule."""
 
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -9,10 +8,10 @@ from mcf.data import Array
 from mcf.disclosure import FEWEST_ROWS
 from mcf.effects import Population
 from mcf.parallel import Pool
-from mcf.policy.limits import Limits, LimitsNotMet
+from mcf.policy.limits import CANNOT_BE_MET, Limits, LimitsNotMet
 from mcf.policy.memory import remember
 from mcf.policy.predictions import ArmPredictions, effects_as_if_new, own_effects, traces_of_model
-from mcf.policy.prices import Dual, gap_to, row_prices
+from mcf.policy.prices import Tariff, gap_to, row_prices
 from mcf.policy.problem import AllocationProblem
 from mcf.policy.rules import Prices, Rule, ScoreRule
 from mcf.policy.search import TIE
@@ -97,22 +96,37 @@ def learn_prices(
 
     rule = replace(rule, lottery=True)
     rewards = [problem.weight[:, None] * rule.merit(problem.frame, each) for each in both]
-    duals = [_prices_for_whole_rows(reward, limits) for reward in rewards]
-    prices = [Prices.of(*limits.tariff(dual.prices)) for dual in duals]
+    tariffs = [_prices_for_whole_rows(reward, limits) for reward in rewards]
+    prices = [Prices.of(tariff.places, tariff.money) for tariff in tariffs]
     rule = replace(rule, training_prices=prices[0], prices=prices[-1])
 
     reached = rewards[0][np.arange(len(problem)), rule.best_arms(problem.frame, predicted)].sum()
-    return replace(rule, gap=gap_to(duals[0].value, reached, TIE * np.abs(rewards[0]).sum()))
+    return replace(rule, gap=gap_to(tariffs[0].bound, reached, TIE * np.abs(rewards[0]).sum()))
 
 
-def _prices_for_whole_rows(reward: Array, limits: Limits) -> Dual:
-    has_gaps = np.isfinite(limits.least).any()
-    # Light rows can often close a gap that one heavy row would pass.
-    typical = float(np.median(limits.weight) / limits.weight.max())
-    for rows in sorted({typical, *ROWS_OF_GAP[:-1]}) if has_gaps else ():
-        with suppress(LimitsNotMet):
-            return row_prices(reward, limits.widened(rows))
-    return row_prices(reward, limits.widened(ROWS_OF_GAP[-1]))
+def _prices_for_whole_rows(reward: Array, limits: Limits) -> Tariff:
+    # A gap that is wide already stays as it is, and needs only one try.
+    by_room = {tuple(each.room): each for each in map(limits.widened, ROWS_OF_GAP)}
+    for widened in by_room.values():
+        tariff = row_prices(reward, widened)
+        if tariff is not None:
+            return tariff
+    raise LimitsNotMet(
+        f"{CANNOT_BE_MET} by whole rows, at any prices found. Loosen one.{_heavy_row(limits)}"
+    )
+
+
+def _heavy_row(limits: Limits) -> str:
+    """Return a sentence on the row with the largest share of its group, if it is too heavy."""
+    _, cell, rows = np.unique(limits.cell, return_inverse=True, return_counts=True)
+    share = limits.weight / np.bincount(cell, limits.weight)[cell]
+    is_heavy = share * rows[cell] > ROWS_OF_GAP[-1]
+    if not is_heavy.any():
+        return ""
+    return (
+        f" One row has {share[is_heavy].max():.1%} of its group's weight, and cannot be divided "
+        "between arms. Trimming the largest weights may help."
+    )
 
 
 def _with_record(rule: Rule, problem: AllocationProblem, arm: Array) -> Rule:
