@@ -120,3 +120,14 @@ def test_estimation_risk_counts_the_standard_errors_of_a_models_effects(model):
     assert rule.shares[1] == pytest.approx(0.5, abs=0.002)
     assert OptimalPolicy(pt_depth=0).solve(results).shares[1] == 1
     assert OptimalPolicy(pt_depth=0, estrisk_value=3 * risk).solve(results).shares[1] == 0
+
+
+@pytest.mark.parametrize("keywords", [{"pt_lottery": True}, {"gen_method": "best_policy_score"}])
+def test_a_lottery_keeps_its_limit_when_index_labels_repeat(keywords):
+    rng = np.random.default_rng(0)
+    frame = two_groups(1000, seed=0).set_axis(np.arange(1000) % 7)
+    # Solving sorts the rows by cluster, and drops those without weight.
+    frame = frame.assign(school=rng.integers(50, size=1000), w=1.0 * (np.arange(1000) >= 100))
+    roles = {"var_x_name_ord": "kind", "var_cluster_name": "school", "var_w_name": "w"}
+    rule = policy(other_max_shares={"s1": 0.3}, **roles, **keywords).solve(frame)
+    assert frame.w[rule.allocate(frame) == "s1"].sum() == 270

@@ -86,11 +86,15 @@ def repeats_apart(keys: Array) -> Array:
     return mix([keys, earlier_repeats])
 
 
-def lottery(index: pd.Index, columns: int) -> Array:
-    """Return uniform draws (rows, columns) from [0, 1) that follow from each row's label alone.
+def tickets_of(index: pd.Index) -> Array:
+    """Return each row's key in a lottery. Rows that share a label are told apart by their order."""
+    return repeats_apart(label_keys(index))
 
-    A row thus draws the same lots whichever other rows come with it.
+
+def lottery(tickets: Array, columns: int) -> Array:
+    """Return uniform draws (rows, columns) from [0, 1) that follow from each row's ticket alone.
+
+    A row with a label of its own thus draws the same lots whichever other rows come with it.
     """
-    keys = repeats_apart(label_keys(index))
-    lots = [mix([keys, np.array([column]), keys]) for column in range(columns)]
+    lots = [mix([tickets, np.array([column]), tickets]) for column in range(columns)]
     return np.column_stack(lots) / KEY_RANGE

@@ -117,7 +117,7 @@ def _is_copy(arm: Array, rule: TreeRule, problem: AllocationProblem) -> bool:
     names = rule.columns
     if not names <= set(problem.frame.columns) or not _recognised(rule.learnt_on, problem):
         return False
-    if (rule.choose(problem.frame, warns=False) != arm).any():
+    if (rule.arms_in(problem) != arm).any():
         return False
     cells = np.prod([problem.frame[name].nunique(dropna=False) for name in names], dtype=float)
     if cells <= FEW_CELLS:

@@ -111,6 +111,7 @@ class AllocationProblem:
         frame: The rows that have weight, sorted by cluster if they come from a frame of scores,
             and in the order of the model's scores otherwise. All arrays are in this order.
         position: Where each row is in the caller's frame.
+        tickets: Each row's key in a lottery, as in the caller's frame, whose order they depend on.
         weight: The rows' weights, with mean 1 in a problem as it was read.
         cluster: Each row's cluster, numbered from 0.
         cell: Each row's cell among the protected groups.
@@ -129,6 +130,7 @@ class AllocationProblem:
     offer: Offer
     frame: pd.DataFrame
     position: Array
+    tickets: Array
     weight: Array
     cluster: Array
     cell: Array
@@ -196,6 +198,7 @@ class AllocationProblem:
             self,
             frame=self.frame.iloc[rows],
             position=self.position[rows],
+            tickets=self.tickets[rows],
             weight=self.weight[rows],
             cluster=renumber(self.cluster[rows]),
             cell=self.cell[rows],

@@ -13,7 +13,7 @@ from mcf.data.arms import Arms
 from mcf.data.columns import aligned, cluster_codes, number_columns, require_columns
 from mcf.data.features import refuse_ids
 from mcf.data.foreign import as_pandas
-from mcf.data.identity import row_keys
+from mcf.data.identity import row_keys, tickets_of
 from mcf.data.schema import read_weights
 from mcf.designs import Question
 from mcf.effects import Population
@@ -154,6 +154,7 @@ def _from_population(population: Population, settings: PolicySettings) -> Alloca
         offer=offer,
         frame=frame,
         position=position,
+        tickets=tickets_of(population.frame.index)[position],
         weight=weight,
         cluster=renumber(cluster),
         cell=offer.cells.of(frame),
@@ -204,6 +205,7 @@ def _from_frame(data: pd.DataFrame, settings: PolicySettings) -> AllocationProbl
         offer=offer,
         frame=frame,
         position=position,
+        tickets=tickets_of(data.index)[position],
         weight=weight,
         cluster=cluster,
         cell=offer.cells.of(frame),

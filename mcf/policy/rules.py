@@ -18,7 +18,7 @@ from mcf.data import Array
 from mcf.data.columns import require_columns
 from mcf.data.features import Reader, read_values
 from mcf.data.foreign import as_pandas
-from mcf.data.identity import lottery
+from mcf.data.identity import lottery, tickets_of
 from mcf.estimator import Study
 from mcf.plots import Axes
 from mcf.plots.policies import Outline, plot_shares, plot_tree
@@ -33,7 +33,7 @@ from mcf.policy.predictions import (
     predict_effects,
     traces_of_model,
 )
-from mcf.policy.problem import Objective
+from mcf.policy.problem import AllocationProblem, Objective
 from mcf.policy.provenance import mark
 from mcf.tables import number
 
@@ -227,9 +227,16 @@ class TreeRule(Rule):
     def _has_cell_cuts(self) -> bool:
         return any(isinstance(n, Fork) and n.cell_cuts is not None for n in self.tree.nodes())
 
-    def choose(self, data: pd.DataFrame, warns: bool = True) -> Array:
-        """Return each row's position in `arms`. If `warns`, unseen levels raise a warning."""
-        return np.full(len(data), self.tree.allocate(self._answers(data, warns)))
+    def choose(self, data: pd.DataFrame) -> Array:
+        return self._arms(data, tickets_of(data.index), warns=True)
+
+    def arms_in(self, problem: AllocationProblem) -> Array:
+        """Return the position in `arms` of each of a problem's rows, without any warning."""
+        return self._arms(problem.frame, problem.tickets, warns=False)
+
+    def _arms(self, data: pd.DataFrame, tickets: Array, warns: bool) -> Array:
+        answers = self._answers(data, warns)._replace(draws=leaf_draws(tickets))
+        return np.full(len(data), self.tree.allocate(answers))
 
     def leaves(self, data: pd.DataFrame) -> list[Array]:
         """Return the positions of each leaf's rows."""
@@ -240,11 +247,9 @@ class TreeRule(Rule):
         # Where levels were pooled, one that the rule does not know may well have been seen.
         pooled = sorted(self.features_used.intersection(self.pooled))
         complete = sorted(self.features_used.difference(self.pooled))
-        has_lottery = any(isinstance(node, Leaf) and node.lottery for node in self.tree.nodes())
         return Answers(
             values=self._values(pooled, data, warns=False) | self._values(complete, data, warns),
             cell=self.cells.of(data, warns) if self._has_cell_cuts else None,
-            draws=leaf_draws(data) if has_lottery else None,
         )
 
     def _values(self, features: list[int], data: pd.DataFrame, warns: bool) -> dict[int, Array]:
@@ -291,9 +296,9 @@ class TreeRule(Rule):
             yield f"{root.condition}: {root.verdict}"
 
 
-def leaf_draws(data: pd.DataFrame) -> Array:
-    """Return the number that each row draws in a leaf's lottery, by its index label."""
-    return lottery(data.index, 1)[:, 0]
+def leaf_draws(tickets: Array) -> Array:
+    """Return the number that each row draws in a leaf's lottery."""
+    return lottery(tickets, 1)[:, 0]
 
 
 class Prices(NamedTuple):
@@ -368,13 +373,17 @@ class ScoreRule(Rule):
         else:
             with_se = self.alpha is not None or self.objective.risk > 0
             predicted = predict_effects(self.study, data, self.arms, self.outcome, with_se)
-        return self.best_arms(data, predicted, warns=True)
+        return self._arms(data, tickets_of(data.index), predicted, warns=True)
 
-    def best_arms(
-        self, data: pd.DataFrame, predicted: ArmPredictions, warns: bool = False
+    def arms_in(self, problem: AllocationProblem, predicted: ArmPredictions) -> Array:
+        """Return the position in `arms` of each of a problem's rows, without any warning."""
+        return self._arms(problem.frame, problem.tickets, predicted, warns=False)
+
+    def _arms(
+        self, data: pd.DataFrame, tickets: Array, predicted: ArmPredictions, warns: bool
     ) -> Array:
         """Return each row's arm of the highest merit, after the prices of its place and cost."""
-        merit = self.merit(data, predicted)
+        merit = self.merit(data, tickets, predicted)
         costs = self.objective.row_costs(data)
         by_cell = self.prices.cells or self.training_prices.cells
         cell = self.cells.of(data, warns) if by_cell else None
@@ -385,7 +394,7 @@ class ScoreRule(Rule):
         )
         return charged.argmax(axis=1)
 
-    def merit(self, data: pd.DataFrame, predicted: ArmPredictions) -> Array:
+    def merit(self, data: pd.DataFrame, tickets: Array, predicted: ArmPredictions) -> Array:
         """Return each arm's gain over the control, (rows, arms); very low if not significant."""
         reward = self.objective.reward(predicted.estimate, self.objective.row_costs(data))
         cautious = self.objective.less_risk(reward, predicted.se)
@@ -395,7 +404,7 @@ class ScoreRule(Rule):
             gain = np.where(is_significant, gain, INSIGNIFICANT_MERIT * self.scale)
         if self.lottery:
             # The draws are negative, so that none makes an arm without gain beat the control.
-            draws = lottery(data.index, len(self.arms) - 1) - 1
+            draws = lottery(tickets, len(self.arms) - 1) - 1
             gain[:, 1:] += LOTTERY_SIZE * self.scale * draws
         return gain
 

@@ -44,10 +44,11 @@ def _by_trees(
     arms = np.zeros((len(offers), len(problem)), int)
     for k in range(1, folds):
         earlier = problem.take(np.flatnonzero(fold < k))
+        current = problem.take(np.flatnonzero(fold == k))
         for arm, offer in zip(arms, offers, strict=True):
             rule = learn_tree(replace(earlier, offer=offer), settings, pool)
             # A level that the earlier folds happen to lack is nothing that the caller can mend.
-            arm[fold == k] = rule.choose(problem.frame[fold == k], warns=False)
+            arm[fold == k] = rule.arms_in(current)
     return arms, fold
 
 
@@ -68,5 +69,5 @@ def _by_refits(
         predicted = predictions.effects.take(rows)
         for arm, offer in zip(arms, offers, strict=True):
             rule = learn_prices(replace(part, offer=offer), predicted, alpha)
-            arm[rows] = rule.best_arms(part.frame, predicted)
+            arm[rows] = rule.arms_in(part, predicted)
     return arms, fold

@@ -33,14 +33,14 @@ def solve(problem: AllocationProblem, settings: PolicySettings, pool: Pool) -> R
         raise ValueError("bps_alpha needs standard errors. Pass model.predict(), not a frame.")
     scores = ArmPredictions.of_new_rows(problem.scores, problem.se)
     rule = learn_prices(problem, scores, alpha=None)
-    return _with_record(rule, problem, rule.best_arms(problem.frame, scores))
+    return _with_record(rule, problem, rule.arms_in(problem, scores))
 
 
 def _solve_tree(problem: AllocationProblem, settings: PolicySettings, pool: Pool) -> Rule:
     rule = learn_tree(problem, settings, pool)
     model_features = () if problem.population is None else problem.population.study.config.features
     traces = remember(problem.evidence, list(settings.is_ordered), model_features)
-    return _with_record(replace(rule, learnt_on=traces), problem, rule.choose(problem.frame))
+    return _with_record(replace(rule, learnt_on=traces), problem, rule.arms_in(problem))
 
 
 def _solve_by_effects(
@@ -62,7 +62,7 @@ def _solve_by_effects(
 
     study = population.study.trained
     rule = replace(rule, study=study, outcome=outcome, learnt_on=traces_of_model(study, outcome))
-    return _with_record(rule, problem, rule.best_arms(problem.frame, own))
+    return _with_record(rule, problem, rule.arms_in(problem, own))
 
 
 def learn_prices(
@@ -91,16 +91,17 @@ def learn_prices(
     )
     limits = problem.limits
     both = [predicted] if as_if_new is None else [predicted, as_if_new]
-    if all(limits.hold(rule.best_arms(problem.frame, each)) for each in both):
+    if all(limits.hold(rule.arms_in(problem, each)) for each in both):
         return rule
 
     rule = replace(rule, lottery=True)
-    rewards = [problem.weight[:, None] * rule.merit(problem.frame, each) for each in both]
+    merits = [rule.merit(problem.frame, problem.tickets, each) for each in both]
+    rewards = [problem.weight[:, None] * merit for merit in merits]
     tariffs = [_prices_for_whole_rows(reward, limits) for reward in rewards]
     prices = [Prices.of(tariff.places, tariff.money) for tariff in tariffs]
     rule = replace(rule, training_prices=prices[0], prices=prices[-1])
 
-    reached = rewards[0][np.arange(len(problem)), rule.best_arms(problem.frame, predicted)].sum()
+    reached = rewards[0][np.arange(len(problem)), rule.arms_in(problem, predicted)].sum()
     return replace(rule, gap=gap_to(tariffs[0].bound, reached, TIE * np.abs(rewards[0]).sum()))
 
 

@@ -148,7 +148,7 @@ class TreeLearner:
 
     @cached_property
     def _draws(self) -> Array:
-        return leaf_draws(self.problem.frame)
+        return leaf_draws(self.problem.tickets)
 
     def _solve(self, search: TreeSearch, depth: int, effort: float) -> Solution:
         limits = self.problem.limits
