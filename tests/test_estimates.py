@@ -193,6 +193,13 @@ def test_a_ratios_interval_is_unbounded_if_its_denominator_may_be_zero():
     assert [row.lower, row.upper] == [-np.inf, np.inf]
 
 
+@pytest.mark.parametrize("level", [0.1, 0.5, 0.95, 0.999])
+def test_a_ratios_p_value_agrees_with_its_interval(level):
+    table = two_ratios().to_frame(level)
+    leaves_out_zero = (table.lower > 0) | (table.upper < 0)
+    assert leaves_out_zero.equals(table.p_value < 1 - level)
+
+
 # Weights for new populations. Of two trees, even training rows grew the first, odd rows the second.
 
 TRAINING_ROWS = 40

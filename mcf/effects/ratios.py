@@ -44,9 +44,13 @@ class Ratios(Estimates):
         return np.where(unbounded, -np.inf, lower), np.where(unbounded, np.inf, upper)
 
     def _p_value(self) -> Array:
-        """Test the numerator, since a ratio is zero just when its numerator is."""
-        top_se = np.sqrt(self.part_covariance[0, 0])
-        p_value = p_values(t_ratio(self.parts[0], top_se), self.df)
+        """Return the lowest level at which the interval leaves out zero.
+
+        For that the numerator must be significant, as a ratio is zero just when it is. So must the
+        denominator, or the interval is unbounded.
+        """
+        part_se = np.sqrt(self.part_covariance[[0, 1], [0, 1]])
+        p_value = p_values(t_ratio(self.parts, part_se), self.df).max(axis=0)
         return np.where(np.isnan(self.estimate), np.nan, p_value)
 
     def _take(self, positions: Array) -> Self:
