@@ -131,9 +131,13 @@ class Glossary:
                 return self.name(text.removesuffix(suffix)) + suffix
         return " × ".join(self.names.get(part, part) for part in text.split(" × "))
 
+    def is_dummy(self, column: Any) -> bool:
+        """Whether a column has labels for the values 0 and 1, and for no others."""
+        return self.values.get(str(column), {}).keys() == {"0", "1"}
+
     def averaged(self, term: Any) -> str:
         """What a term's mean is of. That of a column of 0 and 1 is the share of its 1s."""
-        if self.values.get(str(term), {}).keys() == {"0", "1"}:
+        if self.is_dummy(term):
             return self.name(f"{term}: 1")
         if str(term) in self.measures:
             unit = Unit() if str(term) in self.risks else self.unit(term, of_change=False)

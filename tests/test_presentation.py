@@ -12,6 +12,7 @@ import pytest
 from matplotlib import pyplot
 
 from mcf import Estimates, OptimalPolicy, rate
+from mcf.policy.values import Changes
 from mcf.report import findings
 from tests.helpers import simple, trained
 from tests.test_diagnostics import encouraged
@@ -230,14 +231,14 @@ def test_findings_word_negative_and_unclear_effects():
 
 
 def test_findings_admit_when_a_rule_is_not_shown_to_beat_chance():
-    unclear = with_unit_errors([5, 1], against=["nobody", "random"])
+    unclear = Changes.of(with_unit_errors([5, 1], against=["nobody", "random"]))
     assert "not shown to beat chance" in findings.policy_value(unclear)
     clear = replace(unclear, estimate=np.array([1.0, 5.0]))
     assert "not shown to beat chance" not in findings.policy_value(clear)
 
 
 def test_findings_admit_when_a_rule_does_worse_than_chance():
-    worse = with_unit_errors([5, -5], against=["nobody", "random"])
+    worse = Changes.of(with_unit_errors([5, -5], against=["nobody", "random"]))
     assert "worse than chance" in findings.policy_value(worse)
 
 

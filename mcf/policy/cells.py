@@ -17,6 +17,7 @@ from mcf.data import Array
 from mcf.data.columns import as_labels, require_columns
 from mcf.disclosure import FEWEST_ROWS
 from mcf.effects.groups import MAX_DISCRETE
+from mcf.glossary import PLAIN, Glossary
 from mcf.policy.entries import Entries
 from mcf.problems import UnseenLevelWarning, listing, warn
 
@@ -87,9 +88,9 @@ class Cells:
             )
         return np.array([number_of.get(each, NO_CELL) for each in values])[combination]
 
-    def names(self) -> list[str]:
+    def names(self, glossary: Glossary = PLAIN) -> list[str]:
         """Return each cell in words, such as "sex f, education 2"."""
-        return [self._name(values) for values in self.values]
+        return [self._name(values, glossary) for values in self.values]
 
     def totals(self, cell: Array, arm: Array, weight: Array, arms: int) -> Array:
         """Return the weight that an allocation puts in each cell and arm, (cells + 1, arms)."""
@@ -134,9 +135,11 @@ class Cells:
             is_complete=entries["complete"].flag(),
         )
 
-    def _name(self, values: tuple) -> str:
-        named = zip(self.columns, values, strict=True)
-        return ", ".join(f"{name} {'missing' if value is None else value}" for name, value in named)
+    def _name(self, values: tuple, glossary: Glossary = PLAIN) -> str:
+        return ", ".join(
+            f"{glossary.name(name)} {'missing' if value is None else glossary.value(name, value)}"
+            for name, value in zip(self.columns, values, strict=True)
+        )
 
 
 NO_CELLS = Cells.learn(pd.DataFrame(), [], [])

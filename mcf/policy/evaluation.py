@@ -11,8 +11,6 @@ from mcf.effects import Estimates, column_means, gather
 from mcf.effects.estimates import CANNOT
 from mcf.effects.groups import Groups
 from mcf.effects.inference import Influence
-from mcf.effects.labels import glossary_of
-from mcf.glossary import PLAIN, Glossary
 from mcf.parallel import Pool
 from mcf.plots.estimates import Layout
 from mcf.policy.honesty import AnyRule, honest_arms
@@ -21,7 +19,7 @@ from mcf.policy.reading import rare_event_sizes
 from mcf.policy.rules import TreeRule
 from mcf.policy.sequential import allocate_sequentially
 from mcf.policy.settings import PolicySettings
-from mcf.policy.values import RuleValue
+from mcf.policy.values import EVERYONE, NOBODY, SHARE, RuleValue
 
 TOO_FEW = f"{CANNOT}fewer than two of its rows or clusters were valued"
 
@@ -47,11 +45,6 @@ def outcomes_net_of_costs(problem: AllocationProblem) -> Array:
     """Return each row's value in each arm, in the outcome's own units and direction."""
     objective = problem.offer.objective
     return objective.sign * objective.reward(problem.scores, problem.costs)
-
-
-def glossary_for(problem: AllocationProblem) -> Glossary:
-    """Return the labels and units of the model whose results pose the problem, if any."""
-    return PLAIN if problem.population is None else glossary_of(problem.population.study)
 
 
 def title_for(problem: AllocationProblem, noun: str, source: str, is_learnt: bool) -> str:
@@ -101,12 +94,9 @@ def _value(
     )
     arm_shares = _arm_shares(problem, groups, arm, fold)
     return replace(
-        RuleValue.of(estimates),
+        RuleValue.in_problem(estimates, problem),
         counts=_as_columns(arm_shares, problem, len(others)) if groups.name else None,
-        shares=arm_shares,
-        outcome=problem.outcome_name,
-        glossary=glossary_for(problem),
-        sign=sign,
+        shares=arm_shares.labelled(problem.glossary),
         baseline=next(iter(others)),
     )
 
@@ -127,7 +117,7 @@ def _as_columns(shares: Estimates, problem: AllocationProblem, lines: int) -> pd
     """Return a column of shares for each arm but the control, with so many lines a group."""
     labels = problem.offer.arms.labels
     by_group = shares.estimate.reshape(-1, len(labels))
-    columns = [f"share_{label}" for label in labels[1:]]
+    columns = [SHARE.format(label) for label in labels[1:]]
     return pd.DataFrame(by_group[:, 1:].repeat(lines, axis=0), columns=columns)
 
 
@@ -157,16 +147,15 @@ def _fixed_allocations(problem: AllocationProblem, values: Array) -> dict[str, A
     objective = problem.offer.objective
     first = arms.labels[0]
     is_a_dose = problem.population is not None and problem.observed_arm is None
-    allocations = {
-        f"everyone in {first}" if is_a_dose else f"nobody treated ({first})": values[:, 0]
-    }
+    baseline = EVERYONE if is_a_dose else NOBODY
+    allocations = {baseline.format(first): values[:, 0]}
     if problem.observed_arm is not None and problem.observed_outcome is not None:
         costs = problem.costs[np.arange(len(problem)), problem.observed_arm]
         reward = objective.reward(problem.observed_outcome, costs)
         allocations["observed allocation"] = objective.sign * reward
     for arm in arms.shown:
         if arm != 0:
-            allocations[f"everyone in {arms.labels[arm]}"] = values[:, arm]
+            allocations[EVERYONE.format(arms.labels[arm])] = values[:, arm]
     return allocations
 
 

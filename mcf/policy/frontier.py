@@ -10,7 +10,7 @@ from mcf.data import Array
 from mcf.effects import column_means, gather
 from mcf.parallel import Pool
 from mcf.plots.estimates import Layout
-from mcf.policy.evaluation import glossary_for, outcomes_net_of_costs, title_for
+from mcf.policy.evaluation import outcomes_net_of_costs, title_for
 from mcf.policy.problem import AllocationProblem, Offer
 from mcf.policy.reading import rare_event_sizes
 from mcf.policy.sequential import allocate_sequentially
@@ -57,13 +57,7 @@ def frontier(
     estimates = gather([means], title, pd.DataFrame({"group": scale.limits}), layout)
     valued = np.flatnonzero(fold > 0)
     reached = pd.DataFrame([_reached(problem.take(valued), arm[valued]) for arm in arms])
-    return replace(
-        Frontier.of(estimates),
-        counts=reached,
-        outcome=problem.outcome_name,
-        glossary=glossary_for(problem),
-        sign=problem.offer.objective.sign,
-    )
+    return replace(Frontier.in_problem(estimates, problem), counts=reached)
 
 
 def _gaps(problem: AllocationProblem, at: Any) -> Scale:

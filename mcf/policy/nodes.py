@@ -8,6 +8,7 @@ import pandas as pd
 
 from mcf.data import Array
 from mcf.data.features import Reader
+from mcf.glossary import Glossary
 from mcf.policy.cells import Cells
 from mcf.policy.cuts import SECOND_DIGITS
 from mcf.policy.entries import Entries
@@ -100,14 +101,17 @@ class Fork:
         is_left = self._sends_left(answers.values[self.feature], answers.cell)[rows]
         return self.left.leaves(answers, rows[is_left]) + self.right.leaves(answers, rows[~is_left])
 
-    def conditions(self, reader: Reader, pools_levels: bool, cells: Cells) -> tuple[str, str]:
+    def conditions(
+        self, reader: Reader, pools_levels: bool, cells: Cells, glossary: Glossary
+    ) -> tuple[str, str]:
         """Return the left and the right side's condition, in the caller's names and units."""
-        left, right = self._conditions_if_present(reader, cells)
+        left, right = self._conditions_if_present(reader, cells, glossary)
         if self.missing_left:
             left = _or_missing(left, pools_levels)
         else:
             right = _or_missing(right, pools_levels)
-        return f"{reader.name} {left}", f"{reader.name} {right}"
+        name = glossary.caption(reader.name)
+        return f"{name} {left}", f"{name} {right}"
 
     def state(self) -> dict[str, Any]:
         """Return the subtree's entries in a rule's JSON."""
@@ -132,19 +136,29 @@ class Fork:
             is_left = values <= self.goes_left
         return np.where(np.isnan(values), self.missing_left, is_left)
 
-    def _conditions_if_present(self, reader: Reader, cells: Cells) -> tuple[str, str]:
+    @property
+    def _parts_zero_from_one(self) -> bool:
+        is_common_cut = self.cell_cuts is None
+        return is_common_cut and isinstance(self.goes_left, float) and 0 <= self.goes_left < 1
+
+    def _conditions_if_present(
+        self, reader: Reader, cells: Cells, glossary: Glossary
+    ) -> tuple[str, str]:
         """Say which values each side takes. The text is empty for a side that takes none."""
         if self.goes_left is None and not reader.levels:
             return "is present", ""
-        if not isinstance(self.goes_left, float) or reader.levels:
-            levels = np.array([str(level) for level in reader.levels or []])
+        levels = reader.levels or []
+        if not levels and glossary.is_dummy(reader.name) and self._parts_zero_from_one:
+            levels = [0, 1]
+        if not isinstance(self.goes_left, float) or levels:
+            words = np.array([str(glossary.value(reader.name, level)) for level in levels])
             is_left = self._sends_left(np.arange(len(levels), dtype=float))
-            return _is_among(levels[is_left]), _is_among(levels[~is_left])
+            return _is_among(words[is_left]), _is_among(words[~is_left])
         threshold = _threshold_text(self.goes_left, reader.time_kind)
         if self.cell_cuts is not None:
             own = [
                 f"{_threshold_text(cut, reader.time_kind)} for {name}"
-                for cut, name in zip(self.cell_cuts, cells.names(), strict=True)
+                for cut, name in zip(self.cell_cuts, cells.names(glossary), strict=True)
             ]
             common = [] if cells.is_complete else [f"{threshold} for others"]
             threshold = f"[{'; '.join(own + common)}]"

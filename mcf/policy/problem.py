@@ -14,6 +14,8 @@ from mcf.data.arms import Arms
 from mcf.data.clusters import deal
 from mcf.data.columns import number_columns
 from mcf.effects import Population
+from mcf.effects.labels import glossary_of
+from mcf.glossary import PLAIN, Glossary
 from mcf.policy.cells import Cells
 from mcf.policy.entries import Entries
 from mcf.policy.limits import Limits, budget_limit, gap_limits, share_limit
@@ -151,6 +153,11 @@ class AllocationProblem:
     def evidence_weight(self) -> Array:
         """The weight of each row's scores, which is 0 for a row without evidence."""
         return np.where(self.has_evidence, self.weight, 0.0)
+
+    @property
+    def glossary(self) -> Glossary:
+        """The labels and units of the model whose results pose the problem, if any."""
+        return PLAIN if self.population is None else glossary_of(self.population.study)
 
     @cached_property
     def evidence(self) -> Evidence:

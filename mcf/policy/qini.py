@@ -11,6 +11,7 @@ from mcf.policy.predictions import predict_sequentially
 from mcf.policy.prices import lowest_price
 from mcf.policy.problem import AllocationProblem
 from mcf.policy.reading import rare_event_sizes
+from mcf.policy.values import Changes
 
 SPENDING_STEPS = 20  # from no budget to one that treats everyone
 PRICE_HALVINGS = 16  # of the bracket around each budget's price
@@ -49,7 +50,8 @@ def qini_curve(problem: AllocationProblem, folds: int) -> Estimates:
         curve=True,
         value=f"Change in mean {problem.outcome_name}",
     )
-    return gather([means], title, pd.DataFrame({"group": budgets}), layout)
+    estimates = gather([means], title, pd.DataFrame({"group": budgets}), layout)
+    return Changes.in_problem(estimates, problem)
 
 
 def _extra_costs(costs: Array) -> Array:

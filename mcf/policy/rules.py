@@ -7,7 +7,7 @@ words are fixed by the format, whatever the classes and their fields are called.
 import html
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +19,9 @@ from mcf.data.columns import require_columns
 from mcf.data.features import Reader, read_values
 from mcf.data.foreign import as_pandas
 from mcf.data.identity import lottery, tickets_of
+from mcf.effects.labels import glossary_of
 from mcf.estimator import Study
+from mcf.glossary import PLAIN, Glossary
 from mcf.plots import Axes
 from mcf.plots.policies import Outline, plot_shares, plot_tree
 from mcf.policy.cells import NO_CELL, NO_CELLS, Cells
@@ -70,6 +72,7 @@ class Rule(ABC):
         remarks: What to know in reading the rule, such as why it is not proven optimal.
         learnt_on: Traces of the rows that chose it, by which an evaluation on them is refused.
         row_hashes: What a rule of format 1 has in their place: the hashes of a few of those rows.
+        glossary: The model's labels, with which the rule is shown. They are not part of the JSON.
     """
 
     arms: list[Any]
@@ -81,6 +84,7 @@ class Rule(ABC):
     remarks: list[str] = field(default_factory=list)
     learnt_on: list[Trace] = field(default_factory=list)
     row_hashes: list[int] = field(default_factory=list)
+    glossary: Glossary = field(default=PLAIN, compare=False)
 
     @property
     def shares(self) -> pd.Series:
@@ -120,7 +124,10 @@ class Rule(ABC):
 
     @staticmethod
     def from_json(text: str, model: PredictingModel | None = None) -> Rule:
-        """Read a rule. One that goes by a model's predictions needs that `model` again."""
+        """Read a rule. One that goes by a model's predictions needs that `model` again.
+
+        Any rule is shown with the labels of the `model`.
+        """
         entries = Entries.parse(text)
         version = entries["version"].whole_number(1, LAST_VERSION)
         if version > FORMAT_VERSION:
@@ -128,9 +135,9 @@ class Rule(ABC):
         kind = entries["rule"].choice((TREE_KIND, SCORE_KIND))
         if version == 1:
             entries = _from_format_1(entries, kind)
-        if kind == TREE_KIND:
-            return TreeRule.read(entries)
-        return ScoreRule.read(entries, study=None if model is None else model.study)
+        study = None if model is None else model.study
+        rule = TreeRule.read(entries) if kind == TREE_KIND else ScoreRule.read(entries, study)
+        return rule if study is None else replace(rule, glossary=glossary_of(study))
 
     def _common_state(self, kind: str) -> dict[str, Any]:
         """Return the entries with which the JSON of every rule begins."""
@@ -170,6 +177,10 @@ class Rule(ABC):
             "row_hashes": [key.position(2**64) for key in entries["row_hashes"].each()],
         }
 
+    @property
+    def _shown_arms(self) -> list[Any]:
+        return list(map(self.glossary.arm, self.arms))
+
     @abstractmethod
     def _lines(self) -> Iterator[str]:
         """Yield the lines of text that say who gets which arm."""
@@ -184,12 +195,12 @@ class Rule(ABC):
         """Yield what the rule did on its training rows. It has no shares until `solve` is done."""
 
         def in_words(shares: list[float]) -> str:
-            by_arm = zip(self.arms, shares, strict=False)
+            by_arm = zip(self._shown_arms, shares, strict=False)
             return ", ".join(f"{arm} {share:.1%}" for arm, share in by_arm)
 
         cost = f"; total cost {number(self.spending)}" if self.spending else ""
         yield f"On the training rows: {in_words(self.reached)}{cost}."
-        for name, shares in zip(self.cells.names(), self.cell_shares, strict=False):
+        for name, shares in zip(self.cells.names(self.glossary), self.cell_shares, strict=False):
             yield f"    {name}: {in_words(shares)}"
         if self.cell_shares:
             gap = self.cells.largest_gap(np.array(self.cell_shares))
@@ -281,10 +292,11 @@ class TreeRule(Rule):
     def _outline(self, node: Node, condition: str = "everyone") -> Outline:
         """Put into words the subtree that takes the rows which meet a condition."""
         if isinstance(node, Leaf):
-            verdict = node.verdict(self.arms)
+            verdict = node.verdict(self._shown_arms)
             return Outline(condition=condition, branches=[], arm=node.arm, verdict=verdict)
         pools_levels = node.feature in self.pooled
-        if_left, if_right = node.conditions(self.features[node.feature], pools_levels, self.cells)
+        reader = self.features[node.feature]
+        if_left, if_right = node.conditions(reader, pools_levels, self.cells, self.glossary)
         branches = [self._outline(node.left, if_left), self._outline(node.right, if_right)]
         return Outline(condition=condition, branches=branches)
 
@@ -409,7 +421,7 @@ class ScoreRule(Rule):
         return gain
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        return plot_shares(self.shares, ax)
+        return plot_shares(pd.Series(self.reached, index=self._shown_arms), ax)
 
     def state(self) -> dict[str, Any]:
         return self._common_state(SCORE_KIND) | {
@@ -450,7 +462,10 @@ class ScoreRule(Rule):
 
     def _lines(self) -> Iterator[str]:
         best = "highest" if self.objective.maximize else "lowest"
-        criterion = "score" if self.outcome is None else f"predicted {self.outcome}"
+        arms = self._shown_arms
+        criterion = "score"
+        if self.outcome is not None:
+            criterion = f"predicted {self.glossary.measure(self.outcome).removeprefix('the ')}"
         if self.objective.deduct_costs and any(self.objective.costs):
             criterion += ", costs included"
         if self.objective.risk:
@@ -458,11 +473,11 @@ class ScoreRule(Rule):
         yield f"Each row gets the arm with the {best} {criterion}."
 
         if self.alpha is not None:
-            yield f"An arm must beat {self.arms[0]} at the one-sided {self.alpha:.0%} level."
+            yield f"An arm must beat {arms[0]} at the one-sided {self.alpha:.0%} level."
 
         charges = [
             f"{number(price)} for a place in {arm}"
-            for arm, price in zip(self.arms, self.prices.places, strict=True)
+            for arm, price in zip(arms, self.prices.places, strict=True)
             if price
         ]
         if self.prices.money:
@@ -470,9 +485,9 @@ class ScoreRule(Rule):
         if charges:
             yield f"To keep to the limits, it is charged {', and '.join(charges)}."
         if self.prices.cells:
-            yield f"To keep to the gap, each group is charged further, against {self.arms[0]}:"
-        for name, prices in zip(self.cells.names(), self.prices.cells, strict=False):
-            by_arm = zip(self.arms[1:], prices[1:], strict=True)
+            yield f"To keep to the gap, each group is charged further, against {arms[0]}:"
+        for name, prices in zip(self.cells.names(self.glossary), self.prices.cells, strict=False):
+            by_arm = zip(arms[1:], prices[1:], strict=True)
             further = [f"{number(price - prices[0])} for {arm}" for arm, price in by_arm]
             yield f"    {name}: {', '.join(further)}"
 

@@ -151,6 +151,7 @@ def _with_record(rule: Rule, problem: AllocationProblem, arm: Array) -> Rule:
         cell_shares=cells.shares(problem.cell, arm, problem.weight, len(rule.arms)).tolist(),
         spending=_spending(problem, arm),
         remarks=remarks,
+        glossary=problem.glossary,
     )
 
 

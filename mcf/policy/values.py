@@ -2,15 +2,21 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 
 from mcf.effects import Estimates
 from mcf.glossary import Unit
 from mcf.plots import Axes
+from mcf.policy.problem import AllocationProblem
 from mcf.sheets import Sheet
-from mcf.tables import AMOUNTS, JOINT_AMOUNTS, number
+from mcf.tables import AMOUNTS, JOINT_AMOUNTS, number, translated
+
+# The labels of allocations, and the name of a column, that hold an arm's label
+NOBODY = "nobody treated ({})"
+EVERYONE = "everyone in {}"
+SHARE = "share_{}"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -20,10 +26,40 @@ class Changes(Estimates):
     Attributes:
         outcome: Its name.
         sign: 1 if a higher outcome is better, and else -1.
+        arms: The labels of the arms on offer.
     """
 
     outcome: Hashable = None
     sign: int = 1
+    arms: tuple = ()
+
+    @classmethod
+    def in_problem(cls, estimates: Estimates, problem: AllocationProblem) -> Self:
+        """Return the estimates as changes in a problem's outcome, with its labels."""
+        return replace(
+            cls.of(estimates),
+            outcome=problem.outcome_name,
+            sign=problem.offer.objective.sign,
+            arms=tuple(problem.offer.arms.labels),
+            glossary=problem.glossary,
+        )
+
+    def combine(self, weights: Any, labels: pd.DataFrame | None = None) -> Changes:
+        """Return linear combinations, which are changes in the same outcome."""
+        combined = Changes.of(super().combine(weights, labels))
+        return replace(combined, outcome=self.outcome, sign=self.sign, arms=self.arms)
+
+    def in_words(self, label: str) -> str:
+        """Return a label such as "everyone in 1" with the caller's word for its arm."""
+        for arm in self.arms:
+            for phrase in (NOBODY, EVERYONE, SHARE):
+                if label == phrase.format(arm):
+                    return phrase.format(self.glossary.arm(arm))
+        return label
+
+    def _named(self, frame: pd.DataFrame) -> pd.DataFrame:
+        named = translated(super()._named(frame), {"against": self.in_words})
+        return named.rename(columns=self.in_words)
 
     def unit(self, outcome: Any = None) -> Unit:
         return self.glossary.unit(self.outcome)
@@ -66,12 +102,13 @@ class RuleValue(Changes):
         """A sentence for all rows, or for each group, that the rule leaves worse off."""
         table = self.to_frame()
         is_harm = (table.against == self.baseline) & (self.sign * table.estimate < 0)
-        return "\n".join(self._harm(row) for row in table[is_harm].to_dict("records"))
+        return "\n".join(map(self._harm, self._named(table[is_harm]).to_dict("records")))
 
     def _harm(self, row: dict[Any, Any]) -> str:
         groups = [str(row[name]) for name in ("group", "subgroup") if name in row]
-        whom = f" for {self.layout.group} {', '.join(groups)}" if groups else ""
-        size = f"it does worse than {self.baseline} by {self._amount(abs(row['estimate']))} a row"
+        columns = " and ".join(map(self.glossary.name, self._grouped_by))
+        whom = f" for {columns} {', '.join(groups)}" if groups else ""
+        size = f"it does worse than {row['against']} by {self._amount(abs(row['estimate']))} a row"
         if row["lower"] <= 0 <= row["upper"]:
             return f"The rule looks harmful{whom}: {size}, though that is within sampling error."
         return f"The rule is harmful{whom}: {size}."

@@ -9,6 +9,7 @@ from mcf.diagnostics.comparability import Balance
 from mcf.diagnostics.confounding import Sensitivity
 from mcf.effects import Estimates
 from mcf.plots.diagnostics import NOTABLE_IMBALANCE
+from mcf.policy.values import Changes
 from mcf.report.claims import Claim, claims_of, in_words, p_in_words
 from mcf.validation.pooling import holm
 from mcf.validation.verdicts import SIGNIFICANCE_LEVEL
@@ -262,18 +263,17 @@ def advice(averages: Estimates, has_other_effect: bool = False) -> str:
     )
 
 
-def policy_value(gains: Estimates) -> str:
+def policy_value(gains: Changes) -> str:
     """Say what a rule gains against the first and last allocations: nobody treated, and chance."""
-    outcome = gains.layout.value.partition("mean ")[2]
-    unit = gains.glossary.unit(outcome)
-    against_nobody, *_, against_chance = (replace(each, unit=unit) for each in claims_of(gains))
+    against_nobody, *_, against_chance = claims_of(gains)
+    nobody = gains.in_words(against_nobody.row.against)
     text = (
-        f"{gains.title}. Change in {gains.glossary.mean_of(outcome)} per row: "
-        f"{against_nobody.with_interval} against {against_nobody.row.against}, and "
+        f"{gains.title}. Change in {gains.glossary.mean_of(gains.outcome)} per row: "
+        f"{against_nobody.with_interval} against {nobody}, and "
         f"{against_chance.with_interval} against filling the same places at random."
     )
     if not against_chance.is_clear:
         text += " So it is not shown to beat chance."
-    elif getattr(gains, "sign", 1) * against_chance.row.estimate < 0:
+    elif gains.sign * against_chance.row.estimate < 0:
         text += " So it does worse than chance."
     return text
