@@ -120,4 +120,4 @@ class DoseResults(Results):
 
     def plot_overlap(self, arm: Any = None, ax: Axes | None = None) -> Axes:
         """The share of the rows that have counterparts at each dose."""
-        return plot_support(self.support(), self._study.arms.name, ax)
+        return plot_support(self.support(), self._glossary.caption(self._study.arms.name), ax)

@@ -189,9 +189,15 @@ class Table(Labelled, ABC):
         units = list(map(self.unit, frame.outcome))
         factor = np.array([unit.factor for unit in units])
         amounts = {name: factor * frame[name] for name in AMOUNTS + JOINT_AMOUNTS if name in frame}
-        return named.assign(
-            outcome=list(map(Unit.after, units, named.outcome, strict=True)), **amounts
-        )
+        return named.assign(outcome=list(map(self._outcome_caption, frame.outcome)), **amounts)
+
+    def _outcome_caption(self, outcome: Any) -> str:
+        return self.unit(outcome).after(self._measure(outcome))
+
+    def _measure(self, outcome: Any) -> str:
+        """What an outcome's amounts are of. Points are those of a chance, and not of a time."""
+        is_chance = str(outcome) in self.glossary.risks
+        return self.glossary.measure(outcome) if is_chance else self.glossary.name(outcome)
 
     def __repr__(self) -> str:
         parts = [self._title, as_text(self._named(self.to_frame())), self.conclusion]

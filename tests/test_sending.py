@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
 
-from mcf import ModifiedCausalForest, OptimalPolicy
+from mcf import ModifiedCausalForest, OptimalPolicy, Rule
 from mcf.config import Config
 from mcf.effects.groups import groups_of_values
 from mcf.glossary import PLAIN
@@ -322,9 +322,49 @@ def test_a_chance_of_survival_is_not_called_a_time(people):
     results = trained(frame, **roles, **censored, cf_boot=8, gen_labels=labels).predict()
     chance = "the chance that time to relapse exceeds 1.5 years"
     assert f"{chance} (%)" in results.describe(treatment=1).to_markdown()
+    assert f"{chance} (percentage points)" in results.ate().to_markdown()
 
     gains = OptimalPolicy(var_x_name_ord="x1", pt_depth=1, gen_mp_parallel=1).evaluate(results)
     assert f"Change in {chance}" in findings.policy_value(gains.labelled(results.ate().glossary))
+
+
+def test_a_rule_is_shown_with_labels_but_keeps_its_own_names(labelled):
+    results = labelled.predict()
+    keywords = {"var_y_name": "y", "other_max_shares": {2: 0.5}, "gen_mp_parallel": 1}
+    tree = OptimalPolicy(var_x_name_unord="sex", pt_depth=1, **keywords).solve(results)
+    for text in (str(tree), shown(tree.plot()), str(Rule.from_json(tree.to_json(), labelled))):
+        assert "<i>sex</i> is women" in text
+    assert ARMS[1] in str(tree)
+    assert tree.shares.index.tolist() == [0, 1, 2]
+    assert "women" not in tree.to_json()
+
+    by_score = OptimalPolicy(gen_method="best_policy_score", var_protected_name="sex", **keywords)
+    rule = by_score.solve(results)
+    assert all(words in str(rule) for words in ("predicted weekly pay", "women", ARMS[2]))
+    assert ARMS[2] in shown(rule.plot())
+    assert rule.group_shares.index.tolist() == ["sex f", "sex m"]
+
+
+def test_what_a_rule_is_worth_has_labels_and_units(labelled):
+    policy = OptimalPolicy(var_y_name="job", pt_depth=0, gen_mp_parallel=1)
+    value = policy.evaluate(labelled.predict(), by="sex")
+    assert f"everyone in {ARMS[1]}" in repr(value)
+    assert "women" in repr(value.shares)
+    assert "everyone in 1" in value.to_frame().against.tolist()
+    for changes in (value.differences(), policy.qini(labelled.predict(), folds=2)):
+        assert "having a job (percentage points)" in changes.to_markdown()
+
+
+def test_balanced_effects_name_their_columns_by_label(labelled):
+    assert "balanced in 'age'" in repr(labelled.predict().bgate("sex", ["x1"], outcome="y"))
+
+
+def test_a_dose_is_shown_with_its_label_and_unit(people):
+    labels = {"x2": {"label": "teaching", "unit": "hours"}}
+    roles = {"var_d_name": "x2", "gen_d_type": "continuous", "var_x_name_ord": "x1"}
+    results = trained(people[:200], **roles, cf_boot=8, gen_labels=labels).predict()
+    assert "The dose 'teaching (hours)'" in repr(results)
+    assert results.plot_overlap().get_xlabel() == "teaching (hours)"
 
 
 def test_a_policys_tables_give_risks_in_points_as_the_first_page_does(labelled):

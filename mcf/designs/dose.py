@@ -249,7 +249,7 @@ class DoseDesign(SlopeDesign, kind="dose_design"):
         lowest = self.dose.knots[0]
         mass = f"; {np.mean(doses == lowest):.0%} of the rows have {lowest:g}"
         return (
-            f"The dose {self.dose.name!r} {where} has a mean of {number(doses.mean())} and a "
+            f"The dose {self.arms.name!r} {where} has a mean of {number(doses.mean())} and a "
             f"standard deviation of {number(doses.std())}{mass if self.dose.has_mass else ''}."
         )
 

@@ -22,6 +22,7 @@ from mcf.effects import Estimates, Population, gather, score_means, target_label
 from mcf.effects.aggregates import as_effects
 from mcf.effects.groups import Column, Groups, exogenous, make_groups
 from mcf.effects.inference import Influence
+from mcf.effects.labels import glossary_of
 from mcf.effects.means import group_noise
 from mcf.effects.noise import degrees_of_freedom
 from mcf.effects.obstacles import Grouped, obstacles
@@ -123,7 +124,9 @@ def _estimate(
     for outcome, target in enumerate(targets):
         means = _group_means(group_scores, outcome, usable, notes)
         parts += _with_outcome_noise(means, scores, target, np.flatnonzero(rows))
-    title = f"Effects by {groups.name}, balanced in {listing(names, NAMES_IN_TITLE)}"
+    glossary = glossary_of(study)
+    balanced = listing([glossary.names.get(str(name), name) for name in names], NAMES_IN_TITLE)
+    title = f"Effects by {groups.name}, balanced in {balanced}"
     labels = target_labels(study.design, targets, groups.labels)
     return gather(parts, title, labels, Layout(group=groups.name))
 

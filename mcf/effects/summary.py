@@ -134,7 +134,8 @@ def _design_sentences(population: Population) -> Iterator[str]:
     arms = named_arms(study)
 
     where = "among them" if study.is_held_out else "in training"
-    yield replace(study.design, arms=arms).assigned_sentence(sample, where)
+    with_unit = replace(arms, name=glossary_of(study).caption(study.arms.name))
+    yield replace(study.design, arms=with_unit).assigned_sentence(sample, where)
     yield from recording_sentences(study)
 
     if sample.clusters < len(sample):
