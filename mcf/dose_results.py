@@ -1,7 +1,7 @@
 """The results that users hold for a dose."""
 
 from collections.abc import Hashable
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from mcf.keywords import spells_out
 from mcf.plots import Axes
 from mcf.plots.curves import plot_support
 from mcf.problems import NotApplicable
-from mcf.results import Results
+from mcf.results import Breakdown, Results
 
 
 @spells_out(Which)
@@ -54,26 +54,16 @@ class DoseResults(Results):
             self.population, self._groups(None, 2), treatment, control, outcome
         )
 
-    def gate(
-        self,
-        z: Columns,
-        *,
-        bins: int = 5,
-        treated: bool = False,
-        smooth: bool = False,
-        minus_ate: bool = False,
-        **which: Unpack[Which],
-    ) -> Estimates:
+    def _gate(self, by: Breakdown, which: Which) -> Estimates:
         """Each group's mean slope, or its effect of one dose against another."""
         treatment = which.get("treatment")
         control = which.get("control")
         if treatment is None and control is None:
-            options = {"treated": treated, "smooth": smooth, "minus_ate": minus_ate}
-            return super().gate(z, bins=bins, **options, **which)
-        if treated or smooth or minus_ate:
+            return super()._gate(by, which)
+        if by.has_options:
             raise NotApplicable("treated, smooth and minus_ate are not built for two doses.")
         control = self._control(treatment, control)
-        groups = self._groups(z, bins)
+        groups = self._groups(by.z, by.bins)
         return curves.dose_effects(
             self.population, groups, treatment, control, which.get("outcome")
         )

@@ -1,7 +1,7 @@
 """The results that users hold for a treatment in two columns."""
 
 from collections.abc import Hashable
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from mcf.effects.groups import Columns
 from mcf.estimator import Which
 from mcf.keywords import spells_out
 from mcf.problems import NotApplicable
-from mcf.results import Results
+from mcf.results import Breakdown, Results
 
 
 class CrossedResults(Results):
@@ -82,24 +82,14 @@ class NestedResults(Results):
         labels = self._labels(treatment, control)
         return pairs.version_means(self.population, self._groups(None, 2), *labels, outcome)
 
-    def gate(
-        self,
-        z: Columns,
-        *,
-        bins: int = 5,
-        treated: bool = False,
-        smooth: bool = False,
-        minus_ate: bool = False,
-        **which: Unpack[Which],
-    ) -> Estimates:
+    def _gate(self, by: Breakdown, which: Which) -> Estimates:
         """The versions' effects by group. With any of the three options, the programmes'."""
         compared = which.get("treatment"), which.get("control")
-        options = {"treated": treated, "smooth": smooth, "minus_ate": minus_ate}
-        if self._is_of_programmes(*compared) or any(options.values()):
-            return super().gate(z, bins=bins, **options, **which)
+        if self._is_of_programmes(*compared) or by.has_options:
+            return super()._gate(by, which)
         self._study.targets(**(which | {"treatment": None, "control": None}))  # checks the keywords
         labels = self._labels(*compared)
-        groups = self._groups(z, bins)
+        groups = self._groups(by.z, by.bins)
         return pairs.version_means(self.population, groups, *labels, which.get("outcome"))
 
     def average_outcomes(

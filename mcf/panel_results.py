@@ -11,7 +11,7 @@ from mcf.designs import Target
 from mcf.diagnostics.drivers import importance
 from mcf.diagnostics.features import FeatureSets
 from mcf.effects import Estimates, Population
-from mcf.effects.groups import Column, Columns
+from mcf.effects.groups import Column
 from mcf.effects.individual import plot_in_units
 from mcf.effects.labels import glossary_of
 from mcf.effects.projections import expand_terms
@@ -27,7 +27,7 @@ from mcf.plots import Axes
 from mcf.policy import OptimalPolicy
 from mcf.problems import NotApplicable
 from mcf.report.panel import PanelReport
-from mcf.results import Results
+from mcf.results import Breakdown, Results
 from mcf.validation import HeterogeneityValidator
 
 OFFERED = (
@@ -40,7 +40,7 @@ OFFERED = (
 class PanelResults(Results):
     """Effects on the treated units of a panel. A column describes a unit as it was at the baseline.
 
-    The methods of `Results` that are not listed here are refused.
+    Of the methods of `Results` that are not listed here, all but `gate` are refused.
     """
 
     def __init__(self, rows: PanelRows) -> None:
@@ -104,22 +104,13 @@ class PanelResults(Results):
         (target,) = self._targets(outcome=outcome)
         return trend_sensitivity(self._panel_study, target, multiples, level)
 
-    def gate(
-        self,
-        z: Columns,
-        *,
-        bins: int = 5,
-        treated: bool = False,
-        smooth: bool = False,
-        minus_ate: bool = False,
-        **which: Unpack[Which],
-    ) -> Estimates:
+    def _gate(self, by: Breakdown, which: Which) -> Estimates:
         """Average effects on the treated by group. Units are compared within their group."""
-        if smooth or minus_ate:
+        if by.smooth or by.minus_ate:
             raise NotApplicable(
                 "smooth and minus_ate are not built for a panel. Use differences()."
             )
-        groups = self._rows.groups(self._own(z), bins)
+        groups = self._rows.groups(by.z, by.bins)
         return averages.group_effects(self._panel_study, groups, self._targets(**which))
 
     def projection(self, columns: Sequence[Column], **which: Unpack[Which]) -> Estimates:

@@ -5,7 +5,7 @@ import os
 import textwrap
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from typing import Any, Unpack, cast, get_args
+from typing import Any, NamedTuple, Unpack, cast, get_args
 
 import numpy as np
 import pandas as pd
@@ -51,6 +51,20 @@ from mcf.validation.comparison import compare
 from mcf.validation.ranking import Weighting
 
 NEEDS_PANEL = "has no meaning here: it needs a panel. Name var_unit_name and var_time_name."
+
+
+class Breakdown(NamedTuple):
+    """How `gate` was asked to break the effects down."""
+
+    z: Columns
+    bins: int
+    treated: bool
+    smooth: bool
+    minus_ate: bool
+
+    @property
+    def has_options(self) -> bool:
+        return self.treated or self.smooth or self.minus_ate
 
 
 @spells_out(Which)
@@ -201,6 +215,10 @@ class Results(Labelling):
     ) -> Estimates:
         """Average effects by group.
 
+        For a dose they are mean slopes, or effects of one dose against another. With versions they
+        are the versions' or, with any of the three options, the programmes'. In a panel they are
+        effects on the treated, and units are compared within their group.
+
         Args:
             z: A column of the predicted frame, a Series aligned by index, or a list of two. It
                 must be fixed before treatment. Missing values form a group.
@@ -209,14 +227,19 @@ class Results(Labelling):
             smooth: A curve over a continuous `z`, in place of groups.
             minus_ate: Each group's effect less the average of all.
         """
-        targets = self._study.targets(treated, **which)
-        z = self._own(z)
-        if smooth:
-            if treated or minus_ate or isinstance(z, list):
+        by = Breakdown(
+            z=self._own(z), bins=bins, treated=treated, smooth=smooth, minus_ate=minus_ate
+        )
+        return self._gate(by, which)
+
+    def _gate(self, by: Breakdown, which: Which) -> Estimates:
+        targets = self._study.targets(by.treated, **which)
+        if by.smooth:
+            if by.treated or by.minus_ate or isinstance(by.z, list):
                 raise ValueError("smooth=True takes one column, and neither treated nor minus_ate.")
-            return curve(self.population, z, targets)
-        estimator = aggregates.less_average if minus_ate else aggregates.group_effects
-        groups = make_groups(self.population, z, bins)
+            return curve(self.population, by.z, targets)
+        estimator = aggregates.less_average if by.minus_ate else aggregates.group_effects
+        groups = make_groups(self.population, by.z, by.bins)
         effects = estimator(self.population, groups, targets)
         return replace(effects, counts=event_counts(self.population, groups, targets))
 
