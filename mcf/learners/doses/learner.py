@@ -5,7 +5,6 @@ log odds of having the lowest dose, if many do; the other two then describe the 
 """
 
 from dataclasses import dataclass, replace
-from typing import Self
 
 import numpy as np
 from scipy.special import ndtri
@@ -14,8 +13,8 @@ from mcf.checking import Expected, expect, expect_floats
 from mcf.data import Array, Rows, standardise
 from mcf.data.doses import Dose
 from mcf.data.grouping import Grouping
-from mcf.disclosure import Pooling
 from mcf.learners.additive.learners import AdditiveLogit, AdditiveScores
+from mcf.learners.classes import ClassProbabilities
 from mcf.learners.doses.tilting import fit_tilt, tilted
 from mcf.learners.learner import (
     Context,
@@ -24,12 +23,11 @@ from mcf.learners.learner import (
     Learnt,
     Lesson,
     Part,
-    Predictor,
     Query,
     Record,
 )
 from mcf.learners.moments import Moments, proper
-from mcf.learners.stack import ESTIMATE, PARTS, Blend, Stack
+from mcf.learners.stack import ESTIMATE, PARTS, Stack
 from mcf.learners.subsets import learn_among
 from mcf.state import State
 
@@ -140,28 +138,22 @@ def _precision() -> Array:
 
 
 @dataclass(frozen=True, kw_only=True)
-class DoseProbabilities(Predictor, kind="dose_probabilities"):
-    stacks: list[Blend]  # of the centre, the spread and perhaps the mass
+class DoseProbabilities(ClassProbabilities, kind="dose_probabilities"):
+    """Its classes are the knots. Its stacks are of the centre, the spread and perhaps the mass."""
+
     scaling: Array  # (2,) the centre's mean and standard deviation
     table: Array  # (FEATURES, knots)
-    shares: Array  # (knots,)
 
     def predict(self, query: Query) -> Array:
         readings = (stack.read(query.rows, query.fold) for stack in self.stacks)
         features = _features([each.prediction[:, ESTIMATE, 0] for each in readings], self.scaling)
         return proper(tilted(features, self.table), self.shares)[None, :, None]
 
-    def can_predict(self, rows: Rows) -> bool:
-        return all(stack.can_predict(rows) for stack in self.stacks)
-
     def groupings(self) -> list[Grouping]:
         return self.stacks[0].groupings()
 
     def interactions(self, rows: Rows) -> list[Interaction]:
         return self.stacks[0].interactions(rows)
-
-    def without_groups(self) -> Self:
-        return replace(self, stacks=[stack.without_groups() for stack in self.stacks])
 
     def records(self) -> list[list[Record]]:
         return self.stacks[0].records()
@@ -174,9 +166,6 @@ class DoseProbabilities(Predictor, kind="dose_probabilities"):
         expect(self.scaling[1] > 0 and (self.shares > 0).all(), "a scale, and rows at each knot")
         for stack in self.stacks:
             stack.check(replace(expected, terms=1, parts=len(PARTS)))
-
-    def pooled(self, pooling: Pooling) -> Self:
-        return replace(self, stacks=[stack.pooled(pooling) for stack in self.stacks])
 
     def state(self) -> State:
         return {
