@@ -43,6 +43,12 @@ def require_varied(doses: Array, name: Hashable) -> None:
         )
 
 
+def masses_of(doses: Array) -> Array:
+    """Return the doses that many rows have, in rising order."""
+    values, rows = np.unique(doses, return_counts=True)
+    return values[rows >= MASS_SHARE * len(doses)]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Dose(Saved, kind="dose"):
     """The range of a dose, and the numbers that scale it."""
@@ -58,7 +64,7 @@ class Dose(Saved, kind="dose"):
     def learn(cls, doses: Array, name: Hashable) -> Self:
         require_varied(doses, name)
         ranked = np.sort(doses)
-        has_mass = bool(np.mean(ranked == ranked[0]) >= MASS_SHARE)
+        has_mass = ranked[0] in masses_of(ranked)
         knots = _knots(ranked, has_mass)
         below = ranked.searchsorted(knots[:-1], side="right") / len(ranked)
         return cls(
@@ -154,7 +160,7 @@ def _knots(ranked: Array, has_mass: bool) -> Array:
     if len(values) <= MOST_VALUES and is_shared.any():
         inner = values[is_shared]
     else:
-        masses = np.flatnonzero(is_shared & (rows >= MASS_SHARE * len(ranked))).tolist()
+        masses = np.flatnonzero(is_shared & np.isin(values, masses_of(ranked))).tolist()
         spread = ranked[~np.isin(ranked, values[masses])]
         at_quantiles = np.quantile(spread, np.arange(1, QUANTILE_KNOTS) / QUANTILE_KNOTS)
         even = np.linspace(low, high, EVEN_KNOTS)

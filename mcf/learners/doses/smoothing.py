@@ -14,7 +14,7 @@ from scipy import linalg
 from scipy.special import softmax
 
 from mcf.data import Array
-from mcf.data.doses import MASS_SHARE, MOST_VALUES
+from mcf.data.doses import MOST_VALUES, masses_of
 
 MOST_BINS = 100
 ROWS_A_BIN = 10
@@ -55,7 +55,7 @@ class Bins:
         tops = np.full(place.max() + 1, -np.inf)
         np.maximum.at(tops, place, doses)
         # A jump up to a dose that many rows have, such as a cap, comes at that very dose.
-        is_mass = np.bincount(place, doses == tops[place]) >= MASS_SHARE * len(doses)
+        is_mass = np.isin(tops, masses_of(doses))
         is_own = is_mass[1:] & ~is_mass[:-1]
         within = np.zeros((bin_.max() + 1, len(tops)))
         np.add.at(within, (bin_, place), share)
