@@ -1,9 +1,10 @@
-"""Means that are exact where results depend on it."""
+"""Means of groups, and means that are exact where results depend on it."""
 
 from collections.abc import Sequence
 from functools import reduce
 
 import numpy as np
+from scipy import sparse
 
 from mcf.data.grid import Array
 
@@ -18,3 +19,14 @@ def standardise(values: Array, weight: Array) -> tuple[float, float]:
 def mean_of(arrays: Sequence[Array] | Array) -> Array:
     """Adds them in order, so that a row's mean is rounded alike among any other rows."""
     return reduce(np.add, arrays) / len(arrays)
+
+
+def averaging(member: Array, weight: Array, groups: int) -> sparse.csr_array:
+    """(groups, rows): each row's share of its group, so that a product gives the groups' means.
+
+    A row whose `member` is negative is in no group. A group without weight gets zeros.
+    """
+    rows = np.flatnonzero((member >= 0) & (weight != 0))
+    group = member[rows]
+    share = weight[rows] / np.bincount(group, weight[rows])[group]
+    return sparse.csr_array((share, (group, rows)), shape=(groups, len(member)))

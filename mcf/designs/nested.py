@@ -11,7 +11,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from mcf.centering import Nuisance
 from mcf.centering.support import DEFAULT_FLOOR
@@ -19,6 +18,7 @@ from mcf.checking import Expected, expect, expect_floats
 from mcf.config import Config
 from mcf.data import Array, Sample
 from mcf.data.arms import Arms
+from mcf.data.averages import averaging
 from mcf.data.grouping import Cells
 from mcf.data.pairs import learn_pairs, pair_column
 from mcf.designs.arms import ArmsDesign
@@ -121,15 +121,12 @@ class NestedDesign(ArmsDesign, kind="nested_design"):
         count = len(self.programme)
         in_programme = sample.weight * rows * (scores.inverse * scores.support).sum(axis=1)
         weight = in_programme / self._own_share(scores)
-        share = weight / np.bincount(version, weight, count).clip(1e-300)[version]
-        averaging = sparse.csr_array(
-            (share, (version, np.arange(len(sample)))), shape=(count, len(sample))
-        )
+        by_version = averaging(version, weight, count)
         residual = scores.residual(outcome) + scores.remainder[:, outcome]
         return borrow(
-            means=averaging @ residual,
-            variances=self._variances(sample, residual, share),
-            mixes=averaging @ scores.further[VERSION][0],
+            means=by_version @ residual,
+            variances=self._variances(sample, residual, share=by_version.sum(axis=0)),
+            mixes=by_version @ scores.further[VERSION][0],
             programme=self.programme,
             noise=float(residual.std()) or 1e-9,
         )

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from mcf.data import Array
+from mcf.data.averages import averaging
 from mcf.designs import NestedDesign, Target
 from mcf.designs.nested import VERSION
 from mcf.effects.aggregates import means, warn_of_lost_rows
@@ -48,7 +48,7 @@ def version_means(
     for k, label in enumerate(labels):
         versions = [v for v in (design.locate(label)[1], control_version) if v is not None]
         members.append(np.where(has_version[:, versions].all(axis=1), member, -1))
-        mixes = _group_means(shares, scores.sample.weight, members[k], len(groups))
+        mixes = averaging(members[k], scores.sample.weight, len(groups)) @ shares
         loadings[:, k] = design.loadings(label, mixes)
         if control is not None:
             loadings[:, k] -= design.loadings(control, mixes)
@@ -80,13 +80,6 @@ def version_means(
             deviation[rows] = on_theta @ borrowed.mean
             covariance[np.ix_(rows, rows)] = on_theta @ borrowed.covariance @ on_theta.T
     return _with_deviations(of_programmes, deviation, covariance, scores.sample.clusters)
-
-
-def _group_means(values: Array, weight: Array, member: Array, groups: int) -> Array:
-    """(groups, columns): those of the values (rows, columns); zeros for an empty group."""
-    rows = np.flatnonzero(member >= 0)
-    totals = sparse.csr_array((weight[rows], (member[rows], rows)), shape=(groups, len(member)))
-    return totals @ values * reciprocal(totals.sum(axis=1))[:, None]
 
 
 def _with_deviations(base: Estimates, deviation: Array, covariance: Array, units: int) -> Estimates:
