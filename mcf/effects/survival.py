@@ -114,8 +114,7 @@ def _survival_scores(study: Study, recording: Censored, times: Array) -> tuple[S
         follow_up = recording.follow_up(received, study.recipe.learners, context)
         in_each_arm = (study.design.all_in(sample, k) for k in range(sample.arms))
         by_arm = [follow_up.modelled_at(times, study.design.received(each)) for each in in_each_arm]
-        alive = follow_up.alive_at(times)
-        followed = follow_up.followed_at(times)
+        alive, followed = follow_up.at(times)
     modelled = np.stack(by_arm, axis=2)
     by_time = replace(
         scores,

@@ -92,13 +92,10 @@ class FollowUp:
         """(times,): how many steps have ended by each."""
         return self.ends.searchsorted(times, side="right")
 
-    def alive_at(self, times: Array) -> Array:
-        """(rows, times): A."""
-        return _at(self.last_steps(times), (step.alive for step in self.walk()), len(self.step))
-
-    def followed_at(self, times: Array) -> Array:
-        """(rows, times): G."""
-        return _at(self.last_steps(times), (step.followed for step in self.walk()), len(self.step))
+    def at(self, times: Array) -> Array:
+        """(2, rows, times): A, and then G."""
+        by_step = (np.array([step.alive, step.followed]) for step in self.walk())
+        return _at(self.last_steps(times), by_step, shape=(2, len(self.step)))
 
     def modelled_at(self, times: Array, received: Array) -> Array:
         """(rows, times): the chance of being without the event, had the rows received these."""
@@ -110,12 +107,12 @@ class FollowUp:
                 modelled = modelled * (1 - self.of_event.in_step(step, ratios))
                 yield modelled
 
-        return _at(self.last_steps(times), by_step(), len(self.step))
+        return _at(self.last_steps(times), by_step(), shape=self.step.shape)
 
 
-def _at(ended: Array, by_step: Iterator[Array], rows: int) -> Array:
-    """(rows, times): the values after so many steps, which are 1 before the first."""
-    values = np.ones((rows, len(ended)))
+def _at(ended: Array, by_step: Iterator[Array], shape: tuple[int, ...]) -> Array:
+    """(*shape, times): the values after so many steps, which are 1 before the first."""
+    values = np.ones((*shape, len(ended)))
     for count, step in enumerate(by_step, start=1):
-        values[:, ended == count] = step[:, None]
+        values[..., ended == count] = step[..., None]
     return values
