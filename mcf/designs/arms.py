@@ -19,7 +19,7 @@ from mcf.centering import (
 )
 from mcf.centering.exposure import ArmExposure
 from mcf.config import Config
-from mcf.data import Array, Sample, standardise
+from mcf.data import Array, Sample
 from mcf.data.arms import Arms
 from mcf.designs.design import (
     NO_INSTRUMENT,
@@ -78,10 +78,7 @@ class ArmsDesign(Design, kind="arms_design"):
         centred_arms = sample.centred_arms(propensity)
 
         response = self.response(sample, predicted)
-        if config.lc_yes:
-            centred = response - self.mean_responses(predicted)
-        else:
-            centred = response - [standardise(y, weight)[0] for y in response.T]
+        centred = self.centred(response, predicted, weight, config)
 
         def equation(weights: Array) -> Equation:
             y = mixed(weights, lambda j: centred[:, j])

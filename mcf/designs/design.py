@@ -13,7 +13,7 @@ from mcf.centering import OUTCOME, PROPENSITY, Nuisance, Predicted
 from mcf.centering.exposure import Exposure
 from mcf.checking import Expected, expect
 from mcf.config import Config, Names
-from mcf.data import Array, Sample
+from mcf.data import Array, Sample, standardise
 from mcf.data.arms import Arms
 from mcf.data.grouping import Cells
 from mcf.data.outcomes import Classes
@@ -199,6 +199,14 @@ class Design(Saved, ABC):
     def mean(self, prognosis: Prognosis, propensity: Array, response: int) -> Array:
         """(rows,): m(x)."""
         return prognosis.mean(propensity)
+
+    def centred(
+        self, response: Array, predicted: Predicted, weight: Array, config: Config
+    ) -> Array:
+        """The responses less their predictions; without local centering, less their means."""
+        if config.lc_yes:
+            return response - self.mean_responses(predicted)
+        return response - [standardise(y, weight)[0] for y in response.T]
 
     def mean_responses(self, predicted: Predicted) -> Array:
         """(rows, responses): m(x)."""

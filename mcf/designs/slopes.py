@@ -18,7 +18,7 @@ from mcf.centering.exposure import DoseExposure
 from mcf.centering.support import DEFAULT_FLOOR
 from mcf.checking import Expected, expect, expect_floats
 from mcf.config import Config
-from mcf.data import Array, Sample, standardise
+from mcf.data import Array, Sample
 from mcf.data.arms import Arms
 from mcf.data.doses import Dose, expectation
 from mcf.designs.design import Design, Equation, Equations, mixed
@@ -188,10 +188,7 @@ class SlopeDesign(Design):
             weight = weight / np.maximum(variance, DEFAULT_FLOOR * variance.mean())
 
         response = self.response(sample, predicted)
-        if config.lc_yes:
-            centred = response - self.mean_responses(predicted)
-        else:
-            centred = response - [standardise(y, weight)[0] for y in response.T]
+        centred = self.centred(response, predicted, weight, config)
 
         def equation(weights: Array) -> Equation:
             y = mixed(weights, lambda j: centred[:, j] - self.bend(sample, predicted, j))
