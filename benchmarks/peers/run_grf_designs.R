@@ -1,13 +1,8 @@
 # Usage: Rscript run_grf_designs.R TRAIN.csv TEST.csv OUT.json TREES
 # Fits grf with its defaults to a study with an instrument `z`, with an `event` and a `horizon`, or
 # else with a dose. Reports seconds (file reading excluded), and individual effects with errors.
-args <- commandArgs(trailingOnly = TRUE)
-train <- as.data.frame(data.table::fread(args[1]))
-test <- as.data.frame(data.table::fread(args[2]))
-features <- grep("^x", names(train), value = TRUE)
-x <- as.matrix(train[features])
-trees <- as.integer(args[4])
-clock <- function() proc.time()[["elapsed"]]
+script <- sub("^--file=", "", grep("^--file=", commandArgs(), value = TRUE))
+source(file.path(dirname(gsub("~+~", " ", script, fixed = TRUE)), "read_inputs.R"))  # ~+~ is a space
 
 start <- clock()
 forest <- if ("z" %in% names(train)) {
