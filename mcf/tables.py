@@ -192,9 +192,9 @@ class Table(Labelled, ABC):
         return named.assign(outcome=list(map(self._outcome_caption, frame.outcome)), **amounts)
 
     def _outcome_caption(self, outcome: Any) -> str:
-        return self.unit(outcome).after(self._measure(outcome))
+        return self.unit(outcome).after(self._outcome_name(outcome))
 
-    def _measure(self, outcome: Any) -> str:
+    def _outcome_name(self, outcome: Any) -> str:
         """What an outcome's amounts are of. Points are those of a chance, and not of a time."""
         is_chance = str(outcome) in self.glossary.risks
         return self.glossary.measure(outcome) if is_chance else self.glossary.name(outcome)

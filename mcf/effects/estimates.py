@@ -228,10 +228,10 @@ class Estimates(Table):
         is_level = self.layout.value == "Mean" and "minus" not in self.labels
         return self.glossary.unit(outcome, of_change=not is_level)
 
-    def _measure(self, outcome: Any) -> str:
+    def _outcome_name(self, outcome: Any) -> str:
         # A survival curve is of all times, and not of the horizon alone.
         is_curve = self.layout.value in CHANCES
-        return self.glossary.name(outcome) if is_curve else super()._measure(outcome)
+        return self.glossary.name(outcome) if is_curve else super()._outcome_name(outcome)
 
     @property
     def _grouped_by(self) -> list[str]:
