@@ -36,6 +36,22 @@ def test_the_manuals_code_runs(tmp_path, monkeypatch):
     }
 
 
+def numbers(text):
+    return [float(each.replace(",", "")) for each in re.findall(r"-?\d[\d,]*\.?\d*", text)]
+
+
+def test_the_methods_example_prints_the_numbers_on_its_page(capsys):
+    page = (ROOT / "docs" / "method.md").read_text(encoding="utf-8")
+    steps = re.findall(r"```python\n(.*?)```\s+```text\n(.*?)```", page, re.S)
+    assert len(steps) == page.count("```python")
+    names = {}
+    for step, printed in steps:
+        exec(step, names)
+        # Other versions of the libraries can change the numbers a little.
+        expected = pytest.approx(numbers(printed), rel=0.02, abs=0.015)
+        assert numbers(capsys.readouterr().out) == expected, printed
+
+
 @pytest.mark.parametrize(
     ("script", "expected"),
     [
