@@ -14,6 +14,8 @@ from mcf.data.arms import Arms
 from mcf.data.clusters import deal
 from mcf.data.columns import number_columns
 from mcf.effects import Population
+from mcf.effects.labels import glossary_of
+from mcf.glossary import PLAIN, Glossary
 from mcf.policy.cells import Cells
 from mcf.policy.entries import Entries
 from mcf.policy.limits import Limits, budget_limit, gap_limits, share_limit
@@ -111,6 +113,7 @@ class AllocationProblem:
         frame: The rows that have weight, sorted by cluster if they come from a frame of scores,
             and in the order of the model's scores otherwise. All arrays are in this order.
         position: Where each row is in the caller's frame.
+        tickets: Each row's key in a lottery, as in the caller's frame, whose order they depend on.
         weight: The rows' weights, with mean 1 in a problem as it was read.
         cluster: Each row's cluster, numbered from 0.
         cell: Each row's cell among the protected groups.
@@ -129,6 +132,7 @@ class AllocationProblem:
     offer: Offer
     frame: pd.DataFrame
     position: Array
+    tickets: Array
     weight: Array
     cluster: Array
     cell: Array
@@ -149,6 +153,11 @@ class AllocationProblem:
     def evidence_weight(self) -> Array:
         """The weight of each row's scores, which is 0 for a row without evidence."""
         return np.where(self.has_evidence, self.weight, 0.0)
+
+    @property
+    def glossary(self) -> Glossary:
+        """The labels and units of the model whose results pose the problem, if any."""
+        return PLAIN if self.population is None else glossary_of(self.population.study)
 
     @cached_property
     def evidence(self) -> Evidence:
@@ -196,6 +205,7 @@ class AllocationProblem:
             self,
             frame=self.frame.iloc[rows],
             position=self.position[rows],
+            tickets=self.tickets[rows],
             weight=self.weight[rows],
             cluster=renumber(self.cluster[rows]),
             cell=self.cell[rows],
