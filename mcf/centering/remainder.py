@@ -10,7 +10,6 @@ Its noise has nothing to do with the row's own arm. So it cannot bias a study wh
 right, and it shows in the scores' spread, and thus in all standard errors.
 """
 
-from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -19,6 +18,7 @@ from scipy import sparse
 from mcf.centering.neighbours import neighbours_error
 from mcf.data import Array, Sample, starts
 from mcf.learners.learner import Predictor
+from mcf.learners.sharing import Follower
 from mcf.learners.stack import Blend
 from mcf.parallel import Pool, checkpoint
 
@@ -36,56 +36,43 @@ MOST_NOISE = 0.4  # the share by which each part of the correction may raise an 
 def estimate_remainders(
     models: list[Blend], sample: Sample, residuals: Array, centred_arms: Array, pool: Pool
 ) -> Array:
-    """(rows, models): ρ of several outcomes. One pass over their leaders' columns serves all."""
-    shared = _in_span(models[0].leaders, sample, residuals, centred_arms, pool)
-    by_model = zip(models, residuals.T, shared.T, strict=True)
-    return np.column_stack(
-        [
-            estimate_remainder(m, sample, each, centred_arms, pool, found)
-            for m, each, found in by_model
-        ]
-    )
+    """(rows, outcomes): ρ of each. The error of a model that they share is sought only once."""
+
+    def of_each(predictors: list[Blend], targets: Array) -> Array:
+        pairs = zip(predictors, targets.T, strict=True)
+        return np.column_stack(
+            [estimate_remainder(each, sample, y, centred_arms, pool) for each, y in pairs]
+        )
+
+    followers = [model for model in models if isinstance(model, Follower)]
+    if not followers:
+        return of_each(models, residuals)
+    of_sums = residuals @ np.array([each.weight_in_sums for each in followers])
+    loadings = np.column_stack([each.loadings[:-1] for each in followers])
+    shared = of_each(followers[0].leaders, of_sums) @ loadings
+    return shared + of_each(models, residuals - of_sums @ loadings)
 
 
 def estimate_remainder(
-    predictor: Predictor,
-    sample: Sample,
-    residual: Array,
-    centred_arms: Array,
-    pool: Pool,
-    found: Array | float = 0.0,
+    predictor: Predictor, sample: Sample, residual: Array, centred_arms: Array, pool: Pool
 ) -> Array:
-    """(rows,): ρ, from the residuals of Y - m̂ - W̃'τ̂ and from W̃ (rows, arms - 1).
-
-    Some of it may have been `found` in other columns already.
-    """
-    if not residual.any() or not (np.any(found) or _has_columns([predictor], sample)):
+    """(rows,): ρ, from the residuals of Y - m̂ - W̃'τ̂ and from W̃ (rows, arms - 1)."""
+    if not predictor.basis(sample.rows.take(np.arange(1))) or not residual.any():
         return np.zeros(len(sample))
-    rest = (residual - found)[:, None]
-    smooth = found + _in_span([predictor], sample, rest, centred_arms, pool)[:, 0]
+    smooth = _in_span(predictor, sample, residual, centred_arms, pool)
     smooth *= _affordable_share(smooth, residual, centred_arms, sample)
     fine = neighbours_error(sample, residual - smooth)
     return smooth + fine * _affordable_share(fine, residual, centred_arms, sample)
 
 
-def _has_columns(predictors: Sequence[Predictor], sample: Sample) -> bool:
-    return any(each.basis(sample.rows.take(np.arange(1))) for each in predictors)
-
-
 def _in_span(
-    predictors: Sequence[Predictor],
-    sample: Sample,
-    residuals: Array,
-    centred_arms: Array,
-    pool: Pool,
+    predictor: Predictor, sample: Sample, residual: Array, centred_arms: Array, pool: Pool
 ) -> Array:
-    """(rows, outcomes): the part of each error that the learners' own columns can show."""
-    if not _has_columns(predictors, sample):
-        return np.zeros(residuals.shape)
+    """(rows,): the part of the error that the learners' own columns can show."""
     weight = sample.weight / sample.weight.mean()
-    targets = np.column_stack([residuals, centred_arms])
+    targets = np.column_stack([residual, centred_arms])
     tasks = _tasks(sample)
-    shared = predictors, sample, weight, targets
+    shared = predictor, sample, weight, targets
     grams, moments = zip(*pool.map(_sums, tasks, *shared, label="Remaining bias"), strict=True)
 
     eigenvalues, directions = np.linalg.eigh(sum(grams))
@@ -98,12 +85,9 @@ def _in_span(
     smoothed = np.concatenate(by_task)
 
     # τ̂ has the same bias, which the residuals bring back. So its constant is solved for anew.
-    of_residuals, of_arms = np.hsplit(smoothed, [residuals.shape[1]])
-    weighted = centred_arms.T * weight
-    change = np.linalg.lstsq(
-        weighted @ (centred_arms - of_arms), weighted @ (residuals - of_residuals)
-    )[0]
-    return of_residuals - of_arms @ change
+    rough = (centred_arms.T * weight) @ (targets - smoothed)
+    change = np.linalg.lstsq(rough[:, 1:], rough[:, 0])[0]
+    return smoothed[:, 0] - smoothed[:, 1:] @ change
 
 
 def _tasks(sample: Sample) -> list[list[slice]]:
@@ -114,26 +98,21 @@ def _tasks(sample: Sample) -> list[list[slice]]:
     return [blocks[start : start + step] for start in range(0, len(blocks), step)]
 
 
-def _columns(predictors: Sequence[Predictor], sample: Sample, positions: Array) -> Array:
+def _columns(predictor: Predictor, sample: Sample, positions: Array) -> Array:
     checkpoint()
     rows = sample.rows.take(positions)
-    blocks = [block for predictor in predictors for block in predictor.basis(rows)]
-    return np.hstack([np.ones((len(rows), 1), np.float32), *blocks])
+    return np.hstack([np.ones((len(rows), 1), np.float32), *predictor.basis(rows)])
 
 
 def _sums(
-    blocks: list[slice],
-    predictors: Sequence[Predictor],
-    sample: Sample,
-    weight: Array,
-    targets: Array,
+    blocks: list[slice], predictor: Predictor, sample: Sample, weight: Array, targets: Array
 ) -> tuple[Array, Array]:
     """B'WB and B'W × targets over some rows, where B holds the columns."""
     gram = moment = np.zeros(())
     for block in blocks:
         rows = block.start + np.flatnonzero(weight[block])
         root = np.sqrt(weight[rows, None]).astype(np.float32)
-        columns = _columns(predictors, sample, rows) * root
+        columns = _columns(predictor, sample, rows) * root
         gram = gram + columns.T @ columns
         moment = moment + columns.T @ (root * targets[rows])
     return gram, moment
@@ -141,7 +120,7 @@ def _sums(
 
 def _leave_out(
     blocks: list[slice],
-    predictors: Sequence[Predictor],
+    predictor: Predictor,
     sample: Sample,
     weight: Array,
     targets: Array,
@@ -152,7 +131,7 @@ def _leave_out(
     fits = []
     for block in blocks:
         rows = np.arange(block.start, block.stop)
-        columns = _columns(predictors, sample, rows) @ root.astype(np.float32)
+        columns = _columns(predictor, sample, rows) @ root.astype(np.float32)
         weighted = columns * weight[block, None]
         cluster = sample.cluster[block] - sample.cluster[block.start]
         own = np.column_stack(

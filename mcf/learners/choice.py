@@ -33,12 +33,15 @@ from mcf.learners.terms import ByTerm
 CORRECTIONS = (CellEffects(), Kernel(), BoostedRules(), BoostedTrees(), ResidualForest())
 OF_OUTCOMES = (AdditiveOutcome(), *CORRECTIONS, OutcomePursuit())
 # Effects are noisier than levels, so their weights have tighter priors. Set by simulation.
+EFFECT_RULES = ByTerm(
+    BoostedRules(BOOSTING.most_rows_of_effects, least_z=1.5), change(mean=0, precision=12)
+)
 OF_EFFECTS = (
     Guide(),
     CausalForest(),
     Pursuit(),
     ByTerm(Kernel(), change(mean=0, precision=4)),
-    ByTerm(BoostedRules(BOOSTING.most_rows_of_effects, least_z=1.5), change(mean=0, precision=12)),
+    EFFECT_RULES,
     ByTerm(BoostedTrees(), change(mean=0, precision=25)),
     ArmPursuit(),
     OwnScale(),
@@ -68,7 +71,7 @@ TOGETHER = Learners(
         OF_OUTCOMES, quick=Stack((AdditiveOutcome(), CellEffects(), BoostedRules(), BoostedTrees()))
     ),
     effects=EffectsTogether(
-        OF_EFFECTS, quick=Stack((Guide(), CausalForest(), OwnScale(), SeparateArms()))
+        OF_EFFECTS, quick=Stack((Guide(), CausalForest(), EFFECT_RULES, OwnScale(), SeparateArms()))
     ),
 )
 PLAIN = Learners(

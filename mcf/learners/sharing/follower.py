@@ -23,9 +23,10 @@ class Follower(Blend, kind="follower"):
     """
 
     followed: list[Blend]
+    weight_in_sums: Array  # (leaders,) of its outcome, in those that the leaders learnt
     loadings: Array  # (leaders + 1,)
     variance_factors: Array  # (leaders + 1,) of each stack's covariance
-    loading_error: Array  # (terms, terms) the covariance from estimating the loadings
+    sharing_error: Array  # (terms, terms) from the loadings' noise, and what the leaders missed
 
     @property
     def leaders(self) -> list[Blend]:
@@ -57,17 +58,19 @@ class Follower(Blend, kind="follower"):
 
     def check(self, expected: Expected) -> None:
         super().check(expected)
+        expect_floats(self.weight_in_sums, len(self.leaders))
         expect_floats(self.loadings, len(self.leaders) + 1)
         expect_floats(self.variance_factors, len(self.leaders) + 1)
-        expect_floats(self.loading_error, expected.terms, expected.terms)
+        expect_floats(self.sharing_error, expected.terms, expected.terms)
         for leader in self.leaders:
             leader.check(expected)
 
     def state(self) -> State:
         return super().state() | {
+            "weight_in_sums": self.weight_in_sums,
             "loadings": self.loadings,
             "variance_factors": self.variance_factors,
-            "loading_error": self.loading_error,
+            "sharing_error": self.sharing_error,
         }
 
     @classmethod
@@ -91,7 +94,7 @@ class SummedReading(Reading):
         """Each stack has its own gap to its rival."""
         parts = [each.covariance(gap_of(each.variation), single_fold) for each in self.readings]
         summed = weighted_sum(self.blend.variance_factors, np.stack(parts, axis=1))
-        return summed + self.blend.loading_error
+        return summed + self.blend.sharing_error
 
     def leaves(self, trees: int) -> Array | None:
         return self.readings[0].leaves(trees)

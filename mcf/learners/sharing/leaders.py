@@ -28,6 +28,7 @@ class Leaders(NamedTuple):
 
     weights: Array  # (outcomes, leaders)
     loadings: Array  # (leaders, outcomes)
+    missed: Array  # (outcomes,) the mean square of a pattern in the rest that was too faint to lead
     typical: int  # the outcome that goes most with the first sum
 
 
@@ -61,8 +62,15 @@ def find_leaders(
     # Where nothing shows, the first principal component is the likeliest to hold something finer.
     weights = whitening @ directions[:, ::-1][:, :count] if count else whitening[:, -1:]
     loadings = (y @ weights).T @ y / len(y)
+    rest = white.T @ (y - y @ weights @ loadings) / len(y)  # in terms of the white outcomes
+    excess = rest.T @ (explained - np.mean(by_chance, axis=0)) @ rest
     closeness = np.abs(loadings[0]) / (y.std(axis=0) + TINY)
-    return Leaders(weights=weights, loadings=loadings, typical=int(closeness.argmax()))
+    return Leaders(
+        weights=weights,
+        loadings=loadings,
+        missed=excess.diagonal().clip(0) / len(y),
+        typical=int(closeness.argmax()),
+    )
 
 
 def _whitening(covariance: Array) -> Array:

@@ -13,7 +13,7 @@ from mcf.learners.blend import Loss
 from mcf.learners.learner import Context, Learnt, Lesson, Outcome, Prior, Record
 from mcf.learners.moments import Moments
 from mcf.learners.sharing.follower import Follower
-from mcf.learners.sharing.leaders import find_leaders
+from mcf.learners.sharing.leaders import Leaders, find_leaders
 from mcf.learners.sharing.tuning import TUNING
 from mcf.learners.stack import ESTIMATE, STACK, Stack, blend_of
 
@@ -66,22 +66,22 @@ class Together(Stack):
         trees = max(round(TUNING.tree_share * context.config.cf_boot), FEWEST_TREES)
         few_trees = replace(context, config=replace(context.config, cf_boot=trees))
         own = self.quick.learn_each(map(self.own_lesson, lessons, led_y, strict=True), few_trees)
-        for lesson, learnt, loadings in zip(lessons, own, leaders.loadings.T, strict=True):
-            following = self._following(learnt, led, loadings, lesson.moments)
-            yield replace(following, indices_of=leaders.typical)
+        for j, learnt in enumerate(own):
+            yield self._following(learnt, led, leaders, j, lessons[j].moments)
 
     def _following(
-        self, own: Learnt, led: list[Learnt], loadings: Array, moments: Moments
+        self, own: Learnt, led: list[Learnt], leaders: Leaders, outcome: int, moments: Moments
     ) -> Learnt:
         """What was learnt of an outcome, by its own stack and by its leaders'."""
+        loadings = leaders.loadings[:, outcome]
         shared = np.tensordot(loadings, [each.out_of_sample for each in led], axes=1)
         shares = self.shares(shared[:, ESTIMATE], own.out_of_sample[:, ESTIMATE], moments)
         out_of_sample = shares.led * shared + shares.own * own.out_of_sample
 
-        # Each loading is one more parameter.
+        # Each loading is one more parameter, and the leaders may have missed a faint pattern.
         residual = moments.residual(out_of_sample[:, ESTIMATE])
         noise = np.mean((moments.weight * residual) ** 2) / len(residual)
-        a_parameter = noise * np.linalg.pinv(moments.gram) / len(moments.gram)
+        of_sharing = shares.led * len(led) * noise + shares.led**2 * leaders.missed[outcome]
 
         stacks = [blend_of(each) for each in (*led, own)]
         factors = np.append(shares.led * loadings, shares.own)
@@ -93,11 +93,14 @@ class Together(Stack):
             error_left=stacks[-1].error_left,
             record=[Record(SHARED, shares.led, loss), Record(STACK, np.nan, loss)],
             followed=stacks[:-1],
+            weight_in_sums=leaders.weights[outcome],
             loadings=factors,
             variance_factors=np.append(shares.led * loadings**2, shares.own),
-            loading_error=shares.led * len(led) * a_parameter,
+            sharing_error=of_sharing * np.linalg.pinv(moments.gram) / len(moments.gram),
         )
-        return replace(own, predictor=follower, out_of_sample=out_of_sample)
+        return replace(
+            own, predictor=follower, out_of_sample=out_of_sample, indices_of=leaders.typical
+        )
 
 
 class LevelsTogether(Together):
