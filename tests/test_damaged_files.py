@@ -90,7 +90,7 @@ def test_a_small_file_cannot_unpack_to_a_huge_model(arrays, tmp_path):
 
 
 def test_a_file_that_was_only_zipped_again_loads(arrays, tmp_path):
-    np.savez_compressed(tmp_path / "zipped.npz", **arrays)
+    np.savez(tmp_path / "zipped.npz", **arrays)
     assert ModifiedCausalForest.load(tmp_path / "zipped.npz").predict().ate().se[0] > 0
 
 

@@ -45,7 +45,7 @@ SCRATCH_PER_TASK = 1e7
 # A tree has about NODE_FACTOR × rows^(1/4) / √arms nodes, each of so many bytes.
 NODE_FACTOR = 60
 NODE_SPLIT = 20
-NODE_PER_ARM = 30
+NODE_PER_ARM = 25
 NODE_PER_PAIR_OF_ARMS = 2
 
 CGROUPS = Path("/sys/fs/cgroup")

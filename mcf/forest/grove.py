@@ -137,8 +137,8 @@ class Grove(Saved, kind="grove"):
         expect(last_byte[low == UNORDERED] < len(self.masks), "a bit for each level")
 
     def check_sums(self, sums: Array | None, columns: int) -> None:
-        """Refuse sums that `fill` could not have made from loads with so many columns."""
-        expect_floats(sums, len(self.nodes), lanes_for(columns), dtype=np.float32)
+        """Refuse sums that `fill` could not have made, with so many columns and no padding."""
+        expect_floats(sums, len(self.nodes), 1 + columns, dtype=np.float32)
 
     def pooled(self, pooling: Pooling) -> Self:
         return type(self)(*recoded(*self._arrays, pooling.recodings))

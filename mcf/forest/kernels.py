@@ -821,15 +821,16 @@ def read(grove: tuple, sums: Array, codes: Array, loads: Array, cluster: Array) 
     """Return (rows, DEPTHS, lanes): the mean load in each row's nodes, summed over the trees.
 
     Rows that filled these trees come with their `loads`, and their own cluster's are left out.
-    For other rows, `loads` and `cluster` are empty.
+    For other rows, `loads` and `cluster` are empty. The `sums` need not be padded to whole lanes.
     """
     nodes, masks, starts = grove
     count = codes.shape[1]
-    width = sums.shape[1]
+    width = -(-sums.shape[1] // LANES) * LANES
     are_fillers = len(loads) > 0
     are_clustered = are_fillers and cluster[count - 1] - cluster[0] != count - 1
 
     means = np.zeros((count, DEPTHS, width), np.float32)
+    node_sums = np.zeros(width, np.float32)
     others = np.zeros(width, np.float32)
     descent = _new_descent(count, len(nodes))
     bounds = descent.bounds
@@ -847,7 +848,8 @@ def read(grove: tuple, sums: Array, codes: Array, loads: Array, cluster: Array) 
             reads = tree[node, READS]
             if reads:
                 rows = descent.rows[bounds[node, 0] : bounds[node, 1]]
-                node_sums = sums[root + node]
+                for lane in range(sums.shape[1]):
+                    node_sums[lane] = sums[root + node, lane]
                 if are_clustered:
                     _read_by_cluster(means, rows, reads, node_sums, loads, cluster, others)
                 else:

@@ -15,9 +15,18 @@ PLAIN_KINDS = "biufcmMSU"  # of NumPy's types: numbers, times and text, but no o
 DEEPEST_JSON = 100  # a model's is about 30 deep
 
 # A file may unpack to so many times its size, plus a fixed allowance. An array counts each time
-# that it is referred to. Ours are not compressed, but someone may have zipped one again.
-GROWTH = 30
+# that it is referred to. Ours mostly grow threefold, but tables over many levels are nearly all zeros.
+GROWTH = 200
 ALLOWANCE = 50_000_000  # bytes
+COMPRESSION = 4  # NumPy's own level takes twice as long, for much the same size
+
+
+def write_archive(file: BinaryIO, arrays: dict[str, Array]) -> None:
+    """Write the arrays as `numpy.savez_compressed` does."""
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=COMPRESSION) as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as stream:
+                np.lib.format.write_array(stream, array, allow_pickle=False)
 
 
 class Archive:

@@ -3,7 +3,7 @@
 import json
 import os
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from mcf.checking import expect
 from mcf.estimator import Study
 from mcf.panel import PanelStudy
 from mcf.replacing import replacing
-from mcf.storage.archive import Archive
+from mcf.storage.archive import Archive, write_archive
 from mcf.storage.encoding import Encoder, decode
 from mcf.storage.format_1 import migrate
 
@@ -28,10 +28,10 @@ def save(study: Study | PanelStudy, path: str | os.PathLike[str]) -> None:
     """Write a draft, and let it take the place of `path` once it has been read back."""
     encoder = Encoder()
     content = {"format": FORMAT, "version": VERSION, "study": encoder.encode(study)}
-    arrays: dict[str, Any] = dict(encoder.arrays)
+    arrays = dict(encoder.arrays)
     arrays["content"] = np.frombuffer(json.dumps(content).encode(), np.uint8)
     with replacing(path) as file:
-        np.savez(file, **arrays)
+        write_archive(file, arrays)
         file.flush()
         _read(file, complaint=f"The model would not load again, so {path} was not written.")
 

@@ -35,6 +35,7 @@ UNCHANGED = {
     "StoredColumn": "column",
     "StoredFrame": "frame",
 }
+SIGN_FLIPS = 30
 MIDDLE_DEPTH = 1  # among the blend's weights, which run over the trees' depths and then the guide
 
 
@@ -179,10 +180,21 @@ def _error_left(mean_gap: Any) -> Any:
     )
 
 
+def _filled(old: Old, terms: int) -> Any:
+    """Format 1 padded its sums with zeros."""
+    start = 1 + terms * (terms + 1) // 2
+    return _part(
+        "filled_trees",
+        grove=old.grove,
+        sums=old.sums[:, : start + terms].copy(),
+        noise_sums=old.noise_sums[:, : start + terms * SIGN_FLIPS].copy(),
+    )
+
+
 def _effect_model(fit: Old, j: int) -> Any:
     old = fit.models[j]
-    halves = [[_part("filled_trees", **vars(each)) for each in half] for half in old.forests.halves]
     gram = old.forests.gram
+    halves = [[_filled(each, len(gram)) for each in half] for half in old.forests.halves]
     members = [_part("causal_forest", halves=halves, gram=gram, guide_index=old.guide_index)]
     weights = [np.array([old.weights, old.rival, np.eye(len(old.weights))[MIDDLE_DEPTH]])]
     if old.guide is not None:

@@ -13,7 +13,7 @@ from mcf.config import Config
 from mcf.data import Array, Index, Partition, Sample, Stream, generator, renumber, starts
 from mcf.forest import DEPTHS, TUNING, grow, growth_for, match, split_statistics
 from mcf.forest.growing import has_large_trees, large_rows
-from mcf.learners.causal_forest.loads import loads, mean_of_columns, solve
+from mcf.learners.causal_forest.loads import coarsened, loads, mean_of_columns, solve
 from mcf.learners.causal_forest.predictor import MIDDLE, Filled, Forests
 from mcf.learners.learner import Context, Learner, Learnt, Lesson, Part, Predictor, Prior, ask
 from mcf.learners.moments import Moments
@@ -264,4 +264,5 @@ def _fill_noise(
     flipped = residuals[position][rows, None].astype(np.float32) * signs[sample.cluster[rows]]
     codes = soil.codes(sample, rows)
     noise_loads = loads(soil.moments.take(rows), flipped)
-    return [each.noise_grove.fill(codes, noise_loads) for each in forests[position].halves[half]]
+    by_kind = (each.noise_grove.fill(codes, noise_loads) for each in forests[position].halves[half])
+    return [coarsened(sums, soil.moments.w.shape[1], TUNING.sign_flips) for sums in by_kind]

@@ -11,6 +11,8 @@ from mcf.data import Array
 from mcf.forest import TUNING, pack
 from mcf.learners.moments import Moments
 
+STEPS = 64  # between zero and a power of two, in coarsened sums
+
 
 def loads(moments: Moments, outcomes: Array) -> Array:
     """(rows, lanes): 1, the upper half of w w', and w × each of `outcomes` (rows, columns)."""
@@ -22,14 +24,25 @@ def loads(moments: Moments, outcomes: Array) -> Array:
 
 
 def mean_of_columns(sums: Array, terms: int, columns: int) -> Array:
-    """The sums (nodes, lanes) that the mean of so many columns of outcomes would have given."""
-    if columns == 1:
-        return sums
+    """The sums, without padding, that the mean of so many columns of outcomes would have given."""
+    of_gram, moments = _parted(sums, terms, columns)
+    return np.hstack([of_gram, moments.reshape(-1, terms, columns).mean(axis=2)])
+
+
+def coarsened(sums: Array, terms: int, columns: int) -> Array:
+    """The sums without padding, and with those of the outcomes rounded so that files shrink.
+
+    That suits noise, whose variance the rounding raises by less than a ten-thousandth.
+    """
+    of_gram, moments = _parted(sums, terms, columns)
+    fraction, exponent = np.frexp(moments)
+    return np.hstack([of_gram, np.ldexp(np.rint(fraction * STEPS) / STEPS, exponent)])
+
+
+def _parted(sums: Array, terms: int, columns: int) -> tuple[Array, Array]:
+    """The count with the sums of w w', and the sums of w × each outcome."""
     start = 1 + terms * (terms + 1) // 2
-    moments = sums[:, start : start + terms * columns].reshape(-1, terms, columns)
-    narrow = pack(sums[:, 1:start], moments.mean(axis=2))
-    narrow[:, 0] = sums[:, 0]
-    return narrow
+    return sums[:, :start], sums[:, start : start + terms * columns]
 
 
 def solve(means: Array, gram: Array, columns: int) -> Array:

@@ -25,7 +25,7 @@ class Filled(Saved, kind="filled_trees"):
     """Trees that were grown on one half of the rows, with the other half's loads in their nodes."""
 
     grove: Grove
-    sums: Array  # (nodes, lanes)
+    sums: Array  # (nodes, columns): the count, and the sums of the loads
     noise_sums: Array | None = None  # of sign-flipped residuals, in the first few trees
 
     @property
