@@ -54,6 +54,11 @@ def trained(frame, **keywords):
     return quick(**keywords).train(frame)
 
 
+def text_in(file):
+    """All that a saved model holds, unpacked."""
+    return b"".join(array.tobytes() for array in np.load(file).values()).decode("latin-1")
+
+
 def effects(frame, **keywords):
     return trained(frame, **keywords).predict().iate()[["estimate", "se"]].to_numpy()
 

@@ -21,7 +21,7 @@ from mcf.learners.causal_forest.predictor import Filled
 from mcf.learners.random_forest.trees import FEATURE, RandomForest
 from mcf.plots.distributions import plot_effects
 from mcf.report import sections
-from tests.helpers import simple, trained
+from tests.helpers import simple, text_in, trained
 
 RICHEST = 7_654_321
 FEATURES = {
@@ -89,7 +89,7 @@ def rare_firms(people):
 
 
 def test_a_file_holds_no_rare_label_and_no_extreme(people, full, file):
-    text = file.read_bytes().decode("latin-1")
+    text = text_in(file)
     assert "only-one" not in text and "odd-grade" not in text
     assert set(re.findall(r"firm-\d+", text)) == set(people.firm) - rare_firms(people)
     private = [RICHEST, 4321, (4321 + 2) / 2, *full.study.floors]

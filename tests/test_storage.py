@@ -18,7 +18,7 @@ from mcf.learners.corrections import Constant
 from mcf.state import KINDS
 from tests import test_effect_learners as of_effects
 from tests import test_panels
-from tests.helpers import DESIGNS, every_design, simple, trained
+from tests.helpers import DESIGNS, every_design, simple, text_in, trained
 from tests.test_learners import by_cell, confounded, fitted, nested, ring, rotated, with_outcomes
 
 DATA = Path(__file__).parent / "data"
@@ -92,7 +92,7 @@ def test_without_data_no_row_is_stored_and_effects_still_come(frame, tmp_path):
     private = frame.set_axis([f"secret{k}" for k in range(400)])
     model, new = trained(private), simple(30, seed=1)
     model.save(tmp_path / "model", include_data=False)
-    assert b"secret" not in (tmp_path / "model").read_bytes()
+    assert "secret" not in text_in(tmp_path / "model")
     for array in np.load(tmp_path / "model").values():
         assert 400 not in array.shape
         assert not np.isin(array, frame[["y", "x1", "x2"]]).any()
@@ -131,7 +131,7 @@ def test_a_failed_save_leaves_the_earlier_file(model, tmp_path, monkeypatch):
 
     model.save(tmp_path / "model")
     before = (tmp_path / "model").read_bytes()
-    monkeypatch.setattr(np, "savez", fill_disk)
+    monkeypatch.setattr("mcf.storage.files.write_archive", fill_disk)
     with pytest.raises(OSError, match="disk full"):
         model.save(tmp_path / "model")
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [before]

@@ -75,7 +75,7 @@ def grow(codes: Array, grid: Grid, statistics: Array, growth: Growth, seeds: Arr
     def grow_one(seed: int) -> tuple[Array, Array]:
         return grow_tree(codes, grid.ordered, grid.size, statistics, growth, seed)
 
-    trees = spread(grow_one, seeds.tolist())
+    trees = spread(grow_one, [int(seed) for seed in seeds])
     lengths = [(len(nodes), len(masks)) for nodes, masks in trees]
     return Grove(
         nodes=np.concatenate([nodes for nodes, _ in trees]),

@@ -15,7 +15,7 @@ PLAIN_KINDS = "biufcmMSU"  # of NumPy's types: numbers, times and text, but no o
 DEEPEST_JSON = 100  # a model's is about 30 deep
 
 # A file may unpack to so many times its size, plus a fixed allowance. An array counts each time
-# that it is referred to. Ours mostly grow threefold, but tables over many levels are nearly all zeros.
+# that it is referred to. Ours grow about threefold, but far more with features of many levels.
 GROWTH = 200
 ALLOWANCE = 50_000_000  # bytes
 COMPRESSION = 4  # NumPy's own level takes twice as long, for much the same size
