@@ -4,23 +4,22 @@ The job is training on 20 features, with an out-of-bag effect and its standard e
 Run nothing beside it. `ray` starts Ray: read docs/running.md first.
 """
 
-import heapq
 import resource
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from functools import partial
 from itertools import product
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 
 from benchmarks.designs import draw
+from benchmarks.replay import Recorder, seconds_on
 from benchmarks.simulation import model_for
 from benchmarks.timings import seconds
 from mcf import ModifiedCausalForest
-from mcf.parallel import Pool
 
 DESIGNS = ("setup_b", "three_arms")
 FEATURES = 20
@@ -89,47 +88,24 @@ def ray() -> Iterator[str]:
         yield f"The first call on Ray: {first_call:.1f} s"
 
 
-def cores() -> Iterator[str]:
-    """Project the speed-up on many cores, by dealing out the times that the tasks take on one."""
+def cores(count: int = ROWS) -> Iterator[str]:
+    """Replay on many cores the times that the tasks and their pieces take on one."""
     for design in DESIGNS:
-        total, stages = _task_seconds(draw(design, ROWS, seed=0, p=FEATURES))
-        parallel = sum(sum(tasks) for tasks in stages)
-        serial = total - parallel
-        yield f"{design}: {serial / total:.1%} of {total:.1f} s is serial"
-        for count in (16, 64):
-            # Amdahl's law has the parallel part divide evenly, which whole tasks may not.
-            amdahl = total / (serial + parallel / count)
-            dealt = total / (serial + sum(_makespan(tasks, count) for tasks in stages))
-            yield f"{count} cores: {amdahl:.1f} by Amdahl's law, {dealt:.1f} with the tasks as cut"
+        recorder = Recorder()
+        recorder.record(partial(job, draw(design, count, seed=0, p=FEATURES), gen_mp_parallel=1))
+        one, sixteen, sixty_four = (
+            sum(seconds_on(number, stage) for stage in recorder.stages.values())
+            for number in (1, 16, 64)
+        )
+        speed_ups = f"{one / sixteen:.1f} on 16 cores, {one / sixty_four:.1f} on 64"
+        yield f"{design}, {count:,} rows: {one:.0f} s on one; a replayed speed-up of {speed_ups}"
 
 
-def _task_seconds(frame: pd.DataFrame) -> tuple[float, list[list[float]]]:
-    """Return the job's seconds on one thread, and those of each task in each of the pool's maps."""
-    stages = []
-
-    def timed_run(pool: Pool, task: Callable, items: list, shared: tuple) -> Iterator:
-        task_seconds: list[float] = []
-        stages.append(task_seconds)
-        for item in items:
-            start = time.perf_counter()
-            result = task(item, *shared)
-            task_seconds.append(time.perf_counter() - start)
-            yield result
-
-    with patch.object(Pool, "_run", timed_run):
-        total = seconds(job, frame, gen_mp_parallel=1)
-    return total, stages
+def cores_at_a_million() -> Iterator[str]:
+    return cores(10 * ROWS)
 
 
-def _makespan(task_seconds: list[float], core_count: int) -> float:
-    """Return when the last task ends, if each in turn goes to the core that is free first."""
-    free_at = [0.0] * core_count
-    for duration in task_seconds:
-        heapq.heapreplace(free_at, free_at[0] + duration)
-    return max(free_at)
-
-
-PARTS = {part.__name__: part for part in (rows, threads, cores, ray)}
+PARTS = {part.__name__: part for part in (rows, threads, cores, cores_at_a_million, ray)}
 
 
 def main() -> None:

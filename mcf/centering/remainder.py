@@ -23,7 +23,7 @@ from mcf.learners.stack import Blend
 from mcf.parallel import Pool, checkpoint
 
 BLOCK = 2048  # rows whose columns are held at once
-MOST_TASKS = 64
+MOST_TASKS = 32
 # A direction that a ridge would fit by the share a is fitted by a + EXTRA × a (1 - a). The surplus
 # stands for the finer directions that the columns lack. Set by simulation on the rough designs.
 EXTRA = 4.0

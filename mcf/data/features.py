@@ -15,6 +15,7 @@ from mcf.checking import Expected, expect, expect_floats, expect_labels
 from mcf.data import columns
 from mcf.data.grid import BINS, CODE, MISSING, Array, Grid
 from mcf.disclosure import FEWEST_ROWS, Pooling, Recoding, shareable_cuts
+from mcf.parallel import spread
 from mcf.problems import UnseenLevelWarning, listing, warn
 from mcf.state import Saved, State
 
@@ -224,9 +225,13 @@ class Features(Saved, kind="features"):
         readers = self.readers[:count]
         codes = np.empty((len(readers), len(frame)), CODE)
         exact = np.empty((len(readers), len(frame)), np.float32)
-        for feature, values in enumerate(read_values(readers, frame)):
+
+        def fill_in(column: tuple[int, Array]) -> None:
+            feature, values = column
             codes[feature] = _codes(values, self.edges[feature])
             exact[feature] = self._standardised(feature, values, codes[feature])
+
+        spread(fill_in, list(enumerate(read_values(readers, frame))))
         return codes, exact
 
     def _standardised(self, feature: int, values: Array, codes: Array) -> Array:

@@ -55,8 +55,10 @@ class Rows:
     def __len__(self) -> int:
         return self.codes.shape[1]
 
-    def take(self, rows: Array) -> Self:
+    def take(self, rows: Array | slice) -> Self:
         """The rows at these positions."""
+        if isinstance(rows, slice):
+            rows = np.arange(*rows.indices(len(self)))
         known = self.known_propensity
         return replace(
             self,

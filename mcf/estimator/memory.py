@@ -29,7 +29,7 @@ SMALL_JOB = 1e7  # Bytes that are not worth a look at the machine.
 RESERVED = 2e8  # Address space that threads claim and never fill.
 
 # Bytes for each row that stay throughout training.
-KEPT_PER_FEATURE = 18
+KEPT_PER_FEATURE = 10
 KEPT_PER_ARM = 150
 KEPT_PER_OUTCOME_AND_ARM = 40
 KEPT_PER_DUMMY = 40  # A caller's learner gets dense columns, and copies them.

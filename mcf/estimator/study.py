@@ -68,7 +68,7 @@ class Study(Saved, kind="study"):
     ) -> Self:
         """A frame that the package has made from checked data needs no guards."""
         require_columns(frame, config.columns)
-        kept = frame[list(config.columns)].copy()
+        kept = frame[list(config.columns)]  # pandas copies it only if the caller changes theirs
         position = np.flatnonzero(read_weights(kept, config.var_w_name) > 0)
         present = kept if len(position) == len(kept) else kept.iloc[position]
 

@@ -22,6 +22,7 @@ from mcf.checking import ANY, Expected, expect, expect_floats, expect_indices
 from mcf.data import Array, Rows, Sample
 from mcf.learners.moments import Moments
 from mcf.learners.patterns import by_cluster, product_tests, ranks
+from mcf.parallel import spread
 from mcf.state import Saved, State
 
 
@@ -196,11 +197,11 @@ class TermScores:
 
     def of_neighbours(self, positions: Array, importance: Array) -> float:
         """The mean product of two scores in a cell, at the size of cell where it is largest."""
-        by_shift = [
-            list(map(self._in_cells, _ever_smaller_cells(positions, importance, shift)))
-            for shift in TUNING.shifts
-        ]
-        cautious = np.mean(by_shift, axis=0)
+
+        def by_size(shift: float) -> list[float]:
+            return list(map(self._in_cells, _ever_smaller_cells(positions, importance, shift)))
+
+        cautious = np.mean(spread(by_size, TUNING.shifts), axis=0)
         return float(cautious.max(initial=0))
 
     def _in_cells(self, cell: Array) -> float:
@@ -238,12 +239,14 @@ def _ever_smaller_cells(positions: Array, importance: Array, shift: float) -> It
     rows = positions.shape[1]
     features = np.flatnonzero(importance >= TUNING.least_importance * importance.max())
     widths = importance[features] ** TUNING.importance_power
-    within = (positions[features] + shift) % 1  # the position within the cell
+    within = positions[features] + shift  # the position within the cell
+    within -= np.floor(within)
     cell = np.zeros(rows, int)
     for halvings in range(1, int(np.log2(rows / TUNING.cell_rows)) + 1):
         widest = widths.argmax()
         widths[widest] /= 2
-        side, within[widest] = np.divmod(2 * within[widest], 1)
-        cell = 2 * cell + side.astype(int)
+        side = within[widest] >= 1 / 2
+        within[widest] = 2 * within[widest] - side
+        cell = 2 * cell + side
         if halvings >= TUNING.first_halvings:
             yield cell

@@ -12,6 +12,7 @@ from mcf.data import Array, Partition, Rows, Sample, Stream, generator, mean_of
 from mcf.data.grouping import Grouping
 from mcf.data.partition import NO_FOLD
 from mcf.disclosure import Pooling
+from mcf.learners.blocks import by_blocks
 from mcf.learners.learner import (
     Context,
     Interaction,
@@ -203,7 +204,7 @@ def _fit_fold(
     fold = Fold.of(k, partition.fold, sample, lessons[position], seed)
     model = learner.fit(fold)
     rows = fold.everyone.rows.take(np.flatnonzero(_served(partition, k)))
-    return model, model.predict(rows, fold.guess(rows))
+    return model, by_blocks(model.predict, rows, fold.guess(rows))
 
 
 @dataclass(frozen=True)
@@ -218,7 +219,7 @@ class CrossFitted(Predictor, kind="cross_fitted"):
         by_fold = []
         for k, model in enumerate(models):
             own_guess = None if guess is None else guess[k % len(guess)]
-            by_fold.append(model.predict(query.rows, own_guess))
+            by_fold.append(by_blocks(model.predict, query.rows, own_guess))
         return np.stack(by_fold)[:, :, None]
 
     def can_predict(self, rows: Rows) -> bool:

@@ -3,6 +3,8 @@
 import numpy as np
 
 from mcf.data import Array, starts
+from mcf.learners.blocks import ROWS_A_BLOCK
+from mcf.parallel import sum_over_rows
 
 
 def ranks(codes: Array) -> Array:
@@ -26,12 +28,14 @@ def product_tests(columns: Array, score: Array, cluster: Array) -> Array:
 
     Each sum's variance is the sum of its clusters' squares. The other entries are zero.
     """
-    weighted = columns * (score / (np.abs(score).max() or 1))
-    sums = weighted @ columns.T
-    if cluster[-1] + 1 == len(cluster):
-        variances = weighted**2 @ columns.T**2
-    else:
-        variances = np.zeros_like(sums)
-        for a, each in enumerate(weighted):
-            variances[a, a:] = (by_cluster(each * columns[a:], cluster) ** 2).sum(axis=1)
+    score = score / (np.abs(score).max() or 1)
+
+    def of_block(rows: slice) -> Array:
+        weighted = columns[:, rows] * score[rows]
+        return np.array([weighted @ columns[:, rows].T, weighted**2 @ columns[:, rows].T ** 2])
+
+    sums, variances = sum_over_rows(of_block, len(score), ROWS_A_BLOCK)
+    if cluster[-1] + 1 < len(cluster):
+        for a, column in enumerate(columns):
+            variances[a, a:] = (by_cluster(score * column * columns[a:], cluster) ** 2).sum(axis=1)
     return np.triu(np.divide(sums**2, variances, out=np.zeros_like(sums), where=variances > 0), 1)

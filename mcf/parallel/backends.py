@@ -13,9 +13,10 @@ from mcf.parallel.ray_session import ray_is_offered, stop_our_ray
 def open_pool(settings: Keywords) -> Iterator[Pool]:
     """Give the pool that the settings ask for. Ctrl-C stops a Ray that we started for it."""
     pool_class = RayPool if _uses_ray(settings.gen_backend) else Pool
+    pool = pool_class(workers=settings.gen_mp_parallel, progress=settings.gen_progress)
     try:
-        with single_blas_thread():
-            yield pool_class(workers=settings.gen_mp_parallel, progress=settings.gen_progress)
+        with single_blas_thread(), pool.helping():
+            yield pool
     except KeyboardInterrupt:
         stop_our_ray()
         raise

@@ -7,35 +7,43 @@ loops into pieces, and threads that have run out of tasks take some of those.
 import math
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import reduce
 from itertools import batched
 from typing import Any
 
 import numpy as np
 
 CHECK_SECONDS = 0.1  # Long enough that asking costs nothing, short enough for Ctrl-C.
-MOST_PIECES = 32  # of a loop over rows; with five folds, they are enough for any one machine
+MOST_PIECES = 16  # of a loop over rows; with five folds, they are enough for any one machine
 
 
 @dataclass(frozen=True, kw_only=True)
 class Crew:
-    """The threads that work on one map."""
+    """The threads that work together on something."""
 
     is_over: Callable[[], bool]  # whether it has ended, after Ctrl-C or another task's error
-    idle_helper: Callable[[], Callable[..., Future] | None] = lambda: None  # takes a piece
+    has_idle: Callable[[], bool] = lambda: False
+    submit: Callable[[Callable, Any], Future] | None = None  # hands one of them a piece of work
+
+    @contextmanager
+    def joined(self) -> Iterator[None]:
+        """Make this thread one of the crew."""
+        before = _duty.crew
+        _duty.crew = self
+        try:
+            yield
+        finally:
+            _duty.crew = before
 
     def run[Result](self, task: Callable[..., Result], *arguments: Any) -> Result:
-        """Run a task on this thread."""
-        _duty.crew = self
-        _duty.checked = time.monotonic()
-        try:
-            if self.is_over():
-                raise CancelledError
+        if self.is_over():
+            raise CancelledError
+        with self.joined():
             return task(*arguments)
-        finally:
-            _duty.crew = None
 
 
 class _Duty(threading.local):
@@ -61,13 +69,12 @@ def checkpoint() -> None:
 
 def spread[Piece, Result](work: Callable[[Piece], Result], pieces: Sequence[Piece]) -> list[Result]:
     """Return `work(piece)` for each piece, in order, with the help of any idle threads."""
+    crew = _duty.crew
     results: list[Result] = []
-    for piece in pieces:
+    for done, piece in enumerate(pieces):
         checkpoint()
-        rest = pieces[len(results) :]
-        submit = _duty.crew.idle_helper() if _duty.crew and len(rest) > 1 else None
-        if submit is not None:
-            return results + _shared(work, rest, submit)
+        if crew and crew.submit and crew.has_idle() and len(pieces) - done > 1:
+            return results + _shared(work, pieces[done:], crew.submit)
         results.append(work(piece))
     return results
 
@@ -96,7 +103,7 @@ def sum_over_rows(work: Callable[[slice], np.ndarray], rows: int, block: int) ->
             total = total + work(each)
         return total
 
-    return np.sum(spread(sum_of, _pieces(rows, block)), axis=0)
+    return reduce(np.add, spread(sum_of, _pieces(rows, block)))
 
 
 def join_over_rows(

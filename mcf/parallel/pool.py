@@ -4,9 +4,9 @@ import functools
 import math
 import sys
 import threading
-from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, closing
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager, closing, contextmanager
 from typing import Any
 
 from joblib import cpu_count
@@ -64,43 +64,56 @@ class Pool:
                 yield task(item, *shared)
             return
 
-        inherited = Inherited.from_this_thread()
-        libraries = _native_libraries()
-        over = threading.Event()
         unfinished = set(range(len(items)))
-        # OpenMP and MKL count threads for each thread that calls them. This limit is never lifted
-        # there: a task that outlives its map would undo what the caller has set since.
-        limit = functools.partial(libraries.limit, limits=1)
-        executor = ThreadPoolExecutor(self.workers, initializer=limit)
-
-        def on_duty(work: Callable, item: Any) -> Any:
-            with inherited.applied():
-                return crew.run(work, item)
-
-        def submit(work: Callable, item: Any) -> Future:
-            return executor.submit(on_duty, work, item)
 
         def run(position: int) -> Any:
             result = task(items[position], *shared)
             unfinished.remove(position)
             return result
 
-        crew = Crew(
-            is_over=over.is_set,
-            idle_helper=lambda: submit if len(unfinished) < self.workers else None,
-        )
         futures = []
-        with limit():  # Restores the libraries that count for the whole process.
-            try:
+        try:
+            with _threads(self.workers, lambda: len(unfinished) < self.workers) as crew:
+                assert crew.submit is not None
                 for position in range(len(items)):
-                    futures.append(submit(run, position))
+                    futures.append(crew.submit(run, position))
                 for future in futures:
                     yield future.result()
-            finally:
-                over.set()
-                executor.shutdown(wait=False, cancel_futures=True)
-                running = [future for future in futures if future.running()]
-                wait(running, timeout=PATIENCE_SECONDS)
+        finally:
+            wait([future for future in futures if future.running()], timeout=PATIENCE_SECONDS)
+
+    @contextmanager
+    def helping(self) -> Iterator[None]:
+        """Let this thread `spread` its own work between the maps."""
+        if self.workers == 1:
+            yield
+            return
+        with _threads(self.workers - 1, has_idle=lambda: True) as crew, crew.joined():
+            yield
+
+
+@contextmanager
+def _threads(count: int, has_idle: Callable[[], bool]) -> Iterator[Crew]:
+    """Give a crew of threads, which start when they are needed. On leaving, their work ends."""
+    inherited = Inherited.from_this_thread()
+    over = threading.Event()
+    # OpenMP and MKL count threads for each thread that calls them. This limit is never lifted
+    # there: a task that outlives its map would undo what the caller has set since.
+    limit = functools.partial(_native_libraries().limit, limits=1)
+    executor = ThreadPoolExecutor(count, initializer=limit)
+
+    def on_duty(work: Callable, item: Any) -> Any:
+        with inherited.applied():
+            return crew.run(work, item)
+
+    submit = functools.partial(executor.submit, on_duty)
+    crew = Crew(is_over=over.is_set, has_idle=has_idle, submit=submit)
+    with limit():  # Restores the libraries that count for the whole process.
+        try:
+            yield crew
+        finally:
+            over.set()
+            executor.shutdown(wait=False, cancel_futures=True)
 
 
 def single_blas_thread() -> AbstractContextManager:

@@ -16,6 +16,7 @@ from mcf.checking import Expected, expect_floats
 from mcf.data import Array, Rows, Sample
 from mcf.disclosure import Pooling
 from mcf.learners.arm_outcomes.means import ScaledMeans, SeparateMeans
+from mcf.learners.blocks import by_blocks
 from mcf.learners.corrections import Anew, Correction, change, subsample
 from mcf.learners.folds import Fold, FoldModel, Trial
 from mcf.learners.learner import Outcome, Part
@@ -45,7 +46,7 @@ class Differences(FoldModel, kind="differences"):
     @classmethod
     def of(cls, means: FoldModel, fold: Fold) -> Self:
         uncentred = cls(means=means, average=np.zeros(fold.everyone.arms - 1))
-        predicted = uncentred.predict(fold.everyone.rows)
+        predicted = by_blocks(uncentred.predict, fold.everyone.rows)
         average = np.average(predicted, axis=0, weights=fold.lesson.moments.weight)
         return replace(uncentred, average=average)
 

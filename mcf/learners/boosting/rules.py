@@ -8,6 +8,7 @@ coefficients by least squares, and drops those that are no longer significant.
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import batched
 from typing import Self
 
 import numpy as np
@@ -22,12 +23,13 @@ from mcf.learners.corrections import Correction, subsample
 from mcf.learners.folds import Fold, FoldModel, Trial
 from mcf.learners.learner import Interaction, sum_by_features
 from mcf.learners.moments import as_level
-from mcf.parallel import checkpoint
+from mcf.parallel import checkpoint, spread
 from mcf.state import State
 
 Condition = tuple[int, int, int]  # a feature, a cut, and 1 for the codes up to the cut
 Conjunction = tuple[Condition, ...]  # sorted, so that equal rules are equal tuples
 LINE_RANGE = 4  # in standard deviations either side
+PARENTS_AT_ONCE = 16  # that are worth handing to another thread
 BLOCK = 16_384  # rows whose indicators are held at once
 
 
@@ -196,9 +198,13 @@ class RuleSearch:
         )
 
     def _splits(self, parents: list[Conjunction], features: Array, residual: Array) -> Array:
-        table = _table(parents)
-        fewest = TUNING.fewest_rows
-        return best_splits(self.codes, self.size, features, table, residual, self.weight, fewest)
+        def of_some(some: tuple[Conjunction, ...]) -> Array:
+            data = residual, self.weight, TUNING.fewest_rows
+            return best_splits(self.codes, self.size, features, _table(some), *data)
+
+        return np.concatenate(
+            spread(of_some, list(batched(parents, PARENTS_AT_ONCE, strict=False)))
+        )
 
     def _proposals(self) -> list[Conjunction]:
         return [rule for rule in (*self._longer_rules(), *self._edited_rules()) if rule]

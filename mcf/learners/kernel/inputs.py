@@ -44,7 +44,7 @@ class Inputs(Saved, kind="kernel_inputs"):
                 inputs[j] = np.interp(values, *knots)
         return inputs.T
 
-    def linear(self, rows: Rows, smooth: Array) -> Array:
+    def linear(self, rows: Rows) -> Array:
         """(rows, columns): a constant, the inputs, the values that those bend, and the dummies."""
         bent = [
             rows.values[feature].clip(knots[0, 0], knots[0, -1])
@@ -52,7 +52,7 @@ class Inputs(Saved, kind="kernel_inputs"):
             if knots.shape[1] > 2
         ]
         dummies = [rows.codes[feature] == code for feature, code in self.dummies]
-        return np.vstack([np.ones(len(rows)), smooth.T, *bent, *dummies]).T
+        return np.vstack([np.ones(len(rows)), self.smooth(rows).T, *bent, *dummies]).T
 
     @property
     def linear_columns(self) -> int:

@@ -10,6 +10,7 @@ from scipy.linalg import solve_triangular
 from mcf.checking import ANY, Expected, expect, expect_floats
 from mcf.data import Array, Rows, Sample
 from mcf.disclosure import Pooling
+from mcf.learners.blocks import ROWS_A_BLOCK, by_blocks
 from mcf.learners.corrections import Correction, subsample
 from mcf.learners.folds import Fold, FoldModel, Trial
 from mcf.learners.kernel.inputs import Inputs, project
@@ -18,7 +19,7 @@ from mcf.learners.kernel.ridge import BLOCK, Ridge, among_centres, matern
 from mcf.learners.kernel.tuning import TUNING
 from mcf.learners.learner import Interaction, sum_by_features
 from mcf.learners.moments import as_level
-from mcf.parallel import join_over_rows
+from mcf.parallel import join_over_rows, sum_over_rows
 from mcf.state import State
 
 
@@ -36,7 +37,7 @@ class KernelModel(FoldModel, kind="kernel"):
     def predict(self, rows: Rows, guess: Array | None) -> Array:
         assert guess is not None
         smooth = self.inputs.smooth(rows)
-        lines = project(self.inputs.linear(rows, smooth), self.slopes[:, None])[:, 0]
+        lines = project(self.inputs.linear(rows), self.slopes[:, None])[:, 0]
         return as_level(lines + self._curved(smooth) - guess[:, 0], guess.shape[1])
 
     def _curved(self, smooth: Array) -> Array:
@@ -105,7 +106,7 @@ class Kernel(Correction):
         smooth = inputs.smooth(few.sample.rows)
         if not np.ptp(smooth, axis=0).any():
             return None
-        _, rest = _fit_lines(inputs.linear(few.sample.rows, smooth), few)
+        _, rest = _fit_lines(inputs, few)
         count = min(TUNING.search_centres, len(smooth) // TUNING.rows_a_search_centre + 1)
         centres = smooth[fold.generator().choice(len(smooth), count, replace=False)]
         weight = few.moments.weight / few.moments.weight.mean()
@@ -144,11 +145,12 @@ class PlacedKernel(Correction):
     centres: Array
 
     def fit(self, fold: Fold) -> FoldModel:
-        rows = fold.sample.rows
-        smooth = self.inputs.smooth(rows)
-        slopes, rest = _fit_lines(self.inputs.linear(rows, smooth), fold)
+        slopes, rest = _fit_lines(self.inputs, fold)
+        points = by_blocks(
+            lambda rows: project(self.inputs.smooth(rows), self.metric), fold.sample.rows
+        )
         weight = fold.moments.weight / fold.moments.weight.mean()
-        fit = Ridge.fit(project(smooth, self.metric), self.centres, rest, weight)
+        fit = Ridge.fit(points, self.centres, rest, weight)
         slopes[0] += fit.constant
         return KernelModel(
             inputs=self.inputs,
@@ -169,7 +171,7 @@ def _on_grid(values: Array) -> Array:
     return np.rint(values * TUNING.steps_a_unit) / TUNING.steps_a_unit
 
 
-def _fit_lines(columns: Array, fold: Fold) -> tuple[Array, Array]:
+def _fit_lines(inputs: Inputs, fold: Fold) -> tuple[Array, Array]:
     """The slopes, and what they leave of the level with its noise.
 
     They start from those of the first member's level, which has little noise. The slopes of its
@@ -178,16 +180,22 @@ def _fit_lines(columns: Array, fold: Fold) -> tuple[Array, Array]:
     weight = fold.moments.weight / fold.moments.weight.mean()
     level = fold.own_guess[:, 0]
     centre = np.average(level, weights=weight)
-    weighted = columns.T * weight
-    gram = weighted @ columns + 1e-2 * np.eye(len(weighted))
     targets = np.column_stack([level - centre, fold.residual])
-    slopes, extra = np.linalg.solve(gram, weighted @ targets).T
+
+    def products(block: slice) -> Array:
+        columns = inputs.linear(fold.sample.rows.take(block))
+        return (columns.T * weight[block]) @ np.hstack([columns, targets[block]])
+
+    sums = sum_over_rows(products, len(weight), ROWS_A_BLOCK)
+    gram = sums[:, :-2] + 1e-2 * np.eye(len(sums))
+    slopes, extra = np.linalg.solve(gram, sums[:, -2:]).T
     explained = extra @ gram @ extra
     by_chance = len(gram) * np.average(fold.residual**2, weights=weight)
     if explained > by_chance:
         slopes = slopes + (1 - by_chance / explained) * extra
     slopes[0] += centre
-    return slopes, level + fold.residual - columns @ slopes
+    lines = by_blocks(lambda rows: inputs.linear(rows) @ slopes, fold.sample.rows)
+    return slopes, level + fold.residual - lines
 
 
 def _centres(sample: Sample, inputs: Inputs, metric: Array, freedom: float) -> Array:

@@ -35,7 +35,7 @@ class RidgeSum(FoldModel, kind="ridge_sum"):
 
     def _shapes(self, rows: Rows) -> Array:
         """(directions, shapes, rows)"""
-        index = project(self.inputs.linear(rows, self.inputs.smooth(rows)), self.directions.T)
+        index = project(self.inputs.linear(rows), self.directions.T)
         return shapes(index.clip(*self.bounds.T).T)
 
     def predict(self, rows: Rows, guess: Array | None = None) -> Array:
@@ -115,8 +115,7 @@ class Pursuit(Correction):
             start = self.start.directions
             most = TUNING.most_directions
 
-        rows = fold.sample.rows
-        columns = inputs.linear(rows, inputs.smooth(rows))[:, 1:].T
+        columns = inputs.linear(fold.sample.rows)[:, 1:].T
         means = columns.mean(axis=1)
         data = Data.of(columns - means[:, None], moments)
         rival = float(np.average(residual**2, weights=moments.weight))

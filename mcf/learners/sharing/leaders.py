@@ -102,7 +102,7 @@ class Probes(NamedTuple):
         paired = self.paired.smooth(rows)
         first, second = np.triu_indices(paired.shape[1], 1)
         curved = np.abs(lines), np.tanh(3 * lines), paired[:, first] * paired[:, second]
-        return np.hstack([self.single.linear(rows, lines), *curved]).T
+        return np.hstack([self.single.linear(rows), *curved]).T
 
 
 def _explained(
@@ -114,7 +114,7 @@ def _explained(
     """
 
     def products(block: slice) -> Array:
-        by_probe = probes.of(sample.rows.take(np.arange(block.start, block.stop)))
+        by_probe = probes.of(sample.rows.take(block))
         columns = np.vstack([by_probe * each for each in multipliers[block].T], dtype=np.float32)
         flipped = (white[block] * sign[:, None] for sign in signs[sample.cluster[block]].T)
         return columns @ np.hstack([columns.T, white[block], *flipped], dtype=np.float32)
