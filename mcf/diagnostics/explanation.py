@@ -55,11 +55,13 @@ class EffectFunction:
             frame = pd.DataFrame(np.atleast_2d(data), columns=features).infer_objects()
         return self.of_rows(self.study.read_rows(frame))
 
-    def of_rows(self, rows: Rows) -> Array:
+    def of_rows(self, rows: Rows, sketch: int | None = None) -> Array:
+        """The effects themselves, or those in one of the fit's quicker sketches."""
         study = self.study
+        fit = study.fit if sketch is None else study.fit.sketched(sketch)
         design = study.design
         recipe = study.recipe.with_keywords(gen_progress=False)
-        predictions = Predictions(study.fit, recipe, np.full(len(rows), NEW), lambda: rows)
+        predictions = Predictions(fit, recipe, np.full(len(rows), NEW), lambda: rows)
         arms = design.treatment.labels
         if self.treatment not in arms or self.control not in arms:  # two doses, or versions
             options = [self.control, self.treatment]

@@ -108,6 +108,14 @@ class Fit(Saved, kind="fit"):
         """Without the training rows and the other equations' models, to send to workers."""
         return replace(self, models={equation: self.models[equation]}, kept_training=None)
 
+    def sketched(self, number: int) -> Self:
+        """One of many quicker fits, which give no intervals, and whose effects average to these."""
+        models = {
+            equation: replace(model, stack=model.stack.sketched(number))
+            for equation, model in self.models.items()
+        }
+        return replace(self, models=models)
+
     def _effect_rows(self, rows: Rows, equation: int) -> Rows:
         """The rows as the learners of effects saw theirs."""
         narrow = Rows(codes=rows.codes[self.features], values=rows.values[self.features])

@@ -74,9 +74,13 @@ class Grove(Saved, kind="grove"):
 
     def share(self, one_in: int) -> Self:
         """Return the first trees: one in `one_in` of them, rounded up."""
-        trees = ceil(len(self) / one_in)
-        node_end = self.starts[trees, 0]
-        return replace(self, nodes=self.nodes[:node_end], starts=self.starts[: trees + 1])
+        return self.between(0, ceil(len(self) / one_in))
+
+    def between(self, first: int, end: int) -> Self:
+        """Return the trees from `first` up to, but not including, `end`."""
+        starts = self.starts[first : end + 1]
+        nodes = self.nodes[starts[0, 0] : starts[-1, 0]]
+        return replace(self, nodes=nodes, starts=starts - [starts[0, 0], 0])
 
     def fill(self, codes: Array, loads: Array) -> Array:
         """Return (nodes, lanes): each node's sum of the loads of the rows that fall in it.
@@ -85,8 +89,7 @@ class Grove(Saved, kind="grove"):
         """
 
         def fill_from(first: int) -> Array:
-            starts = self.starts[first : first + FILLED_AT_ONCE + 1]
-            some = self.nodes[starts[0, 0] : starts[-1, 0]], self.masks, starts - [starts[0, 0], 0]
+            some = self.between(first, first + FILLED_AT_ONCE)._arrays
             return kernels.fill(some, codes, loads, TUNING.fewest_filling_rows)
 
         return np.concatenate(spread(fill_from, range(0, len(self), FILLED_AT_ONCE)))

@@ -62,6 +62,9 @@ class TreeTuning:
     sign_flips: int = 30
     trees_a_noise_tree: int = 5  # one tree in so many carries them
 
+    # A sketch reads all trees of a kind with this weight, and a quarter at half that weight.
+    weight_of_whole: float = 0.5
+
     # Normal priors for the weights of the coarse, middle and fine depth in a stack. Beside a guide
     # the plain trees' have these means; all other means are zero.
     weight_beside_guide: tuple[float, ...] = (0.1, 0.1, 0)

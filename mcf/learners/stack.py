@@ -243,6 +243,13 @@ class Blend(Predictor, kind="blend"):
         reading = self.read(query.rows)
         return reading.noise() + self.error_left.disagreement_factor * reading.disagreement()
 
+    def sketched(self, number: int) -> Self:
+        """With a `sketch` of each member, which serves for estimates alone."""
+        pairs = zip(self.members, self.weights, strict=True)
+        members = [member.sketch(number, weights[ESTIMATE]) for member, weights in pairs]
+        leaders = [leader.sketched(number) for leader in self.leaders]
+        return replace(self, members=members).with_leaders(leaders)
+
     @property
     def _in_use(self) -> list[Predictor]:
         pairs = zip(self.members, self.weights, strict=True)

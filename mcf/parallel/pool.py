@@ -5,7 +5,7 @@ import math
 import sys
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, closing, contextmanager
 from typing import Any
 
@@ -106,7 +106,9 @@ def _threads(count: int, has_idle: Callable[[], bool]) -> Iterator[Crew]:
         with inherited.applied():
             return crew.run(work, item)
 
-    submit = functools.partial(executor.submit, on_duty)
+    def submit(work: Callable, item: Any) -> Future:
+        return executor.submit(on_duty, work, item)
+
     crew = Crew(is_over=over.is_set, has_idle=has_idle, submit=submit)
     with limit():  # Restores the libraries that count for the whole process.
         try:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import islice
+from math import ceil
 from typing import Self
 
 import numpy as np
@@ -31,6 +32,14 @@ class Filled(Saved, kind="filled_trees"):
     @property
     def noise_grove(self) -> Grove:
         return self.grove.share(TUNING.trees_a_noise_tree)
+
+    def part(self, number: int, parts: int) -> Filled:
+        """One of so many runs of the trees, without the noise."""
+        parts = min(parts, len(self.grove))
+        first = len(self.grove) * (number % parts) // parts
+        end = len(self.grove) * (number % parts + 1) // parts
+        sums = self.sums[self.grove.starts[first, 0] : self.grove.starts[end, 0]]
+        return Filled(grove=self.grove.between(first, end), sums=sums)
 
     def check(self, expected: Expected) -> None:
         terms = expected.terms
@@ -86,6 +95,16 @@ class Forests(Predictor, kind="causal_forest"):
         groves = [half[0].grove for half in self.halves]
         each = min(trees // len(groves), *map(len, groves))
         return np.array([list(islice(grove.leaves(query.rows.codes), each)) for grove in groves])
+
+    def sketch(self, number: int, weights: Array) -> Self:
+        """The less a kind of tree counts, the fewer of its trees need be read."""
+        by_kind = np.abs(weights).reshape(-1, DEPTHS).sum(axis=1)
+        parts = (TUNING.weight_of_whole / by_kind.clip(1e-3)) ** 2
+        halves = [
+            [filled.part(number, ceil(count)) for filled, count in zip(half, parts, strict=True)]
+            for half in self.halves
+        ]
+        return replace(self, halves=halves)
 
     def _codes(self, query: Query) -> Array:
         guess = query.guess

@@ -55,8 +55,9 @@ def _slopes(index: Array, curves: Array, w: Array, kinks: Array) -> Array:
         u = index[direction]
         own = total[direction]
         for shape in range(1 + len(kinks)):
-            gradient[:] = 1
-            if shape > 0:
+            if shape == 0:
+                gradient.fill(1)
+            else:
                 knot, rounding, _, slope = kinks[shape - 1]
                 for row in range(len(u)):
                     past = u[row] - knot
