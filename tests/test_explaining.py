@@ -35,6 +35,15 @@ def test_shares_are_shapleys_and_add_up_to_the_effect(frame, model):
     assert shares[NAMES[ACTIVE:]].abs().mean().max() < 0.05 * spread
 
 
+def test_sketches_read_few_trees_and_average_to_the_model(frame):
+    study = trained(frame, var_x_name_ord=NAMES, cf_boot=1000).study
+    rows = study.read_rows(frame.head(50))
+    whole = study.fit.predict(rows, 0).estimate[:, 1]
+    sketches = np.array([study.fit.sketched(k).predict(rows, 0).estimate[:, 1] for k in range(40)])
+    error = np.abs(sketches - whole).mean()
+    assert 0 < 4 * np.abs(sketches.mean(axis=0) - whole).mean() < error < 0.1 * whole.std()
+
+
 def test_new_rows_share_one_base_which_is_the_mean_prediction(frame, model):
     new = frame[NAMES].head(5).reset_index(drop=True) + 0.5
     results = model.predict(new)

@@ -62,8 +62,8 @@ class TreeTuning:
     sign_flips: int = 30
     trees_a_noise_tree: int = 5  # one tree in so many carries them
 
-    # A sketch reads all trees of a kind with this weight, and a quarter at half that weight.
-    weight_of_whole: float = 0.5
+    # Of a kind of tree with the weight w, a sketch reads this many times w².
+    sketched_trees: int = 2000
 
     # Normal priors for the weights of the coarse, middle and fine depth in a stack. Beside a guide
     # the plain trees' have these means; all other means are zero.

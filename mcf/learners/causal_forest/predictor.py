@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import islice
-from math import ceil
 from typing import Self
 
 import numpy as np
@@ -33,9 +32,9 @@ class Filled(Saved, kind="filled_trees"):
     def noise_grove(self) -> Grove:
         return self.grove.share(TUNING.trees_a_noise_tree)
 
-    def part(self, number: int, parts: int) -> Filled:
-        """One of so many runs of the trees, without the noise."""
-        parts = min(parts, len(self.grove))
+    def part(self, number: int, trees: int) -> Filled:
+        """One of the runs of about so many trees, without the noise."""
+        parts = max(len(self.grove) // trees, 1)
         first = len(self.grove) * (number % parts) // parts
         end = len(self.grove) * (number % parts + 1) // parts
         sums = self.sums[self.grove.starts[first, 0] : self.grove.starts[end, 0]]
@@ -99,9 +98,9 @@ class Forests(Predictor, kind="causal_forest"):
     def sketch(self, number: int, weights: Array) -> Self:
         """The less a kind of tree counts, the fewer of its trees need be read."""
         by_kind = np.abs(weights).reshape(-1, DEPTHS).sum(axis=1)
-        parts = (TUNING.weight_of_whole / by_kind.clip(1e-3)) ** 2
+        in_a_half = np.ceil(TUNING.sketched_trees * by_kind**2 / len(self.halves)).clip(1)
         halves = [
-            [filled.part(number, ceil(count)) for filled, count in zip(half, parts, strict=True)]
+            [filled.part(number, int(trees)) for filled, trees in zip(half, in_a_half, strict=True)]
             for half in self.halves
         ]
         return replace(self, halves=halves)
