@@ -6,6 +6,7 @@ import pytest
 from scipy.special import expit
 
 from mcf import ModifiedCausalForest
+from mcf.centering import OUTCOME
 from mcf.learners import Moments
 from mcf.learners.sharing.leaders import find_leaders
 from tests.helpers import trained
@@ -53,6 +54,22 @@ def test_related_outcomes_gain_from_each_other(together):
 def test_an_outcome_that_never_varies_takes_nothing_from_the_others(together):
     table = together.predict(related(20, seed=2)).iate(outcome="never")
     assert not table.estimate.any()
+
+
+def test_large_average_effects_take_no_precision_from_any_outcome(together):
+    frame = related()
+    frame["flat"] = 8 * frame.d + np.random.default_rng(3).normal(size=len(frame))
+    frame["fee"] = 3.7 * frame.d
+    frame["cost"] = frame.d * (1000 + frame.x2)
+    model = trained(frame, var_y_name=[*OUTCOMES, "flat", "fee", "cost"], gen_keep_outliers=True)
+    fit = model.study.fit
+    assert fit.centering.leaders and fit.models[0].stack.leaders
+    assert not fit.centering.models[OUTCOME][-2].weight_in_sums.any()
+
+    results, usual = model.predict(), together.predict()
+    assert results.ate(outcome="flat").se < 0.08
+    assert results.ate(outcome="y0").se < 1.1 * usual.ate(outcome="y0").se
+    assert results.iate(outcome="y0").se.median() < 1.3 * usual.iate(outcome="y0").se.median()
 
 
 def test_training_rows_and_new_rows_get_effects_on_one_scale(together):

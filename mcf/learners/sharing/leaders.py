@@ -19,6 +19,7 @@ from mcf.learners.sharing.tuning import TUNING
 from mcf.parallel import sum_over_rows
 
 NEGLIGIBLE = 1e-6  # of the largest eigenvalue; the sums are in single precision
+ROUNDING = 1e-8  # of an outcome's largest value
 TINY = 1e-300
 BLOCK = 2048  # rows whose columns are held at once
 
@@ -40,7 +41,10 @@ def find_leaders(
     There are none if the outcomes have too little in common, or the rows are too few to tell.
     """
     root = np.sqrt(moments.weight / moments.weight.mean())[:, None]
-    y = root * moments.residual() * (np.ptp(moments.y, axis=0) > 0)
+    residual = moments.residual()
+    # Of an outcome that the arm alone decides only rounding is left, which must not be scaled up.
+    is_noisy = residual.std(axis=0) > ROUNDING * np.abs(moments.y).max(axis=0)
+    y = root * residual * is_noisy
     whitening = _whitening(y.T @ y / len(y))
     most = whitening.shape[1] // TUNING.outcomes_a_leader
     if not most or not len(sample.grid):

@@ -15,7 +15,7 @@ from mcf.learners.moments import Moments
 from mcf.learners.sharing.follower import Follower
 from mcf.learners.sharing.leaders import Leaders, find_leaders
 from mcf.learners.sharing.tuning import TUNING
-from mcf.learners.stack import ESTIMATE, STACK, Stack, blend_of
+from mcf.learners.stack import ESTIMATE, STACK, Stack, blend_of, with_constant
 
 SHARED = "shared with other outcomes"  # in tables for the caller
 
@@ -25,6 +25,7 @@ class Shares(NamedTuple):
 
     led: float
     own: float
+    constant: Array  # (terms,) added to their weighted sum
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,10 @@ class Together(Stack):
 
     quick: Stack
     varying: ClassVar[slice]  # the terms whose variation the leaders must hold
+
+    def to_lead(self, joint: Moments) -> Moments:
+        """The equation of all outcomes, as it enters the leaders' sums."""
+        return joint
 
     @abstractmethod
     def own_lesson(self, lesson: Lesson, led_y: Array) -> Lesson:
@@ -49,7 +54,7 @@ class Together(Stack):
         lessons = list(lessons)
         leaders = None
         if len(lessons) >= TUNING.fewest_outcomes:
-            joint = _joint([lesson.moments for lesson in lessons])
+            joint = self.to_lead(_joint([lesson.moments for lesson in lessons]))
             rng = generator(context.config.gen_seed, Stream.LEADERS)
             leaders = find_leaders(joint, self.varying, context.sample, rng)
         if leaders is None:
@@ -76,7 +81,8 @@ class Together(Stack):
         loadings = leaders.loadings[:, outcome]
         shared = np.tensordot(loadings, [each.out_of_sample for each in led], axes=1)
         shares = self.shares(shared[:, ESTIMATE], own.out_of_sample[:, ESTIMATE], moments)
-        out_of_sample = shares.led * shared + shares.own * own.out_of_sample
+        summed = shares.led * shared + shares.own * own.out_of_sample
+        out_of_sample = with_constant(summed, shares.constant)
 
         # Each loading is one more parameter, and the leaders may have missed a faint pattern.
         residual = moments.residual(out_of_sample[:, ESTIMATE])
@@ -89,7 +95,7 @@ class Together(Stack):
         follower = Follower(
             members=stacks[-1].members,
             weights=stacks[-1].weights,
-            constant=factors @ np.array([stack.constant for stack in stacks]),
+            constant=factors @ np.array([stack.constant for stack in stacks]) + shares.constant,
             error_left=stacks[-1].error_left,
             record=[Record(SHARED, shares.led, loss), Record(STACK, np.nan, loss)],
             followed=stacks[:-1],
@@ -115,7 +121,7 @@ class LevelsTogether(Together):
         return replace(lesson, moments=replace(lesson.moments, y=lesson.moments.y - led_y))
 
     def shares(self, led: Array, own: Array, moments: Moments) -> Shares:
-        return Shares(led=1, own=1)
+        return Shares(led=1, own=1, constant=np.zeros(own.shape[1]))
 
 
 class EffectsTogether(Together):
@@ -127,13 +133,19 @@ class EffectsTogether(Together):
 
     varying = slice(None)
 
+    def to_lead(self, joint: Moments) -> Moments:
+        """Without average effects. One that dwarfs its noise would widen all intervals."""
+        return replace(joint, y=joint.residual())
+
     def own_lesson(self, lesson: Lesson, led_y: Array) -> Lesson:
         return lesson
 
     def shares(self, led: Array, own: Array, moments: Moments) -> Shares:
         loss = Loss.of((led - own)[:, None], replace(moments, y=moments.residual(own)))
         (share,) = loss.best_weights([Prior(TUNING.share_mean, TUNING.share_precision)]).clip(0, 1)
-        return Shares(led=float(share), own=float(1 - share))
+        # The loadings fit how effects vary, and say nothing of an outcome's average effect.
+        constant = moments.best_constant(moments.y - moments.fitted(own + share * (led - own)))
+        return Shares(led=float(share), own=float(1 - share), constant=constant)
 
 
 def _joint(moments: list[Moments]) -> Moments:
