@@ -22,6 +22,7 @@ from mcf.effects.groups import Column, everyone, make_groups
 from mcf.effects.labels import glossary_of, named_arms
 from mcf.estimator import Study
 from mcf.glossary import Glossary
+from mcf.learners.sharing.learner import SHARED
 from mcf.policy import OptimalPolicy
 from mcf.problems import NotApplicable
 from mcf.report import findings
@@ -173,6 +174,11 @@ class Report(Page):
             "Each learner is weighed by its loss on rows that it never saw; the stack is all of "
             "them together. Those that added nothing in a trial are not listed."
         )
+        if (table.learner == SHARED).any():
+            section.say(
+                "The outcomes share models, whose learners are not listed. For an effect, the "
+                "weight is the shared models' part in it, and its own model has the rest."
+            )
         section.table(sheet_of(translated(table, {"target": self._learnt_target}), "Learners"))
         return section
 
