@@ -9,7 +9,7 @@ from mcf import ModifiedCausalForest
 from mcf.centering import OUTCOME
 from mcf.learners import Moments
 from mcf.learners.sharing.leaders import find_leaders
-from tests.helpers import trained
+from tests.helpers import assert_near, trained
 
 SIZES = np.array([1, 0.9, 0.8, 0.7, 0.6, -0.6, 0.5, 0.8])
 OUTCOMES = [f"y{j}" for j in range(len(SIZES))]
@@ -70,6 +70,20 @@ def test_large_average_effects_take_no_precision_from_any_outcome(together):
     assert results.ate(outcome="flat").se < 0.08
     assert results.ate(outcome="y0").se < 1.1 * usual.ate(outcome="y0").se
     assert results.iate(outcome="y0").se.median() < 1.3 * usual.iate(outcome="y0").se.median()
+
+
+def test_a_rough_confounder_of_one_outcome_is_adjusted_for():
+    frame = related(2000, seed=1)
+    rng = np.random.default_rng(100)
+    frame[["x3", "x4"]] = rng.normal(size=(2, len(frame))).T
+    wave = np.sin(2.5 * (frame.x3 + frame.x4))
+    frame["d"] = 1 * (rng.random(len(frame)) < expit(1.2 * wave))
+    for name in OUTCOMES:
+        frame[name] = 2 * frame.x1 + frame.d + rng.normal(size=len(frame))
+    frame["y0"] += 2 * wave
+    model = trained(frame, var_y_name=OUTCOMES[:6], var_x_name_ord=["x1", "x2", "x3", "x4"])
+    assert model.study.fit.centering.leaders
+    assert_near(model.predict().ate(outcome="y0"), 1, largest_se=0.08)
 
 
 def test_training_rows_and_new_rows_get_effects_on_one_scale(together):

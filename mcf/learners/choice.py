@@ -32,6 +32,7 @@ from mcf.learners.terms import ByTerm
 
 CORRECTIONS = (CellEffects(), Kernel(), BoostedRules(), BoostedTrees(), ResidualForest())
 OF_OUTCOMES = (AdditiveOutcome(), *CORRECTIONS, OutcomePursuit())
+OF_RESTS = tuple(each for each in OF_OUTCOMES if not isinstance(each, ResidualForest))
 # Effects are noisier than levels, so their weights have tighter priors. Set by simulation.
 EFFECT_RULES = ByTerm(
     BoostedRules(BOOSTING.most_rows_of_effects, least_z=1.5), change(mean=0, precision=12)
@@ -67,9 +68,9 @@ class Learners:
 
 
 TOGETHER = Learners(
-    outcomes=LevelsTogether(
-        OF_OUTCOMES, quick=Stack((AdditiveOutcome(), CellEffects(), BoostedRules(), BoostedTrees()))
-    ),
+    # A confounder of one outcome alone may be too rough for the leaders to show. So each rest is
+    # put to the flexible learners too. Where it is only noise, they cost no more than a trial.
+    outcomes=LevelsTogether(OF_OUTCOMES, quick=Stack(OF_RESTS)),
     effects=EffectsTogether(
         OF_EFFECTS, quick=Stack((Guide(), CausalForest(), EFFECT_RULES, OwnScale(), SeparateArms()))
     ),

@@ -104,6 +104,8 @@ class ArmPursuit(ArmOutcomes):
         if outcome is None or not isinstance(outcome.prognosis, Blend):
             return None
         stack = outcome.prognosis
+        if stack.leaders:  # then its own members have learnt only a part of the outcome
+            return None
         for member, weights in zip(stack.members, stack.weights, strict=True):
             models = ridge_sums(member)
             weight = min(float(weights[ESTIMATE, 0]), 1)

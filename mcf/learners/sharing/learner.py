@@ -42,9 +42,13 @@ class Together(Stack):
         """The equation of all outcomes, as it enters the leaders' sums."""
         return joint
 
+    def loadings(self, on_sums: Array, fitted: Array, joint: Moments) -> Array:
+        """(leaders, outcomes), given what the leaders predict out of sample, (rows, leaders)."""
+        return on_sums
+
     @abstractmethod
     def own_lesson(self, lesson: Lesson, led_y: Array) -> Lesson:
-        """For the quick learners, given the part of the outcome that the leaders stand for."""
+        """For the quick learners, given the part of the outcome that the leaders predict."""
 
     @abstractmethod
     def shares(self, led: Array, own: Array, moments: Moments) -> Shares:
@@ -66,8 +70,9 @@ class Together(Stack):
         sums = [_sum_of(lessons, weights, joint) for weights in leaders.weights.T]
         led = list(super().learn_each(sums, context))
 
-        summed_y = joint.y @ leaders.weights
-        led_y = (summed_y @ loadings for loadings in leaders.loadings.T)
+        fitted = np.column_stack([joint.fitted(each.out_of_sample[:, ESTIMATE]) for each in led])
+        leaders = leaders._replace(loadings=self.loadings(leaders.loadings, fitted, joint))
+        led_y = (fitted @ loadings for loadings in leaders.loadings.T)
         trees = max(round(TUNING.tree_share * context.config.cf_boot), FEWEST_TREES)
         few_trees = replace(context, config=replace(context.config, cf_boot=trees))
         own = self.quick.learn_each(map(self.own_lesson, lessons, led_y, strict=True), few_trees)
@@ -110,12 +115,22 @@ class Together(Stack):
 
 
 class LevelsTogether(Together):
-    """The quick learners get what the leaders leave, which is seldom more than noise.
+    """The quick learners get what the leaders' predictions leave, which is seldom more than noise.
 
-    That noise is uncorrelated with the leaders', so their variances add up.
+    Their variance is added to the leaders'.
     """
 
     varying = slice(1)  # only the level can confound
+
+    def loadings(self, on_sums: Array, fitted: Array, joint: Moments) -> Array:
+        """Those on the predictions, by a ridge regression that shrinks towards those on the sums.
+
+        An outcome may go with a sum by its noise alone, and must not get that sum's pattern.
+        """
+        columns = joint.beyond_constant(fitted)
+        weighted = columns.T * joint.weight / joint.weight.mean()
+        gram = weighted @ columns + TUNING.loading_precision * np.eye(len(on_sums))
+        return on_sums + np.linalg.solve(gram, weighted @ (joint.residual() - columns @ on_sums))
 
     def own_lesson(self, lesson: Lesson, led_y: Array) -> Lesson:
         return replace(lesson, moments=replace(lesson.moments, y=lesson.moments.y - led_y))

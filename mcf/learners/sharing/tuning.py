@@ -20,6 +20,9 @@ class SharingTuning:
     flips: int = 4
     margin: float = 1.2
 
+    # It holds the loadings of a leader that predicts next to nothing. A round number, not tuned.
+    loading_precision: float = 25
+
     tree_share: float = 0.1  # of `cf_boot`, for each outcome's own trees
 
     # The normal prior for the leaders' share in an outcome's effects.
