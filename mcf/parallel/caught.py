@@ -88,6 +88,9 @@ def scikit_learn() -> Iterator[None]:
 
     It swaps the process's warning filters as it works, and two threads would put back each other's.
     """
+    if sys.flags.context_aware_warnings:  # Then each thread has filters of its own.
+        yield
+        return
     _shared_catch.enter()
     try:
         yield
