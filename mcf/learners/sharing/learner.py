@@ -15,7 +15,7 @@ from mcf.learners.moments import Moments
 from mcf.learners.sharing.follower import Follower
 from mcf.learners.sharing.leaders import Leaders, find_leaders
 from mcf.learners.sharing.tuning import TUNING
-from mcf.learners.stack import ESTIMATE, STACK, Stack, blend_of
+from mcf.learners.stack import ESTIMATE, STACK, Stack, blend_of, with_constant
 
 SHARED = "shared with other outcomes"  # in tables for the caller
 
@@ -25,6 +25,7 @@ class Shares(NamedTuple):
 
     led: float
     own: float
+    constant: Array  # (terms,) added to their weighted sum
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,17 @@ class Together(Stack):
     quick: Stack
     varying: ClassVar[slice]  # the terms whose variation the leaders must hold
 
+    def to_lead(self, joint: Moments) -> Moments:
+        """The equation of all outcomes, as it enters the leaders' sums."""
+        return joint
+
+    def loadings(self, on_sums: Array, fitted: Array, joint: Moments) -> Array:
+        """(leaders, outcomes), given what the leaders predict out of sample, (rows, leaders)."""
+        return on_sums
+
     @abstractmethod
     def own_lesson(self, lesson: Lesson, led_y: Array) -> Lesson:
-        """For the quick learners, given the part of the outcome that the leaders stand for."""
+        """For the quick learners, given the part of the outcome that the leaders predict."""
 
     @abstractmethod
     def shares(self, led: Array, own: Array, moments: Moments) -> Shares:
@@ -49,7 +58,7 @@ class Together(Stack):
         lessons = list(lessons)
         leaders = None
         if len(lessons) >= TUNING.fewest_outcomes:
-            joint = _joint([lesson.moments for lesson in lessons])
+            joint = self.to_lead(_joint([lesson.moments for lesson in lessons]))
             rng = generator(context.config.gen_seed, Stream.LEADERS)
             leaders = find_leaders(joint, self.varying, context.sample, rng)
         if leaders is None:
@@ -61,8 +70,9 @@ class Together(Stack):
         sums = [_sum_of(lessons, weights, joint) for weights in leaders.weights.T]
         led = list(super().learn_each(sums, context))
 
-        summed_y = joint.y @ leaders.weights
-        led_y = (summed_y @ loadings for loadings in leaders.loadings.T)
+        fitted = np.column_stack([joint.fitted(each.out_of_sample[:, ESTIMATE]) for each in led])
+        leaders = leaders._replace(loadings=self.loadings(leaders.loadings, fitted, joint))
+        led_y = (fitted @ loadings for loadings in leaders.loadings.T)
         trees = max(round(TUNING.tree_share * context.config.cf_boot), FEWEST_TREES)
         few_trees = replace(context, config=replace(context.config, cf_boot=trees))
         own = self.quick.learn_each(map(self.own_lesson, lessons, led_y, strict=True), few_trees)
@@ -76,7 +86,8 @@ class Together(Stack):
         loadings = leaders.loadings[:, outcome]
         shared = np.tensordot(loadings, [each.out_of_sample for each in led], axes=1)
         shares = self.shares(shared[:, ESTIMATE], own.out_of_sample[:, ESTIMATE], moments)
-        out_of_sample = shares.led * shared + shares.own * own.out_of_sample
+        summed = shares.led * shared + shares.own * own.out_of_sample
+        out_of_sample = with_constant(summed, shares.constant)
 
         # Each loading is one more parameter, and the leaders may have missed a faint pattern.
         residual = moments.residual(out_of_sample[:, ESTIMATE])
@@ -89,7 +100,7 @@ class Together(Stack):
         follower = Follower(
             members=stacks[-1].members,
             weights=stacks[-1].weights,
-            constant=factors @ np.array([stack.constant for stack in stacks]),
+            constant=factors @ np.array([stack.constant for stack in stacks]) + shares.constant,
             error_left=stacks[-1].error_left,
             record=[Record(SHARED, shares.led, loss), Record(STACK, np.nan, loss)],
             followed=stacks[:-1],
@@ -104,18 +115,28 @@ class Together(Stack):
 
 
 class LevelsTogether(Together):
-    """The quick learners get what the leaders leave, which is seldom more than noise.
+    """The quick learners get what the leaders' predictions leave, which is seldom more than noise.
 
-    That noise is uncorrelated with the leaders', so their variances add up.
+    Their variance is added to the leaders'.
     """
 
     varying = slice(1)  # only the level can confound
+
+    def loadings(self, on_sums: Array, fitted: Array, joint: Moments) -> Array:
+        """Those on the predictions, by a ridge regression that shrinks towards those on the sums.
+
+        An outcome may go with a sum by its noise alone, and must not get that sum's pattern.
+        """
+        columns = joint.beyond_constant(fitted)
+        weighted = columns.T * joint.weight / joint.weight.mean()
+        gram = weighted @ columns + TUNING.loading_precision * np.eye(len(on_sums))
+        return on_sums + np.linalg.solve(gram, weighted @ (joint.residual() - columns @ on_sums))
 
     def own_lesson(self, lesson: Lesson, led_y: Array) -> Lesson:
         return replace(lesson, moments=replace(lesson.moments, y=lesson.moments.y - led_y))
 
     def shares(self, led: Array, own: Array, moments: Moments) -> Shares:
-        return Shares(led=1, own=1)
+        return Shares(led=1, own=1, constant=np.zeros(own.shape[1]))
 
 
 class EffectsTogether(Together):
@@ -127,13 +148,19 @@ class EffectsTogether(Together):
 
     varying = slice(None)
 
+    def to_lead(self, joint: Moments) -> Moments:
+        """Without average effects. One that dwarfs its noise would widen all intervals."""
+        return replace(joint, y=joint.residual())
+
     def own_lesson(self, lesson: Lesson, led_y: Array) -> Lesson:
         return lesson
 
     def shares(self, led: Array, own: Array, moments: Moments) -> Shares:
         loss = Loss.of((led - own)[:, None], replace(moments, y=moments.residual(own)))
         (share,) = loss.best_weights([Prior(TUNING.share_mean, TUNING.share_precision)]).clip(0, 1)
-        return Shares(led=float(share), own=float(1 - share))
+        # The loadings fit how effects vary, and say nothing of an outcome's average effect.
+        constant = moments.best_constant(moments.y - moments.fitted(own + share * (led - own)))
+        return Shares(led=float(share), own=float(1 - share), constant=constant)
 
 
 def _joint(moments: list[Moments]) -> Moments:
