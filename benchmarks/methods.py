@@ -49,6 +49,7 @@ TREATMENTS = {
     "instrument": None,
     "crossed": (1, 0),
 }  # The first, where that is not 1.
+OPTIONS = {"versions": (1, 1), "crossed": (1, 0)}  # The same, among those of a policy.
 
 OWN_METHODS = [
     "dose_response",
@@ -134,7 +135,8 @@ def result_calls(jobs: pd.Series, contrast: dict) -> Calls:
     """Return the calls of effects and diagnostics on the training rows."""
     return {
         "print": repr,
-        "ate, atet": lambda results: (results.ate(), results.atet()),
+        "ate": lambda results: results.ate(),
+        "atet": lambda results: results.atet(),
         "gate": lambda results: results.gate("x0"),
         "gate, 500 groups": lambda results: results.gate(jobs, **contrast),
         "gate, smooth": lambda results: results.gate("x0", smooth=True),
@@ -145,8 +147,8 @@ def result_calls(jobs: pd.Series, contrast: dict) -> Calls:
         "projection": lambda results: results.projection(FEATURES, **FIRST_OUTCOME),
         "bgate": lambda results: results.bgate("x0", ["x1", "x2"], **contrast),
         "cbgate": lambda results: results.cbgate("x0", **contrast),
-        "iate, qiate, potential_outcomes": lambda results: (
-            results.iate(**contrast),
+        "iate": lambda results: results.iate(**contrast),
+        "qiate, potential_outcomes": lambda results: (
             results.qiate(**FIRST_OUTCOME),
             results.potential_outcomes(**FIRST_OUTCOME),
         ),
@@ -167,12 +169,15 @@ def own_methods(results: Results) -> None:
             getattr(results, name)()
 
 
-def validation_calls(model: ModifiedCausalForest, contrast: dict, folder: Path) -> Calls:
+def validation_calls(model: ModifiedCausalForest, kind: str, contrast: dict, folder: Path) -> Calls:
     """Return the calls of tests and policies. Those named "then" share the refits before them."""
     validator = model.validator
     roles = {"var_x_name_ord": FEATURES[:5], "var_y_name": "y", "gen_progress": False}
+    if kind == "dose":
+        roles["other_doses"] = [0, 1]
     tree = OptimalPolicy(**roles)
-    best_score = OptimalPolicy(**roles, gen_method="best_policy_score", other_max_shares={1: 0.05})
+    limit = {OPTIONS.get(kind, 1): 0.05}
+    best_score = OptimalPolicy(**roles, gen_method="best_policy_score", other_max_shares=limit)
     return {
         "oob": lambda _: validator.oob(**FIRST_OUTCOME),
         "pooled": lambda _: validator.pooled(**FIRST_OUTCOME),
@@ -229,7 +234,9 @@ def measure(kind: str, rows: int, workers: int | None) -> Iterator[tuple[str, fl
 
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model")
-        calls = result_calls(new.job, contrast) | validation_calls(model, contrast, Path(folder))
+        calls = result_calls(new.job, contrast) | validation_calls(
+            model, kind, contrast, Path(folder)
+        )
         for name, call in (calls | model_calls(model, new, contrast, path)).items():
             if not name.startswith("then"):
                 model.study.for_tests.memo.clear()

@@ -51,6 +51,12 @@ def test_related_outcomes_gain_from_each_other(together):
     np.testing.assert_allclose(shared.se, own.se, rtol=0.1)
 
 
+def test_the_order_of_the_outcomes_does_not_matter(together):
+    reverse = trained(related().assign(never=0.0), var_y_name=["never", *OUTCOMES[::-1]])
+    for ours, theirs in zip(errors(together, [1]), errors(reverse, [1]), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=0.01)
+
+
 def test_an_outcome_that_never_varies_takes_nothing_from_the_others(together):
     table = together.predict(related(20, seed=2)).iate(outcome="never")
     assert not table.estimate.any()

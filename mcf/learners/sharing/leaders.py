@@ -66,14 +66,18 @@ def find_leaders(
     # Where nothing shows, the first principal component is the likeliest to hold something finer.
     weights = whitening @ directions[:, ::-1][:, :count] if count else whitening[:, -1:]
     loadings = (y @ weights).T @ y / len(y)
+    # A sum's sign is arbitrary, and must not turn on the order of the outcomes.
+    correlations = loadings / (y.std(axis=0) + TINY)
+    closest = np.abs(correlations).argmax(axis=1)
+    sign = np.sign(correlations[np.arange(len(closest)), closest])
+
     rest = white.T @ (y - y @ weights @ loadings) / len(y)  # in terms of the white outcomes
     excess = rest.T @ (explained - np.mean(by_chance, axis=0)) @ rest
-    closeness = np.abs(loadings[0]) / (y.std(axis=0) + TINY)
     return Leaders(
-        weights=weights,
-        loadings=loadings,
+        weights=weights * sign,
+        loadings=loadings * sign[:, None],
         missed=excess.diagonal().clip(0) / len(y),
-        typical=int(closeness.argmax()),
+        typical=int(closest[0]),
     )
 
 
