@@ -14,11 +14,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
+import pandas as pd
 import psutil
 import ray
 from ray.cluster_utils import Cluster
 
 from benchmarks.designs import draw
+from benchmarks.methods import KINDS, sample
 from benchmarks.simulation import model_for
 from mcf import ModifiedCausalForest
 from mcf.data.sample import Sample
@@ -30,6 +32,9 @@ IMPATIENT = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500}
 # A node's processes are searched so many times, so many seconds apart, for one that runs a task.
 POLLS = 10_000
 POLL_SECONDS = 0.005
+
+DESIGN_ROWS = 1500
+DESIGN_TREES = 80
 
 DROPPED_SHARE = 0.6  # Trials, the folds' own sums in the trees, and the remainder's are not kept.
 
@@ -94,7 +99,22 @@ def busy_worker(node: Any) -> psutil.Process:
     raise AssertionError("the node got no task")
 
 
-def main(rows: int, trees: int) -> None:
+def check_design(kind: str, keywords: dict, kill: Callable[[], None]) -> None:
+    """Train a small study on the cluster while a worker is killed, and compare it with threads."""
+    frame = sample(kind, DESIGN_ROWS, seed=0)
+
+    def estimates(backend: str) -> pd.DataFrame:
+        model = model_for(frame, **keywords, cf_boot=DESIGN_TREES, gen_backend=backend)
+        return model.train(frame).predict().ate().to_frame()
+
+    killing = ThreadPoolExecutor().submit(kill)
+    on_ray = estimates("ray")
+    killing.result(timeout=0)  # This fails unless the kill came during training.
+    assert on_ray.equals(estimates("threads")), f"{kind}: differs from threads"
+    print(f"{kind}: equal to threads", flush=True)
+
+
+def main(rows: int, trees: int, kinds: list[str]) -> None:
     """Train on two nodes three times: undisturbed, losing a worker, and losing a node."""
     frame = draw("three_arms", rows, seed=0, p=20)
     on_threads = model_for(frame, cf_boot=trees, gen_backend="threads").train(frame)
@@ -126,6 +146,9 @@ def main(rows: int, trees: int) -> None:
     traffic.check(model, rows)
     check("Two nodes", model, seconds)
 
+    for kind in kinds:
+        check_design(kind, KINDS[kind], kill_worker)
+
     for name, kill in {"A worker killed": kill_worker, "A node killed": kill_node}.items():
         killing = ThreadPoolExecutor().submit(kill)
         model, seconds = train()
@@ -142,5 +165,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=100_000)
     parser.add_argument("--trees", type=int, default=1000)
+    parser.add_argument("--kinds", nargs="*", default=list(KINDS), help="of further studies")
     options = parser.parse_args()
-    main(options.rows, options.trees)
+    main(options.rows, options.trees, options.kinds)

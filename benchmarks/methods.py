@@ -44,12 +44,9 @@ KINDS = {
     "gaps": {"gen_missing_outcome": "at_random"},
     "panel": {"var_unit_name": "unit", "var_time_name": "time"},
 }
-TREATMENTS = {
-    "dose": None,
-    "instrument": None,
-    "crossed": (1, 0),
-}  # The first, where that is not 1.
-OPTIONS = {"versions": (1, 1), "crossed": (1, 0)}  # The same, among those of a policy.
+# The first treatment, and the first option of a policy, where they are not 1.
+TREATMENTS = {"dose": None, "instrument": None, "panel": None, "crossed": (1, 0)}
+OPTIONS = {"versions": (1, 1), "crossed": (1, 0)}
 
 OWN_METHODS = [
     "dose_response",

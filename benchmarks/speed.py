@@ -2,6 +2,7 @@
 
 Each run is a new process on all cores with 1000 trees: training, the ATE, and up to 10,000 new
 rows' effects with standard errors. Reading the files is left out, and compiled code is cached.
+Small samples are also timed as a process's second fit. `--plot FILE` draws error against seconds.
 """
 
 import argparse
@@ -10,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 from benchmarks import peers
 from benchmarks.designs import draw
@@ -18,7 +20,16 @@ from benchmarks.designs.parts import feature_names
 SIZES = ["2000x10", "10000x20", "10000x200", "100000x20"]  # Each is rows x features.
 TREES = 1000
 MOST_NEW_ROWS = 10_000
-STEADY_SECONDS = 10  # A run that takes this long is not repeated.
+SMALL_ROWS = 2000  # Up to so many, the start-up matters.
+STEADY_SECONDS = 15  # A run that takes this long is not repeated.
+NAMES = {
+    "ours": "This library",
+    "grf": "grf",
+    "bcf": "BCF",
+    "boosting": "Boosting",
+    "econml": "EconML",
+    "mcf": "PyPI mcf",
+}
 OURS = [sys.executable, str(peers.HERE / "run_ours.py")]
 
 
@@ -49,8 +60,11 @@ def measure(design: str, rows: int, features: int, others: list[str]) -> pd.Data
     train = padded(design, rows, features, seed=0)
     test = padded(design, min(rows, MOST_NEW_ROWS), features, seed=1)
     commands = {"ours": OURS}
+    if rows <= SMALL_ROWS:
+        commands["ours, again"] = [*OURS, "--again"]
     commands |= {peer: peers.command_for(peer) for peer in others if peers.interpreter(peer)}
     runs = {library: median_run(command, train, test) for library, command in commands.items()}
+    truth = test.filter(regex="^tau").to_numpy()
     return pd.DataFrame(
         {
             "design": design,
@@ -59,24 +73,47 @@ def measure(design: str, rows: int, features: int, others: list[str]) -> pd.Data
             "seconds": total_seconds(run),
             "times ours": total_seconds(run) / total_seconds(runs["ours"]),
             "MB": run["memory_mb"],
+            "RMSE": np.sqrt(np.mean((np.array(run["iate"]) - truth) ** 2)),
         }
         for library, run in runs.items()
     )
 
 
+def plot(table: pd.DataFrame) -> Figure:
+    """Draw each library's error against its seconds, with a panel for each design."""
+    by_design = table[table.library.isin(NAMES)].groupby("design", sort=False)
+    figure = Figure(figsize=(3.2 * by_design.ngroups, 3.2), layout="constrained")
+    axes = figure.subplots(1, by_design.ngroups, squeeze=False)[0]
+    for ax, (design, runs) in zip(axes, by_design, strict=True):
+        ax.scatter(runs.seconds, runs.RMSE, c=np.where(runs.library == "ours", "C0", "grey"))
+        for run in runs.itertuples():
+            point = run.seconds, run.RMSE
+            ax.annotate(NAMES[run.library], point, (0, 5), textcoords="offset points", ha="center")
+        ax.set(title=design, xlabel="Seconds", xscale="log", ylim=(0, 1.15 * runs.RMSE.max()))
+        ax.set_xlim(runs.seconds.min() / 3, runs.seconds.max() * 3)
+        ax.xaxis.set_major_formatter("{x:g}")
+    axes[0].set_ylabel("RMSE of individual effects")
+    return figure
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sizes", nargs="*", default=SIZES)
-    parser.add_argument("--designs", nargs="*", default=["setup_b", "three_arms"])
-    parser.add_argument("--peers", nargs="*", default=["grf"], help="grf, mcf")
+    parser.add_argument("--designs", nargs="*", default=["setup_d", "three_arms"])
+    parser.add_argument("--peers", nargs="*", default=["grf"], help=", ".join(list(NAMES)[1:]))
+    parser.add_argument("--plot", metavar="FILE")
     options = parser.parse_args()
 
     measure("three_arms", rows=500, features=5, others=[])  # This fills the cache of compiled code.
+    tables = []
     for size in options.sizes:
         rows, features = size.split("x")
         for design in options.designs:
             table = measure(design, int(rows), int(features), options.peers)
             print(table.round(2).to_string(index=False), flush=True)
+            tables.append(table)
+    if options.plot:
+        plot(pd.concat(tables)).savefig(options.plot, dpi=120)
 
 
 if __name__ == "__main__":

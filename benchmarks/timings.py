@@ -1,10 +1,13 @@
 """Timings of single features: python -m benchmarks.timings [PART ...]. Run nothing beside it."""
 
+import os
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +15,7 @@ import pandas as pd
 
 from benchmarks import peers
 from benchmarks.designs import draw
+from benchmarks.designs.months import OUTCOMES, draw_months
 from benchmarks.peers.time_mcf_policy import scored_rows
 from benchmarks.simulation import model_for
 from mcf import OptimalPolicy
@@ -75,6 +79,41 @@ def options() -> Figures:
     yield "3 outcomes", training(frame, var_y_name=["y", "y2", "y3"])
 
 
+def outcomes() -> Figures:
+    """24 monthly outcomes on 20,000 x 20, beside one of them; and one on 4,000 rows."""
+
+    def train_and_save(name: str, frame: pd.DataFrame, names: list[str]) -> Figures:
+        model = model_for(frame, var_y_name=names)
+        yield f"{name}, seconds", seconds(model.train, frame)
+        with tempfile.TemporaryDirectory() as folder:
+            model.save(Path(folder, "model"))
+            yield f"{name}, MB", Path(folder, "model").stat().st_size / 1e6
+
+    for design in ("fading", "persistent"):
+        frame = draw_months(design, 2 * ROWS, seed=0, features=len(FEATURES))
+        yield from train_and_save(f"{design}: one", frame, ["y12"])
+        yield from train_and_save(f"{design}: 24", frame, OUTCOMES)
+    yield from train_and_save("one on 4,000 rows", frame[:4000], ["y12"])
+
+
+def predicting() -> Figures:
+    """New rows' effects with their errors, after training on 10,000 x 20."""
+    frame = draw("setup_d", ROWS, seed=0, p=len(FEATURES))
+    new = draw("setup_d", 10 * ROWS, seed=1, p=len(FEATURES))
+    model = model_for(frame).train(frame)
+    yield f"{len(new):,} rows", seconds(lambda: model.predict(new).iate(), repeats=3)
+    yield "one row", seconds(lambda: model.predict(new[:1]).iate(), repeats=99)
+
+
+def compiling() -> Figures:
+    """The example study in a new process, with an empty cache of compiled code and a full one."""
+    with tempfile.TemporaryDirectory() as cache:
+        environment = os.environ | {"NUMBA_CACHE_DIR": cache}
+        run = partial(subprocess.run, env=environment, capture_output=True, check=True, cwd=cache)
+        for name in ("first call", "second call"):
+            yield name, seconds(run, [sys.executable, "-m", "mcf"])
+
+
 def policies() -> Figures:
     """Exact trees on 10 features and 3 arms, beside the PyPI mcf."""
     frame = scored_rows(ROWS)
@@ -124,7 +163,9 @@ def _planted_tree(rows: int) -> Figures:
     yield "training on as many rows", seconds(model_for(frame).train, frame)
 
 
-PARTS = {part.__name__: part for part in (sequential, options, policies)}
+PARTS = {
+    part.__name__: part for part in (sequential, options, outcomes, predicting, compiling, policies)
+}
 
 
 def main() -> None:

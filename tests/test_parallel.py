@@ -296,7 +296,7 @@ with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
 
 @needs_ray
 def test_two_nodes_share_the_work_and_survive_kills(python):
-    python("-m", "benchmarks.cluster", "--rows", 8000, "--trees", 300)
+    python("-m", "benchmarks.cluster", "--rows", 8000, "--trees", 300, "--kinds")
 
 
 @pytest.mark.parametrize("backend", ["threads", pytest.param("ray", marks=needs_ray)])

@@ -125,7 +125,7 @@ def test_own_learners_are_not_saved_and_not_silently_replaced(frame, tmp_path):
 
 
 def test_a_failed_save_leaves_the_earlier_file(model, tmp_path, monkeypatch):
-    def fill_disk(file, **_):
+    def fill_disk(file, _):
         file.write(b"half")
         raise OSError("disk full")
 

@@ -20,6 +20,7 @@ INTERPRETERS = {
     "grf": "GRF_RSCRIPT",
     "bcf": "BCF_PYTHON",
     "boosting": "BOOSTING_PYTHON",
+    "econml": "ECONML_PYTHON",
     "mcf": "PYPI_MCF_PYTHON",
     "doubleml": "DOUBLEML_PYTHON",
     "npdoseresponse": "NPDOSERESPONSE_PYTHON",

@@ -7,6 +7,7 @@ Each arm is compared with the control on the rows of those two.
 
 import json
 import sys
+import time
 
 import lightgbm
 import numpy as np
@@ -63,9 +64,12 @@ def effects(pair: pd.DataFrame, test: pd.DataFrame) -> tuple[np.ndarray, np.ndar
 def main() -> None:
     train = pd.read_csv(sys.argv[1])
     test = pd.read_csv(sys.argv[2])
+    start = time.perf_counter()
     pairs = (train[train.d.isin([0, arm])] for arm in range(1, train.d.max() + 1))
     scores, individual = zip(*(effects(pair, test) for pair in pairs), strict=True)
     output = {
+        "train_s": time.perf_counter() - start,
+        "predict_s": 0,
         "ate": [each.mean() for each in scores],
         "ate_se": [each.std() / len(each) ** 0.5 for each in scores],
         "iate": np.column_stack(individual).tolist(),

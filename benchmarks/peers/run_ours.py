@@ -1,4 +1,7 @@
-"""Usage: python run_ours.py TRAIN.csv TEST.csv OUT.json TREES. Times the job that the peers get."""
+"""Usage: python run_ours.py [--again] TRAIN.csv TEST.csv OUT.json TREES
+
+Times the job that the peers get. With --again, it is the process's second fit.
+"""
 
 import json
 import sys
@@ -10,18 +13,13 @@ import pandas as pd
 from mcf import ModifiedCausalForest
 
 
-def main() -> None:
-    train_file, test_file, out_file, trees = sys.argv[1:]
-    train = pd.read_csv(train_file)
-    test = pd.read_csv(test_file)
-    features = [name for name in train if name.startswith("x")]
-
+def timed(train: pd.DataFrame, test: pd.DataFrame, trees: int) -> dict:
     start = time.perf_counter()
     model = ModifiedCausalForest(
         var_y_name="y",
         var_d_name="d",
-        var_x_name_ord=features,
-        cf_boot=int(trees),
+        var_x_name_ord=[name for name in train if name.startswith("x")],
+        cf_boot=trees,
         gen_progress=False,
     )
     model.train(train)
@@ -29,12 +27,20 @@ def main() -> None:
 
     model.predict().ate()
     results = model.predict(test)
-    for arm in range(1, train.d.max() + 1):
-        results.iate(arm)
-    predicted = time.perf_counter()
+    effects = [results.iate(arm).estimate for arm in range(1, train.d.max() + 1)]
+    return {
+        "train_s": trained - start,
+        "predict_s": time.perf_counter() - trained,
+        "iate": pd.concat(effects, axis=1).to_numpy().tolist(),
+    }
 
-    seconds = {"train_s": trained - start, "predict_s": predicted - trained}
-    Path(out_file).write_text(json.dumps(seconds))
+
+def main() -> None:
+    *options, train_file, test_file, out_file, trees = sys.argv[1:]
+    job = pd.read_csv(train_file), pd.read_csv(test_file), int(trees)
+    if "--again" in options:
+        timed(*job)
+    Path(out_file).write_text(json.dumps(timed(*job)))
 
 
 if __name__ == "__main__":
