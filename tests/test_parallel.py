@@ -327,14 +327,13 @@ def test_without_ray_threads_work_and_ray_says_why_not(frame, monkeypatch):
 @pytest.mark.parametrize(
     ("platform", "machine", "python_version", "expected"),
     [
-        ("linux", "x86_64", "3.11", [">=2.61"]),
+        ("linux", "x86_64", "3.14", [">=2.61"]),
         ("linux", "aarch64", "3.14", [">=2.61"]),
-        ("darwin", "arm64", "3.13", [">=2.61"]),
+        ("darwin", "arm64", "3.14", [">=2.61"]),
         ("win32", "AMD64", "3.14", [">=2.61"]),
-        ("darwin", "x86_64", "3.13", [">=2.49.2"]),
         ("darwin", "x86_64", "3.14", []),
-        ("win32", "ARM64", "3.12", []),
-        ("linux", "ppc64le", "3.12", []),
+        ("win32", "ARM64", "3.14", []),
+        ("linux", "ppc64le", "3.14", []),
         ("linux", "x86_64", "3.15", []),
     ],
 )

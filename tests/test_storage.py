@@ -17,7 +17,7 @@ from mcf.learners.boosting import BoostedTrees
 from mcf.learners.corrections import Constant
 from mcf.state import KINDS
 from tests import test_effect_learners as of_effects
-from tests import test_panels
+from tests import test_panels, test_sharing
 from tests.helpers import DESIGNS, every_design, simple, text_in, trained
 from tests.test_learners import by_cell, confounded, fitted, nested, ring, rotated, with_outcomes
 
@@ -189,6 +189,7 @@ def test_files_hold_exactly_what_the_manual_says(frame, tmp_path):
         fitted(confounded(ring)),
         *(trained(every_design(), **keywords) for keywords in DESIGNS.values()),
         test_panels.fitted(test_panels.draw()),
+        trained(test_sharing.related(400), var_y_name=test_sharing.OUTCOMES[:6], cf_boot=8),
         ModifiedCausalForest.load(DATA / "format_1.mcf"),
     ]
     written = set()

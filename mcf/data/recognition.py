@@ -45,6 +45,7 @@ PLAIN_ODDS = 2
 # exceed the multiple of what chance gives.
 RARE_QUANTILE = 0.9
 RARE_EXCESS = 4
+SCREENS = (2, 6)  # After so many features, the search ends if no row matches in them.
 
 
 class Recognised(NamedTuple):
@@ -73,18 +74,16 @@ class KnownRows:
 
     def find(self, frame: pd.DataFrame) -> Recognised:
         """Say which of the frame's rows are training rows."""
-        features = [reader.read(self.frame[reader.name])[0] for reader in self.readers]
-        pairs = [
-            at_one_precision(values, reader.read(frame[reader.name])[0], bool(reader.time_kind))
-            for reader, values in zip(self.readers, features, strict=True)
-        ]
+        nowhere = np.zeros(len(frame), bool)
+        all_new = Recognised(position=np.full(len(frame), NEW), altered=nowhere, unsure=nowhere)
+        pairs = self._features_if_any_match(frame)
+        if pairs is None:
+            return all_new
         pairs += [_pair(self.frame[name], frame[name]) for name in _filled(frame, self.baseline)]
         observed = [_pair(self.frame[name], frame[name]) for name in _filled(frame, self.observed)]
 
-        position = np.full(len(frame), NEW)
-        nowhere = np.zeros(len(frame), bool)
         if not pairs + observed:
-            return Recognised(position=position, altered=nowhere, unsure=nowhere)
+            return all_new
         matches = _Matches(self, pairs + observed)
         position, unsure = self._identify(matches, frame.index, bool(observed))
         if not pairs or not observed or (position != NEW).all():
@@ -96,6 +95,22 @@ class KnownRows:
         differs = [(now != then[position]) & ~np.isnan(now) for then, now in observed]
         altered = late & np.any(differs, axis=0)
         return Recognised(position=position, altered=altered, unsure=unsure & ~late)
+
+    def _features_if_any_match(self, frame: pd.DataFrame) -> list[tuple[Array, Array]] | None:
+        """Return each feature then and now, unless no row can be a training row.
+
+        With new rows, the first few features mostly show that, and the others are not read.
+        """
+        pairs = []
+        for reader in self.readers:
+            then, now = (reader.read(each[reader.name])[0] for each in (self.frame, frame))
+            then, now = at_one_precision(then, now, bool(reader.time_kind))
+            pairs.append((then, now))
+            if len(pairs) in SCREENS:
+                known, given = (content_keys(side) for side in zip(*pairs, strict=True))
+                if not pd.Index(known).isin(given).any():
+                    return None
+        return pairs
 
     def _identify(
         self, matches: _Matches, index: pd.Index, has_outcomes: bool

@@ -1,6 +1,7 @@
 """What the kernel and its linear part read of the rows: the values themselves, not their bins."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -35,14 +36,18 @@ class Inputs(Saved, kind="kernel_inputs"):
 
     def smooth(self, rows: Rows) -> Array:
         """(rows, inputs), each of order one."""
-        inputs = np.empty((len(self.features), len(rows)), np.float32)
-        for j, (feature, knots) in enumerate(zip(self.features, self.knots, strict=True)):
-            values = rows.values[feature]
-            if np.array_equal(*knots):  # the identity, for which this is many times faster
-                inputs[j] = values.clip(*knots[0, [0, -1]])
-            else:
-                inputs[j] = np.interp(values, *knots)
+        lowest, highest, bent = self._ranges
+        inputs = rows.values[self.features].clip(lowest, highest, dtype=np.float32)
+        for j in bent:  # the others' lines are the identity
+            inputs[j] = np.interp(rows.values[self.features[j]], *self.knots[j])
         return inputs.T
+
+    @cached_property
+    def _ranges(self) -> tuple[Array, Array, list[int]]:
+        """Each input's first and last knot (inputs, 1), and the inputs that are bent."""
+        ends = np.reshape([knots[0, [0, -1]] for knots in self.knots], (-1, 2)).astype(np.float32)
+        bent = [j for j, knots in enumerate(self.knots) if not np.array_equal(*knots)]
+        return ends[:, :1], ends[:, 1:], bent
 
     def linear(self, rows: Rows) -> Array:
         """(rows, columns): a constant, the inputs, the values that those bend, and the dummies."""
