@@ -34,6 +34,7 @@ from mcf.designs.design import (
 from mcf.designs.scores import Scores
 from mcf.learners import Learners, Moments, Prognosis, Stack, with_control
 from mcf.learners.own import KnownPropensities
+from mcf.parallel import spread
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,7 +94,7 @@ class ArmsDesign(Design, kind="arms_design"):
             )
 
         mixing = self.mixing(sample, predicted)
-        return Equations(mixing=mixing, each=map(equation, mixing))
+        return Equations(mixing=mixing, each=spread(equation, list(mixing)))
 
     def scores(
         self, sample: Sample, predicted: Predicted, effects: Array | None, config: Config

@@ -25,6 +25,7 @@ from mcf.designs.design import Design, Equation, Equations, mixed
 from mcf.designs.scores import Scores, Target
 from mcf.learners import Learners, Moments, Prognosis, Stack, with_control
 from mcf.learners.doses import DoseDistribution
+from mcf.parallel import spread
 from mcf.state import State
 
 DOSE = "dose"  # the sample's column that holds the amount
@@ -204,7 +205,9 @@ class SlopeDesign(Design):
 
         mixing = self.mixing(sample, predicted)
         above = (w[:, 0] > 0).astype(int)
-        return Equations(mixing=mixing, each=map(equation, mixing), arm=above, unit=self.dose.unit)
+        return Equations(
+            mixing=mixing, each=spread(equation, list(mixing)), arm=above, unit=self.dose.unit
+        )
 
     def scores(
         self, sample: Sample, predicted: Predicted, effects: Array | None, config: Config

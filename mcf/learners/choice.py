@@ -30,24 +30,29 @@ from mcf.learners.sharing import EffectsTogether, LevelsTogether
 from mcf.learners.stack import Stack
 from mcf.learners.terms import ByTerm
 
+
+def rules_of_effects(least_z: float) -> ByTerm:
+    rules = BoostedRules(BOOSTING.most_rows_of_effects, least_z)
+    return ByTerm(rules, change(mean=0, precision=12))
+
+
 CORRECTIONS = (CellEffects(), Kernel(), BoostedRules(), BoostedTrees(), ResidualForest())
 OF_OUTCOMES = (AdditiveOutcome(), *CORRECTIONS, OutcomePursuit())
 OF_RESTS = tuple(each for each in OF_OUTCOMES if not isinstance(each, ResidualForest))
 # Effects are noisier than levels, so their weights have tighter priors. Set by simulation.
-EFFECT_RULES = ByTerm(
-    BoostedRules(BOOSTING.most_rows_of_effects, least_z=1.5), change(mean=0, precision=12)
-)
 OF_EFFECTS = (
     Guide(),
     CausalForest(),
     Pursuit(),
     ByTerm(Kernel(), change(mean=0, precision=4)),
-    EFFECT_RULES,
+    rules_of_effects(least_z=1.5),
     ByTerm(BoostedTrees(), change(mean=0, precision=25)),
     ArmPursuit(),
     OwnScale(),
     SeparateArms(),
 )
+# Beside shared models, an outcome needs rules of its own only where they clearly gain.
+OF_OWN_EFFECTS = (Guide(), CausalForest(), rules_of_effects(least_z=3), OwnScale(), SeparateArms())
 
 
 def of_classes(*members: Learner) -> Stack:
@@ -71,9 +76,7 @@ TOGETHER = Learners(
     # A confounder of one outcome alone may be too rough for the leaders to show. So each rest is
     # put to the flexible learners too. Where it is only noise, they cost no more than a trial.
     outcomes=LevelsTogether(OF_OUTCOMES, quick=Stack(OF_RESTS)),
-    effects=EffectsTogether(
-        OF_EFFECTS, quick=Stack((Guide(), CausalForest(), EFFECT_RULES, OwnScale(), SeparateArms()))
-    ),
+    effects=EffectsTogether(OF_EFFECTS, quick=Stack(OF_OWN_EFFECTS)),
 )
 PLAIN = Learners(
     probabilities=Stack((PlainForest(),)),
