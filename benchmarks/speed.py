@@ -82,7 +82,7 @@ def measure(design: str, rows: int, features: int, others: list[str]) -> pd.Data
 def plot(table: pd.DataFrame) -> Figure:
     """Draw each library's error against its seconds, with a panel for each design."""
     by_design = table[table.library.isin(NAMES)].groupby("design", sort=False)
-    figure = Figure(figsize=(3.2 * by_design.ngroups, 3.2), layout="constrained")
+    figure = Figure(figsize=(4.5 * by_design.ngroups, 3.4), layout="constrained")
     axes = figure.subplots(1, by_design.ngroups, squeeze=False)[0]
     for ax, (design, runs) in zip(axes, by_design, strict=True):
         ax.scatter(runs.seconds, runs.RMSE, c=np.where(runs.library == "ours", "C0", "grey"))
