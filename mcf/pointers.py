@@ -12,7 +12,7 @@ POINTERS = {
     "var_x_name_always_in*": "Put them in var_x_name_ord or var_x_name_unord; none is forced in.",
     "var_x_name_remain*": "Feature selection drops no confounder, so none needs protecting.",
     "var_x_name_tv gen_tv_*": "For versions, pass gen_d_type='nested' and two treatment columns.",
-    "var_y_tree_name": "Each outcome in var_y_name gets trees of its own.",
+    "var_y_tree_name": "Trees are grown for all outcomes in var_y_name; none needs choosing.",
     "gen_weighted p_choice_based*": "Naming a column of weights in var_w_name switches them on.",
     "p_cluster_std": "Naming a column in var_cluster_name switches clustering on.",
     "gen_panel_*": (
@@ -24,6 +24,7 @@ POINTERS = {
     "cf_compare_only_to_zero": "Results compare with gen_control, unless you pass control=.",
     "cf_chunks_maxsize": "Large samples need no splitting; gen_backend='ray' spreads the work.",
     "cf_match_nn_* cf_nn_*": "The matching has no settings; cf_mce_vart='mse' does without it.",
+    "cf_mce_type": "The split rule has one form of the MCE; cf_mce_vart chooses among the rules.",
     "cf_penalty_type": "There is one kind of penalty, whose weight is cf_p_diff_penalty.",
     "cf_vi_oob_yes post_random_forest_vi": "Use results.importance().",
     "cf_alpha_reg_* cf_m_* cf_n_min_* cf_random_thresholds cf_subsample_* cf_tune_all": (
@@ -34,7 +35,8 @@ POINTERS = {
     ),
     "ct_*": "With gen_d_type='continuous', choose doses in results.dose_response(doses).",
     "fs_other_sample*": "The forest's selection has rows of its own; fs_share says how many.",
-    "fs_rf_threshold fs_rel_vi_*": "The forest's selection (fs_yes) has no threshold to set.",
+    "fs_rf_threshold fs_rel_vi_* fs_mse_*": "The forest's selection (fs_yes) has no such setting.",
+    "fs_yes": "A policy tree selects its own features among var_x_name_ord and var_x_name_unord.",
     "lc_uncenter_po": "results.potential_outcomes() is always on the outcome's own scale.",
     "gen_*_eff": "Both halves of the sample always grow trees and fill them.",
     "gen_outpath gen_outfiletext gen_output_type": (
