@@ -20,7 +20,7 @@ import ray
 from ray.cluster_utils import Cluster
 
 from benchmarks.designs import draw
-from benchmarks.methods import KINDS, sample
+from benchmarks.methods import KINDS, TREATMENTS, sample
 from benchmarks.simulation import model_for
 from mcf import ModifiedCausalForest
 from mcf.data.sample import Sample
@@ -105,7 +105,7 @@ def check_design(kind: str, keywords: dict, kill: Callable[[], None]) -> None:
 
     def estimates(backend: str) -> pd.DataFrame:
         model = model_for(frame, **keywords, cf_boot=DESIGN_TREES, gen_backend=backend)
-        return model.train(frame).predict().ate().to_frame()
+        return model.train(frame).predict().iate(TREATMENTS.get(kind, 1), outcome="y")
 
     killing = ThreadPoolExecutor().submit(kill)
     on_ray = estimates("ray")
