@@ -36,7 +36,6 @@ POINTERS = {
     "ct_*": "With gen_d_type='continuous', choose doses in results.dose_response(doses).",
     "fs_other_sample*": "The forest's selection has rows of its own; fs_share says how many.",
     "fs_rf_threshold fs_rel_vi_* fs_mse_*": "The forest's selection (fs_yes) has no such setting.",
-    "fs_yes": "A policy tree selects its own features among var_x_name_ord and var_x_name_unord.",
     "lc_uncenter_po": "results.potential_outcomes() is always on the outcome's own scale.",
     "gen_*_eff": "Both halves of the sample always grow trees and fill them.",
     "gen_outpath gen_outfiletext gen_output_type": (
