@@ -178,6 +178,10 @@ class Sample(Saved, kind="sample"):
         """Whether each row is in a random share: stratified by arm, with clusters whole."""
         return draw_share(self.arm, self.cluster, share, rng)
 
+    def draw_signs(self, count: int, rng: np.random.Generator) -> Array:
+        """(clusters, count): 1 or -1 at random."""
+        return 2 * rng.integers(2, size=(self.clusters, count), dtype=np.int8) - 1
+
     def check(self, expected: Expected) -> None:
         features = len(expected.sizes)
         self.grid.check(expected)

@@ -119,7 +119,7 @@ class CausalForest(Learner):
         """Refill some trees with the residuals, their signs flipped cluster by cluster."""
         sample = context.sample
         rng = generator(context.config.gen_seed, Stream.SIGNS)
-        signs = 2 * rng.integers(2, size=(sample.clusters, TUNING.sign_flips), dtype=np.int8) - 1
+        signs = sample.draw_signs(TUNING.sign_flips, rng)
         soils = [Soil.of(lesson, sample) for lesson in lessons]
         forests = [each.predictor for each in learnt if isinstance(each.predictor, Forests)]
 

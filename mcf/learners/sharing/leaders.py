@@ -56,7 +56,7 @@ def find_leaders(
     columns = len(probes.of(sample.rows.take(np.arange(1)))) * multipliers.shape[1]
     if TUNING.rows_a_column * columns > len(sample):
         return None
-    signs = 2 * rng.integers(2, size=(sample.clusters, TUNING.flips), dtype=np.int8) - 1
+    signs = sample.draw_signs(TUNING.flips, rng)
     explained, *by_chance = _explained(probes, sample, multipliers, white, signs)
 
     strengths, directions = np.linalg.eigh(explained)
