@@ -34,6 +34,7 @@ FILLED_AT_ONCE = 8  # trees that share a pass over the rows
 # What `read` gets for rows that did not fill the trees. Kernels need arrays, even empty ones.
 NO_LOADS = np.zeros((0, LANES), np.float32)
 NO_CLUSTERS = np.zeros(0, np.int64)
+ALL_DEPTHS = np.ones(DEPTHS, bool)
 
 
 def lanes_for(columns: int) -> int:
@@ -95,15 +96,22 @@ class Grove(Saved, kind="grove"):
         return np.concatenate(spread(fill_from, range(0, len(self), FILLED_AT_ONCE)))
 
     def read(
-        self, sums: Array, codes: Array, loads: Array = NO_LOADS, cluster: Array = NO_CLUSTERS
+        self,
+        sums: Array,
+        codes: Array,
+        loads: Array = NO_LOADS,
+        cluster: Array = NO_CLUSTERS,
+        depths: Array = ALL_DEPTHS,
     ) -> Array:
         """Return (rows, depths, lanes): the mean load in each row's nodes, summed over the trees.
 
         `sums` comes from `fill`. For rows that filled the trees, pass their loads and clusters,
         to leave each one's cluster out. Clusters must be side by side and numbered without gaps.
+        Only the `depths` that are marked are read, and the others get zeros.
         """
         checkpoint()
-        return kernels.read(self._arrays, sums, codes, loads, cluster)
+        wanted = sum(1 << depth for depth in range(DEPTHS) if depths[depth])
+        return kernels.read(self._arrays, sums, codes, loads, cluster, wanted)
 
     def leaves(self, codes: Array) -> Iterator[Array]:
         """Yield the leaf of each row, tree by tree."""

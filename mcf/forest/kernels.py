@@ -817,11 +817,14 @@ def _blank(tree: Array, sums: Array, fewest_rows: int) -> None:
 
 
 @kernel
-def read(grove: tuple, sums: Array, codes: Array, loads: Array, cluster: Array) -> Array:
+def read(
+    grove: tuple, sums: Array, codes: Array, loads: Array, cluster: Array, wanted: int
+) -> Array:
     """Return (rows, DEPTHS, lanes): the mean load in each row's nodes, summed over the trees.
 
     Rows that filled these trees come with their `loads`, and their own cluster's are left out.
     For other rows, `loads` and `cluster` are empty. The `sums` need not be padded to whole lanes.
+    Bit d of `wanted` says whether depth d is to be read.
     """
     nodes, masks, starts = grove
     count = codes.shape[1]
@@ -845,7 +848,7 @@ def read(grove: tuple, sums: Array, codes: Array, loads: Array, cluster: Array) 
         while waiting:
             waiting -= 1
             node = stack[waiting]
-            reads = tree[node, READS]
+            reads = tree[node, READS] & wanted
             if reads:
                 rows = descent.rows[bounds[node, 0] : bounds[node, 1]]
                 for lane in range(sums.shape[1]):
@@ -855,7 +858,8 @@ def read(grove: tuple, sums: Array, codes: Array, loads: Array, cluster: Array) 
                 else:
                     _add_mean(means, rows, ZERO, len(rows), reads, node_sums, loads, are_fillers)
             left = tree[node, LEFT]
-            if left:
+            is_deepest = 2 * reads > wanted  # It has the highest of the wanted bits.
+            if left and not is_deepest:
                 _descend(descent, tree, node, tree_masks, codes)
                 for child in range(left, left + 2):
                     stack[waiting] = child

@@ -62,6 +62,11 @@ class TreeTuning:
     sign_flips: int = 30
     trees_a_noise_tree: int = 5  # one tree in so many carries them
 
+    # For new rows, a kind of tree with the weight w keeps this many times w² of all the trees. They
+    # then add half the Monte Carlo variance that all would add at a weight of one.
+    kept_share: float = 2
+    fewest_plain_trees: int = 100  # whatever their weight: they give the rival, and neighbours
+
     # Of a kind of tree with the weight w, a sketch reads this many times w².
     sketched_trees: int = 2000
 

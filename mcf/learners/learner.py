@@ -129,6 +129,10 @@ class Predictor(Saved, ABC):
         """(halves, trees, rows): each row's leaf, if it has trees that were grown on halves."""
         return None
 
+    def thinned(self, weights: Array) -> Predictor:
+        """What is worth keeping for new rows, given its parts' weights."""
+        return self
+
     def sketch(self, number: int, weights: Array) -> Predictor:
         """A quicker stand-in, given its parts' weights. Over all numbers, they average to it."""
         return self

@@ -129,10 +129,11 @@ def _error_left(
 def _with_intervals(
     learnt: Learnt, members: tuple[Predictor | None, ...], error_left: ErrorLeft
 ) -> Learnt:
-    present = [member for member in members if member is not None]
-    return replace(
-        learnt, predictor=replace(blend_of(learnt), members=present, error_left=error_left)
-    )
+    blend = blend_of(learnt)
+    present = (member for member in members if member is not None)
+    pairs = zip(present, blend.weights, strict=True)
+    thinned = [member.thinned(weights[ESTIMATE]) for member, weights in pairs]
+    return replace(learnt, predictor=replace(blend, members=thinned, error_left=error_left))
 
 
 def _without_idle(learnt: Learnt) -> Learnt:

@@ -19,6 +19,7 @@ from mcf.parallel import sum_over_rows
 
 LARGEST_STEP = 30  # on the scale of the link, whose exponential must not overflow
 LEAST_DISPERSION = 1e-8  # keeps the scores of a perfect fit finite
+NO_GRAM = np.zeros((0, 0))
 
 
 class NewtonFit:
@@ -51,6 +52,7 @@ class NewtonFit:
         self.terms[0].coefficients[0] = start
         self.covariance = np.zeros((self.roles, self.roles))  # of the terms' coefficients
         self.freedom = 0.0  # their effective number
+        self.known_gram = NO_GRAM  # of the columns that earlier steps kept, at a dispersion of one
         self.tried: set[tuple[int, tuple[Column, ...]]] = set()
 
         many_levels = ~sample.grid.ordered & (sample.grid.size > TUNING.dense_codes)
@@ -113,6 +115,8 @@ class NewtonFit:
 
         basis = self.search.tables.basis(self.terms)
         gram, gradient = self._normal_equations(basis)
+        if self.family is GAUSSIAN:  # Only then do the rows' weights stay as they are.
+            self.known_gram = gram * self.dispersion
         coefficients = self._coefficients()
         sizes = [len(term.columns) for term in self.terms]
         term_of_column = np.repeat(np.arange(len(sizes)), sizes)
@@ -157,10 +161,10 @@ class NewtonFit:
     def _move_to(self, link: Array) -> None:
         """Set the prediction, and the scores and the information that go with it."""
         gradient, curvature = self.family.derivatives(self.target, link)
-        dispersion = self._dispersion(gradient, curvature)
+        self.dispersion = self._dispersion(gradient, curvature)
         self.link = link
-        self.score = self.weight * gradient / dispersion
-        self.information = self.weight * curvature / dispersion
+        self.score = self.weight * gradient / self.dispersion
+        self.information = self.weight * curvature / self.dispersion
 
     def _dispersion(self, gradient: Array, curvature: Array) -> float:
         """Return Pearson's estimate: the mean squared residual, allowing for the parameters."""
@@ -186,18 +190,25 @@ class NewtonFit:
             self._move_to(self.link + change)
 
     def _normal_equations(self, basis: Basis) -> tuple[Array, Array]:
-        """Return X'WX and the gradient X'score, where W holds the rows' information."""
+        """Return X'WX and the gradient X'score, where W holds the rows' information.
+
+        New columns come last, and the products among the earlier ones may be known.
+        """
         codes = np.ascontiguousarray(self.search.codes)
+        known = len(self.known_gram)
 
         def of_block(rows: slice) -> Array:
             root = np.sqrt(self.information[rows])
             residual = (self.score[rows] / root).astype(np.float32)
             design = basis.design(codes, rows, self.multipliers[:, rows] * root)
-            return np.vstack([design @ design.T, design @ residual])
+            old, new = np.vsplit(design, [known])
+            return np.block([[new @ old.T, new @ new.T], [design @ residual]])
 
         count = len(self.link)
         sums = sum_over_rows(of_block, count, basis.block_rows(count))
-        return sums[:-1], sums[-1]
+        of_new = sums[:-1]
+        of_old = np.hstack([self.known_gram / self.dispersion, of_new[:, :known].T])
+        return np.vstack([of_old, of_new]), sums[-1]
 
     def _step_length(self, change: Array) -> float:
         """Return the share of a change in the link to take: one that overshoots is halved."""
@@ -239,6 +250,8 @@ class NewtonFit:
             self.terms = [term for term, idle in zip(self.terms, is_idle, strict=True) if not idle]
             kept = ~is_idle[term_of_column]
             self.covariance = self.covariance[kept][:, kept]
+            if self.family is GAUSSIAN:
+                self.known_gram = self.known_gram[kept][:, kept]
 
 
 def _constant_term(role: int) -> Term:

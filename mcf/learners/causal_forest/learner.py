@@ -264,5 +264,8 @@ def _fill_noise(
     flipped = residuals[position][rows, None].astype(np.float32) * signs[sample.cluster[rows]]
     codes = soil.codes(sample, rows)
     noise_loads = loads(soil.moments.take(rows), flipped)
-    by_kind = (each.noise_grove.fill(codes, noise_loads) for each in forests[position].halves[half])
+    groves = (
+        each.grove.share(TUNING.trees_a_noise_tree) for each in forests[position].halves[half]
+    )
+    by_kind = (grove.fill(codes, noise_loads) for grove in groves)
     return [coarsened(sums, soil.moments.w.shape[1], TUNING.sign_flips) for sums in by_kind]

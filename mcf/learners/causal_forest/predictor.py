@@ -1,8 +1,8 @@
 """A fitted Modified Causal Forest."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import islice
+from math import ceil
 from typing import Self
 
 import numpy as np
@@ -30,7 +30,24 @@ class Filled(Saved, kind="filled_trees"):
 
     @property
     def noise_grove(self) -> Grove:
-        return self.grove.share(TUNING.trees_a_noise_tree)
+        """The first trees, which have `noise_sums`."""
+        assert self.noise_sums is not None
+        return self.grove.between(0, self.grove.starts[:, 0].searchsorted(len(self.noise_sums)))
+
+    def read_noise(self, codes: Array, depths: Array) -> Array:
+        assert self.noise_sums is not None
+        return self.noise_grove.read(self.noise_sums, codes, depths=depths)
+
+    def first(self, trees: int) -> Filled:
+        """At most so many trees, as copies that keep no others in memory."""
+        assert self.noise_sums is not None
+        grove = self.grove.between(0, trees)
+        nodes = len(grove.nodes)
+        return Filled(
+            grove=replace(grove, nodes=grove.nodes.copy()),
+            sums=self.sums[:nodes].copy(),
+            noise_sums=self.noise_sums[:nodes].copy(),
+        )
 
     def part(self, number: int, trees: int) -> Filled:
         """One of the runs of about so many trees, without the noise."""
@@ -45,6 +62,7 @@ class Filled(Saved, kind="filled_trees"):
         gram_columns = terms * (terms + 1) // 2
         self.grove.check(expected)
         self.grove.check_sums(self.sums, gram_columns + terms)
+        expect(self.noise_sums is not None and len(self.noise_grove) > 0, "trees with noise")
         self.noise_grove.check_sums(self.noise_sums, gram_columns + terms * TUNING.sign_flips)
 
     def pooled(self, pooling: Pooling) -> Self:
@@ -69,25 +87,31 @@ class Forests(Predictor, kind="causal_forest"):
 
     def predict(self, query: Query) -> Array:
         codes = self._codes(query)
-        effects = self._solved(lambda filled: filled.grove.read(filled.sums, codes), columns=1)
-        return effects[None, ..., 0]
+        means = [sum(each.grove.read(each.sums, codes) for each in kind) for kind in self._kinds]
+        return solve(np.concatenate(means, axis=1), self.gram, columns=1)[None, ..., 0]
 
-    def covariance(self, query: Query, weights: Array) -> Array:
+    def covariance(self, query: Query, weights: Array) -> Array | float:
         """Σ_i α_i(x)² r_i², where α_i(x) is row i's weight in the estimate and r_i its residual.
 
         That is the mean square of the estimates on residuals whose signs were flipped at random,
         so no row's weight needs to be formed or kept.
         """
         codes = self._codes(query)
+        is_alone = self.guide_index is None
+        used = (weights != 0) | (is_alone & (np.arange(len(weights)) == MIDDLE))
+        if not used.any():
+            return 0.0
 
-        def read_noise(filled: Filled) -> Array:
-            assert filled.noise_sums is not None
-            return filled.noise_grove.read(filled.noise_sums, codes)
+        by_kind = []
+        for kind, depths in zip(self._kinds, used.reshape(-1, DEPTHS), strict=True):
+            if depths.any():
+                means = sum(each.read_noise(codes, depths) for each in kind)
+                by_kind.append(np.compress(depths, means, axis=1))
+        noise = solve(np.concatenate(by_kind, axis=1), self.gram, TUNING.sign_flips)
 
-        noise = self._solved(read_noise, columns=TUNING.sign_flips)
-        squares = outer_squares(weighted_sum(weights, noise))
-        if self.guide_index is None:  # pooling would hide what the forest alone does not know
-            squares += outer_squares(noise[:, MIDDLE])
+        squares = outer_squares(weighted_sum(weights[used], noise))
+        if is_alone:  # pooling would hide what the forest alone does not know
+            squares += outer_squares(noise[:, used[:MIDDLE].sum()])
         return squares / TUNING.sign_flips
 
     def leaves(self, query: Query, trees: int) -> Array:
@@ -95,26 +119,39 @@ class Forests(Predictor, kind="causal_forest"):
         each = min(trees // len(groves), *map(len, groves))
         return np.array([list(islice(grove.leaves(query.rows.codes), each)) for grove in groves])
 
+    def thinned(self, weights: Array) -> Self:
+        trees = sum(len(filled.grove) for half in self.halves for filled in half)
+        kept = self._needed(TUNING.kept_share * trees, weights)
+        kept[0] = max(kept[0], ceil(TUNING.fewest_plain_trees / len(self.halves)))
+        halves = [list(map(Filled.first, half, kept, strict=True)) for half in self.halves]
+        return replace(self, halves=halves)
+
     def sketch(self, number: int, weights: Array) -> Self:
-        """The less a kind of tree counts, the fewer of its trees need be read."""
-        by_kind = np.abs(weights).reshape(-1, DEPTHS).sum(axis=1)
-        in_a_half = np.ceil(TUNING.sketched_trees * by_kind**2 / len(self.halves)).clip(1)
+        read = self._needed(TUNING.sketched_trees, weights)
         halves = [
-            [filled.part(number, int(trees)) for filled, trees in zip(half, in_a_half, strict=True)]
+            [filled.part(number, trees) for filled, trees in zip(half, read, strict=True)]
             for half in self.halves
         ]
         return replace(self, halves=halves)
+
+    def _needed(self, trees: float, weights: Array) -> list[int]:
+        """By kind, the trees in a half that are as steady as so many `trees` with a weight of one.
+
+        The Monte Carlo variance of T trees with the weight w is in proportion to w² / T.
+        """
+        by_kind = np.abs(weights).reshape(-1, DEPTHS).sum(axis=1)
+        return [max(ceil(trees * weight**2 / len(self.halves)), 1) for weight in by_kind]
+
+    @property
+    def _kinds(self) -> list[tuple[Filled, ...]]:
+        """By kind, then by half."""
+        return list(zip(*self.halves, strict=True))
 
     def _codes(self, query: Query) -> Array:
         guess = query.guess
         if self.guide_index is None or guess is None:
             return query.rows.codes
         return self.guide_index.append(query.rows.codes, mean_of(guess))
-
-    def _solved(self, read: Callable[[Filled], Array], columns: int) -> Array:
-        """(rows, parts, terms, columns)"""
-        by_kind = [sum(map(read, kind)) for kind in zip(*self.halves, strict=True)]
-        return solve(np.concatenate(by_kind, axis=1), self.gram, columns)
 
     def check(self, expected: Expected) -> None:
         kinds = expected.parts // DEPTHS

@@ -145,6 +145,7 @@ class PlacedKernel(Correction):
     centres: Array
 
     def fit(self, fold: Fold) -> FoldModel:
+        fold = fold.thinned(TUNING.most_rows)
         slopes, rest = _fit_lines(self.inputs, fold)
         points = by_blocks(
             lambda rows: project(self.inputs.smooth(rows), self.metric), fold.sample.rows

@@ -47,6 +47,7 @@ class KernelTuning:
     freedom_growth: float = 0.4  # the power of the rows by which that need grows
     fewest_centres: int = 48
     most_centres: int = 800  # a limit on cost
+    most_rows: int = 400_000  # likewise; with 500 rows a centre, little noise is left
 
     jitter: float = 1e-4  # added to the diagonal of the centres' own kernel matrix
     basis_scale: float = 2.0  # the search for the error that is left is less smooth than the fit
