@@ -30,6 +30,8 @@ EXTRA = 4.0
 LEAST_EIGENVALUE = 0.01  # directions that the rows inform less are left out
 ROUNDING = 1e-7  # of the largest eigenvalue, as the sums are in single precision
 MOST_LEVERAGE = 0.5
+PROJECTIONS = 64  # with which a leverage has a relative error of √(2 / 64)
+ROWS_A_DIRECTION = 25  # With so many, leverages are small enough for that error not to matter.
 MOST_NOISE = 0.4  # the share by which each part of the correction may raise an average's variance
 
 
@@ -81,13 +83,28 @@ def _in_span(
     gain = (1 + EXTRA * (1 - share)) / (eigenvalues + 1)
     used = eigenvalues > LEAST_EIGENVALUE + ROUNDING * eigenvalues.max()
     root = directions[:, used] * np.sqrt(gain[used])
-    by_task = pool.map(_leave_out, tasks, *shared, root, sum(moments), label="Remaining bias")
+    coefficients = root @ (root.T @ sum(moments))
+    root = _projected(root, sample)
+    by_task = pool.map(_leave_out, tasks, *shared, coefficients, root, label="Remaining bias")
     smoothed = np.concatenate(by_task)
 
     # τ̂ has the same bias, which the residuals bring back. So its constant is solved for anew.
     rough = (centred_arms.T * weight) @ (targets - smoothed)
     change = np.linalg.lstsq(rough[:, 1:], rough[:, 0])[0]
     return smoothed[:, 0] - smoothed[:, 1:] @ change
+
+
+def _projected(root: Array, sample: Sample) -> Array:
+    """A narrower R that gives rows about the same leverages |b'R|² (Drineas et al. 2012).
+
+    Random projections keep lengths well. Clusters need the products of two rows, and so all of R.
+    """
+    directions = root.shape[1]
+    if sample.unit != "rows" or not PROJECTIONS < directions < len(sample) / ROWS_A_DIRECTION:
+        return root
+    # Drawn for the columns, so that the eigenvectors' signs, which rounding decides, do not matter.
+    signs = np.random.default_rng(0).choice([-1, 1], (len(root), PROJECTIONS))
+    return root @ (root / np.linalg.norm(root, axis=0)).T @ signs / np.sqrt(PROJECTIONS)
 
 
 def _tasks(sample: Sample) -> list[list[slice]]:
@@ -124,21 +141,25 @@ def _leave_out(
     sample: Sample,
     weight: Array,
     targets: Array,
+    coefficients: Array,
     root: Array,
-    moment: Array,
 ) -> Array:
-    """(rows, targets): the fit B R R' B'W × targets, less the part of each row's own cluster."""
+    """(rows, targets): the fit B × coefficients, less the part of each row's own cluster.
+
+    The coefficients are R R' B'W × targets, where R is the `root`.
+    """
     fits = []
     for block in blocks:
         rows = np.arange(block.start, block.stop)
-        columns = _columns(predictor, sample, rows) @ root.astype(np.float32)
+        basis = _columns(predictor, sample, rows)
+        columns = basis @ root.astype(np.float32)
         weighted = columns * weight[block, None]
         cluster = sample.cluster[block] - sample.cluster[block.start]
         own = np.column_stack(
             [_own_part(columns, weighted, target, cluster) for target in targets[block].T]
         )
         leverage = _own_part(columns, weighted, np.ones(len(columns)), cluster)
-        fit = columns @ (root.T @ moment) - own
+        fit = basis @ coefficients.astype(np.float32) - own
         fits.append(fit / (1 - leverage.clip(0, MOST_LEVERAGE))[:, None])
     return np.concatenate(fits)
 

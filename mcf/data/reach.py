@@ -19,15 +19,11 @@ HEAVY_TAIL = 2.4  # One with long tails reaches z² over this.
 AMPLE_BINS = 0.8 * BINS
 
 
-def far_outside(features: Features, frame: pd.DataFrame) -> Array:
-    """Return whether each row has a number far beyond the range that training saw."""
-    outside = np.zeros(len(frame), bool)
-    for feature, reader in enumerate(features.readers):
-        low, high = _reach_of(features, feature)
-        if np.isfinite(high - low) and reader.name in frame.columns:
-            values, _ = reader.read(frame[reader.name])
-            outside |= np.isfinite(values) & ((values < low) | (values > high))
-    return outside
+def reaches(features: Features) -> Array:
+    """Return each feature's least and greatest ordinary value (features, 2)."""
+    if features.reach is not None:
+        return features.reach
+    return np.reshape([_reach_of(features, j) for j in range(len(features.readers))], (-1, 2))
 
 
 def shareable_reach(features: Features, frame: pd.DataFrame) -> Array:
@@ -44,8 +40,6 @@ def shareable_reach(features: Features, frame: pd.DataFrame) -> Array:
 
 
 def _reach_of(features: Features, feature: int) -> tuple[float, float]:
-    if features.reach is not None:
-        return tuple(features.reach[feature])
     edges = features.edges[feature]
     if features.readers[feature].levels is not None or len(edges) < 2:
         return -np.inf, np.inf

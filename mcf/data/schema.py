@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -17,6 +18,7 @@ from mcf.data.features import Features, Reader
 from mcf.data.grid import Array
 from mcf.data.identity import mix
 from mcf.data.propensities import read_propensities
+from mcf.data.reach import reaches
 from mcf.data.sample import Frames, Rows, Sample
 from mcf.state import Saved, State
 
@@ -53,6 +55,19 @@ class Schema(Saved, kind="schema"):
     def name_of(self, features: tuple[int, ...]) -> str:
         """What a combination of features is called, such as "region × year"."""
         return " × ".join(str(self.features.names[feature]) for feature in features)
+
+    def far_outside(self, frame: pd.DataFrame) -> Array:
+        """Whether each row has a number far beyond the range that training saw."""
+        outside = np.zeros(len(frame), bool)
+        for reader, (low, high) in zip(self.features.readers, self._reaches, strict=True):
+            if np.isfinite(high - low) and reader.name in frame.columns:
+                values, _ = reader.read(frame[reader.name])
+                outside |= np.isfinite(values) & ((values < low) | (values > high))
+        return outside
+
+    @cached_property
+    def _reaches(self) -> Array:
+        return reaches(self.features)
 
     def rows(self, frame: pd.DataFrame, arms: Arms, config: Config) -> Rows:
         """A frame to predict. It needs only the features that may drive effects."""

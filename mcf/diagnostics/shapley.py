@@ -4,17 +4,19 @@ Start from a reference row r, and give it the features of a row x one at a time,
 Each feature is credited with the change that it brings, so the credits add up to f(x) - f(r).
 A feature's Shapley share is its mean credit over all orders and all reference rows.
 
-Three things make a few quick walks enough:
+Four things make a few quick walks enough:
 
 - Each order is also walked backwards. That is exact for interactions of two features.
 - The drawn reference rows are calibrated, as a survey is. All candidates are walked to a few probe
   rows, and the drawn ones are weighted so that their mean credits there match those of all.
 - Each walk reads its own sketch of the function, such as a few of a forest's trees. Over all walks
   their errors nearly cancel.
+- Features whose credits are small need fewer walks. In the others they come and go in one step.
 """
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -23,6 +25,9 @@ from mcf.data import Array, Rows
 MOST_CANDIDATES = 2000  # of reference rows
 PROBES = 4
 RIDGE = 0.01  # keeps the weights moderate; as a share of the signatures' variance
+# A feature is minor if its credits are smaller than this share of the largest. It then gets this
+# share of the walks, which leaves it at most half of that feature's error.
+MINOR_SHARE = 1 / 4
 TINY = 1e-300
 BATCH_ROWS = 100_000  # that are predicted at once
 
@@ -45,14 +50,27 @@ class Game:
         steps = rng.random((len(drawn), len(self.features))).argsort(axis=1)
 
         probes = [candidates.take(np.full(len(drawn), probe)) for probe in range(PROBES)]
-        signatures = np.hstack([self._credits(each, candidates, steps, 0) for each in probes])
+        credits = np.stack([self._credits(each, candidates, steps, 0) for each in probes], axis=1)
+        size = np.sqrt(share @ np.mean(credits**2, axis=1))
+        is_minor = size < MINOR_SHARE * size.max()
+
         references = rng.choice(len(drawn), min(walks, len(drawn)), replace=False, p=share)
-        weights = calibrated(signatures[references], target=share @ signatures)
+        full_walks = math.ceil(MINOR_SHARE * len(references))
+
+        def weights_of(count: int, features: Array | slice) -> Array:
+            signatures = credits[:, :, features].reshape(len(drawn), -1)
+            weights = calibrated(signatures[references[:count]], target=share @ signatures)
+            return np.pad(weights, (0, len(references) - count))
+
+        weights = weights_of(len(references), slice(None))
+        by_feature = np.where(is_minor, weights_of(full_walks, is_minor)[:, None], weights[:, None])
 
         total = np.zeros((len(rows), len(self.features)))
         for walk, reference in enumerate(references):
-            same = np.full(len(rows), reference)
-            total += weights[walk] * self._credits(rows, candidates.take(same), steps[same], walk)
+            order = steps[reference] if walk < full_walks else _joined(steps[reference], is_minor)
+            start = candidates.take(np.full(len(rows), reference))
+            orders = np.tile(order, (len(rows), 1))
+            total += by_feature[walk] * self._credits(rows, start, orders, walk)
 
         # What the sketches leave unexplained goes to the features in proportion to their shares.
         base = weights @ self.function(candidates.take(references), None)
@@ -62,8 +80,7 @@ class Game:
 
     def _credits(self, rows: Rows, references: Rows, steps: Array, sketch: int) -> Array:
         """(rows, features): from each row's reference, the mean of its order and the reverse."""
-        count = len(self.features)
-        size = max(1, BATCH_ROWS // (2 * count))
+        size = max(1, BATCH_ROWS // (2 * len(self.features)))
         credits = []
         for start in range(0, len(rows), size):
             part = np.arange(start, min(start + size, len(rows)))
@@ -76,9 +93,10 @@ class Game:
         With the order a, b, c, the trip visits none, a, ab, abc, bc, c and none again. The credit
         of b is half of f(ab) - f(a), plus half of f(bc) - f(c).
         """
-        count = len(self.features)
-        stops = np.arange(2 * count)[:, None, None]
-        is_own = (steps < stops) & (stops <= steps + count)  # (stops, rows, features)
+        count = steps.max() + 1
+        stops = np.arange(2 * count)[:, None]
+        first = np.ascontiguousarray(steps.T)[:, None]
+        is_own = (first < stops) & (stops <= first + count)  # (features, stops, rows)
         mixed = self._mixed(rows, references, is_own)
         values = self.function(mixed, sketch).reshape(2 * count, len(rows))
         changes = np.diff(values, axis=0, append=values[:1])
@@ -87,16 +105,19 @@ class Game:
 
     def _mixed(self, rows: Rows, references: Rows, is_own: Array) -> Rows:
         """The rows at every stop, with their references' features where they lack their own."""
-        position = np.tile(np.arange(len(rows)), len(is_own))
-        own = rows.take(position)
-        is_borrowed = ~is_own.reshape(len(position), -1).T  # (features, stops × rows)
-        mixed = {}
+        own = rows.take(np.tile(np.arange(len(rows)), is_own.shape[1]))
         for name in ("codes", "values"):
-            table = getattr(own, name).copy()
-            borrowed = getattr(references, name)[self.features][:, position]
-            table[self.features] = np.where(is_borrowed, borrowed, table[self.features])
-            mixed[name] = table
-        return replace(own, **mixed)
+            given = getattr(rows, name)[self.features, None]
+            borrowed = getattr(references, name)[self.features, None]
+            mixed = np.where(is_own, given, borrowed)
+            getattr(own, name)[self.features] = mixed.reshape(-1, len(own))
+        return own
+
+
+def _joined(steps: Array, together: Array) -> Array:
+    """(features,): the same order, but with some features all at the step of the first of them."""
+    _, joined = np.unique(np.where(together, steps[together.argmax()], steps), return_inverse=True)
+    return joined
 
 
 def calibrated(points: Array, target: Array) -> Array:

@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from mcf.data import Array
 from mcf.designs import Design, Question, Target
-from mcf.effects.labels import glossary_of, target_labels
+from mcf.effects.labels import glossary_of, label_of, target_labels
 from mcf.effects.population import Population
 from mcf.glossary import Glossary
 from mcf.plots import Axes
@@ -35,17 +35,12 @@ def individual_effects(population: Population, target: Target, level: float = 0.
     se = np.sqrt(design.individual_variance(target, population.predictions))
     estimate = point_effects(population, target)
     table = effect_table(
-        design, contrast_of(design, target), estimate, se, population.supported(target), level
+        design, label_of(design, target), estimate, se, population.supported(target), level
     )
     for end in ("lower", "upper"):
         table[end] = _possible(population, target, table[end].to_numpy())
     table.index = population.frame.index
     return table
-
-
-def contrast_of(design: Design, target: Target) -> dict[str, Any]:
-    """Its outcome, treatment and control."""
-    return target_labels(design, [target]).to_dict("records")[0]
 
 
 def option_table(

@@ -93,15 +93,18 @@ def named_arms(study: AnyStudy) -> Arms:
     return replace(arms, name=glossary.name(arms.name), labels=list(map(glossary.arm, arms.labels)))
 
 
+def label_of(design: Design, target: Target) -> dict[str, Any]:
+    """Its outcome, and its arm or its treatment and control."""
+    arms = design.treatment.labels
+    outcome = design.responses[target.outcome]
+    if target.control is None:
+        return {"outcome": outcome, "arm": arms[target.arm]}
+    return {"outcome": outcome, "treatment": arms[target.arm], "control": arms[target.control]}
+
+
 def target_labels(design: Design, targets: list[Target], rows: Any = None) -> pd.DataFrame:
     """A row for each target, or for each target and each of `rows`: a frame, or its columns."""
-    arms = design.treatment.labels
-    labels = pd.DataFrame({"outcome": [design.responses[target.outcome] for target in targets]})
-    if targets[0].control is None:
-        labels["arm"] = [arms[target.arm] for target in targets]
-    else:
-        labels["treatment"] = [arms[target.arm] for target in targets]
-        labels["control"] = [arms[target.control or 0] for target in targets]
+    labels = pd.DataFrame([label_of(design, target) for target in targets])
     rows = pd.DataFrame(rows)
     return labels.merge(rows, how="cross") if len(rows.columns) else labels
 

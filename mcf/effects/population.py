@@ -14,7 +14,6 @@ from mcf.data.columns import aligned, require_columns
 from mcf.data.features import Reader
 from mcf.data.foreign import as_pandas
 from mcf.data.identity import NEW
-from mcf.data.reach import far_outside
 from mcf.data.schema import read_weights
 from mcf.designs import Question, Target
 from mcf.effects.cuts import follows_exactly, is_cut_from, is_trimmed, may_coincide
@@ -158,7 +157,7 @@ class Population:
         unseen = (self.score_row == NEW) | self.study.is_held_out
         if self.study.config.cs_type == "off" or not unseen.any():
             return np.zeros(len(self.frame), bool)
-        return unseen & far_outside(self.study.schema.features, self.frame)
+        return unseen & self.study.schema.far_outside(self.frame)
 
     def supported(self, target: Target) -> Array | None:
         """Whether each row has common support; None if nothing is known of that."""

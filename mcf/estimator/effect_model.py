@@ -80,6 +80,8 @@ class EffectModel(Saved, kind="effect_model"):
     def anchored(self, effects: Array) -> Array:
         """Effects (rows, arms), shifted to the ATE and kept within what the outcome allows."""
         shifted = effects + self.anchor.shift
+        if np.isinf(self.widest):
+            return shifted
         too_wide = np.ptp(shifted, axis=1, keepdims=True) / self.widest
         return shifted / np.maximum(too_wide, 1)
 

@@ -30,12 +30,18 @@ def product_tests(columns: Array, score: Array, cluster: Array) -> Array:
     """
     score = score / (np.abs(score).max() or 1)
 
-    def of_block(rows: slice) -> Array:
-        weighted = columns[:, rows] * score[rows]
-        return np.array([weighted @ columns[:, rows].T, weighted**2 @ columns[:, rows].T ** 2])
+    def products(weight: Array, power: int) -> Array:
+        def of_block(rows: slice) -> Array:
+            powers = columns[:, rows] ** power
+            return (powers * weight[rows]) @ powers.T
 
-    sums, variances = sum_over_rows(of_block, len(score), ROWS_A_BLOCK)
-    if cluster[-1] + 1 < len(cluster):
+        return sum_over_rows(of_block, len(weight), ROWS_A_BLOCK)
+
+    sums = products(score, power=1)
+    if cluster[-1] + 1 == len(cluster):
+        variances = products(score**2, power=2)
+    else:
+        variances = np.zeros_like(sums)
         for a, column in enumerate(columns):
             variances[a, a:] = (by_cluster(score * column * columns[a:], cluster) ** 2).sum(axis=1)
     return np.triu(np.divide(sums**2, variances, out=np.zeros_like(sums), where=variances > 0), 1)

@@ -8,9 +8,9 @@ import pandas as pd
 from mcf.data import Array
 from mcf.data.columns import number_columns
 from mcf.data.identity import NEW
-from mcf.data.reach import far_outside
 from mcf.designs import Target
-from mcf.effects.individual import contrast_of, effect_table
+from mcf.effects.individual import effect_table
+from mcf.effects.labels import label_of
 from mcf.effects.predictions import Predictions
 from mcf.panel.averages import average
 from mcf.panel.stacking import with_timing
@@ -30,7 +30,7 @@ def treated_effects(study: PanelStudy, target: Target, level: float) -> pd.DataF
     estimate = effects.estimate + _shift(study, target)
     table = effect_table(
         study.design,
-        contrast_of(study.design, target),
+        label_of(study.design, target),
         estimate,
         effects.se,
         rows.on_support,
@@ -65,10 +65,10 @@ def new_effects(
         effects = _predict(study, timed, np.full(len(frame), NEW), target)
         estimate += share.to_numpy() * effects.estimate
         se += share.to_numpy() * effects.se  # the cohorts' errors all but move as one
-    inside = ~far_outside(study.stacked.schema.features, timed)
+    inside = ~study.stacked.schema.far_outside(timed)
     table = effect_table(
         study.design,
-        contrast_of(study.design, target),
+        label_of(study.design, target),
         estimate + _shift(study, target),
         se,
         inside,

@@ -51,9 +51,10 @@ class Basis(Saved, kind="basis"):
         codes = np.ascontiguousarray(codes)
 
         def add_up(rows: slice) -> Array:
-            return _add_up(codes, rows.start, rows.stop, self._arrays, coefficients).T
+            return _add_up(codes, rows.start, rows.stop, self._arrays, coefficients)
 
-        return np.ascontiguousarray(join_over_rows(add_up, codes.shape[1], ADDED_AT_ONCE))
+        # Each role stays contiguous: NumPy is slow along an axis of two or three entries.
+        return join_over_rows(add_up, codes.shape[1], ADDED_AT_ONCE, axis=1).T
 
     @property
     def _arrays(self) -> tuple[Array, Array, Array, Array]:

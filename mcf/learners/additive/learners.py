@@ -17,6 +17,7 @@ from mcf.learners.additive.tuning import STRICT, TUNING
 from mcf.learners.folds import Fold, FoldLearner, FoldModel
 from mcf.learners.learner import Interaction, Part, Prior, sum_by_features
 from mcf.learners.moments import Moments, Prognosis, proper
+from mcf.learners.projecting import project
 from mcf.state import State
 
 NAME = "additive model"
@@ -32,7 +33,7 @@ class AdditiveFunction(FoldModel, kind="additive_function"):
     many_levels: Array = field(default_factory=lambda: np.zeros(0, int))  # such features
 
     def predict(self, rows: Rows, guess: Array | None = None) -> Array:
-        return self.offset + np.einsum("ir,kr->ik", self.model.predict(rows.codes), self.loadings)
+        return self.offset + project(self.model.predict(rows.codes), self.loadings.T)
 
     def covariance(self, rows: Rows) -> Array:
         """That of the posterior."""

@@ -1,7 +1,7 @@
 """A fitted Modified Causal Forest."""
 
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import cycle, islice
 from math import ceil
 from typing import Self
 
@@ -121,26 +121,22 @@ class Forests(Predictor, kind="causal_forest"):
 
     def thinned(self, weights: Array) -> Self:
         trees = sum(len(filled.grove) for half in self.halves for filled in half)
-        kept = self._needed(TUNING.kept_share * trees, weights)
-        kept[0] = max(kept[0], ceil(TUNING.fewest_plain_trees / len(self.halves)))
-        halves = [list(map(Filled.first, half, kept, strict=True)) for half in self.halves]
+        needed = _trees_needed(weights, TUNING.kept_share * trees)
+        needed[0] = max(needed[0], TUNING.fewest_plain_trees)
+        each = [ceil(count / len(self.halves)) for count in needed]
+        halves = [list(map(Filled.first, half, each, strict=True)) for half in self.halves]
         return replace(self, halves=halves)
 
     def sketch(self, number: int, weights: Array) -> Self:
-        read = self._needed(TUNING.sketched_trees, weights)
+        needed = _trees_needed(weights, TUNING.sketched_trees)
+        taken = min(max(needed), len(self.halves))
+        in_turn = islice(cycle(self.halves), number * taken, (number + 1) * taken)
+        each = [ceil(count / taken) for count in needed]
         halves = [
-            [filled.part(number, trees) for filled, trees in zip(half, read, strict=True)]
-            for half in self.halves
+            [filled.part(number, trees) for filled, trees in zip(half, each, strict=True)]
+            for half in in_turn
         ]
         return replace(self, halves=halves)
-
-    def _needed(self, trees: float, weights: Array) -> list[int]:
-        """By kind, the trees in a half that are as steady as so many `trees` with a weight of one.
-
-        The Monte Carlo variance of T trees with the weight w is in proportion to w² / T.
-        """
-        by_kind = np.abs(weights).reshape(-1, DEPTHS).sum(axis=1)
-        return [max(ceil(trees * weight**2 / len(self.halves)), 1) for weight in by_kind]
 
     @property
     def _kinds(self) -> list[tuple[Filled, ...]]:
@@ -171,3 +167,12 @@ class Forests(Predictor, kind="causal_forest"):
 
     def state(self) -> State:
         return {"halves": self.halves, "gram": self.gram, "guide_index": self.guide_index}
+
+
+def _trees_needed(weights: Array, trees: float) -> list[int]:
+    """By kind, the trees that are as steady under its weights as so many `trees` of weight one.
+
+    The Monte Carlo variance of T trees with the weight w is in proportion to w² / T.
+    """
+    by_kind = np.abs(weights).reshape(-1, DEPTHS).sum(axis=1)
+    return [max(ceil(trees * weight**2), 1) for weight in by_kind]

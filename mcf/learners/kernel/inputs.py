@@ -8,7 +8,6 @@ import numpy as np
 from scipy.special import ndtri
 
 from mcf.checking import ANY, Expected, expect, expect_floats, expect_indices
-from mcf.compiled import kernel
 from mcf.data import MISSING, Array, Rows, Sample
 from mcf.disclosure import Pooling, nearby_means
 from mcf.learners.kernel.tuning import TUNING
@@ -60,6 +59,11 @@ class Inputs(Saved, kind="kernel_inputs"):
         return np.vstack([np.ones(len(rows)), self.smooth(rows).T, *bent, *dummies]).T
 
     @property
+    def smooth_columns(self) -> slice:
+        """Where the inputs are among the `linear` columns."""
+        return slice(1, 1 + len(self.features))
+
+    @property
     def linear_columns(self) -> int:
         bent = sum(knots.shape[1] > 2 for knots in self.knots)
         return 1 + len(self.features) + bent + len(self.dummies)
@@ -84,26 +88,6 @@ class Inputs(Saved, kind="kernel_inputs"):
 
     def state(self) -> State:
         return {"features": self.features, "knots": self.knots, "dummies": self.dummies}
-
-
-def project(inputs: Array, matrix: Array) -> Array:
-    """inputs @ matrix, added in an order that does not depend on the other rows."""
-    return _project(inputs.T.astype(float, copy=False), matrix.astype(float)).T
-
-
-@kernel
-def _project(inputs: Array, matrix: Array) -> Array:
-    """(dimensions, rows), from (inputs, rows)."""
-    points = np.zeros((matrix.shape[1], inputs.shape[1]))
-    for dimension in range(len(points)):
-        point = points[dimension]
-        for j in range(len(inputs)):
-            entry = matrix[j, dimension]
-            values = inputs[j]
-            if entry:
-                for row in range(len(point)):
-                    point[row] += values[row] * entry
-    return points
 
 
 def _knots(sample: Sample, feature: int) -> Array:

@@ -13,12 +13,13 @@ from mcf.disclosure import Pooling
 from mcf.learners.blocks import ROWS_A_BLOCK, by_blocks
 from mcf.learners.corrections import Correction, subsample
 from mcf.learners.folds import Fold, FoldModel, Trial
-from mcf.learners.kernel.inputs import Inputs, project
+from mcf.learners.kernel.inputs import Inputs
 from mcf.learners.kernel.metric import MetricSearch
 from mcf.learners.kernel.ridge import BLOCK, Ridge, among_centres, matern
 from mcf.learners.kernel.tuning import TUNING
 from mcf.learners.learner import Interaction, sum_by_features
 from mcf.learners.moments import as_level
+from mcf.learners.projecting import project
 from mcf.parallel import join_over_rows, sum_over_rows
 from mcf.state import State
 
@@ -36,8 +37,9 @@ class KernelModel(FoldModel, kind="kernel"):
 
     def predict(self, rows: Rows, guess: Array | None) -> Array:
         assert guess is not None
-        smooth = self.inputs.smooth(rows)
-        lines = project(self.inputs.linear(rows), self.slopes[:, None])[:, 0]
+        linear = self.inputs.linear(rows)
+        smooth = linear[:, self.inputs.smooth_columns]
+        lines = project(linear, self.slopes[:, None])[:, 0]
         return as_level(lines + self._curved(smooth) - guess[:, 0], guess.shape[1])
 
     def _curved(self, smooth: Array) -> Array:

@@ -10,9 +10,10 @@ from mcf.data import Array, Rows, standardise
 from mcf.disclosure import Pooling
 from mcf.learners.corrections import Anew, Correction, subsample
 from mcf.learners.folds import CrossFitted, Fold, FoldModel, Trial
-from mcf.learners.kernel.inputs import Inputs, project
+from mcf.learners.kernel.inputs import Inputs
 from mcf.learners.learner import Interaction, Predictor, sum_by_features
 from mcf.learners.moments import Moments, Prognosis
+from mcf.learners.projecting import project
 from mcf.learners.pursuit.curves import SHAPES, shapes
 from mcf.learners.pursuit.search import Data, pursue
 from mcf.learners.pursuit.tuning import TUNING
@@ -39,11 +40,9 @@ class RidgeSum(FoldModel, kind="ridge_sum"):
         return shapes(index.clip(*self.bounds.T).T)
 
     def predict(self, rows: Rows, guess: Array | None = None) -> Array:
-        function = np.tile(self.constant[:, None], len(rows))
-        for curves, values in zip(self.curves, self._shapes(rows), strict=True):
-            for coefficients, shape in zip(curves.T, values, strict=True):
-                function += coefficients[:, None] * shape
-        return function.T
+        columns = self._shapes(rows).reshape(-1, len(rows)).T
+        coefficients = self.curves.swapaxes(1, 2).reshape(-1, len(self.constant))
+        return self.constant + project(columns, coefficients)
 
     def mapped(self, loadings: Array, offset: Array) -> Self:
         """The model of offset + loadings × f, for loadings (new terms, terms)."""
@@ -56,7 +55,7 @@ class RidgeSum(FoldModel, kind="ridge_sum"):
         return (TUNING.basis_scale * columns).astype(np.float32)
 
     def interactions(self, rows: Rows) -> list[Interaction]:
-        sizes = np.abs(self.directions[:, 1 : 1 + len(self.inputs.features)])
+        sizes = np.abs(self.directions[:, self.inputs.smooth_columns])
         features = [self.inputs.features[each >= TUNING.named_size] for each in sizes]
         bends = np.einsum("rs,rsi->ri", self.curves[:, 0, 1:], self._shapes(rows)[:, 1:])
         return sum_by_features(features, bends)

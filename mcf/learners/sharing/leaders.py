@@ -106,11 +106,12 @@ class Probes(NamedTuple):
 
     def of(self, rows: Rows) -> Array:
         """(columns, rows)"""
-        lines = self.single.smooth(rows)
+        linear = self.single.linear(rows)
+        lines = linear[:, self.single.smooth_columns]
         paired = self.paired.smooth(rows)
         first, second = np.triu_indices(paired.shape[1], 1)
         curved = np.abs(lines), np.tanh(3 * lines), paired[:, first] * paired[:, second]
-        return np.hstack([self.single.linear(rows), *curved]).T
+        return np.hstack([linear, *curved]).T
 
 
 def _explained(
