@@ -48,7 +48,7 @@ class Recorder:
         self._task = []
         return task
 
-    def _run(self, task: Callable, items: list, shared: tuple) -> Iterator:
+    def _run(self, task: Callable, items: list, shared: tuple, rows: int) -> Iterator:
         # What has run since the last map is a stage with one task.
         self.stages[len(self.stages), f"before {task.__name__}"] = [self._ended_task()]
         stage = self.stages.setdefault((len(self.stages), task.__name__), [])

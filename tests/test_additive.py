@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from mcf.data.features import Features
 from mcf.data.sample import Sample
-from mcf.learners.additive import LOGISTIC, STRICT, Problem, fit_additive
+from mcf.learners.additive import LOGISTIC, STRICT, Problem, fit_additive, newton
 from mcf.learners.additive.search import TermSearch
 
 ROWS = 3000
@@ -213,3 +213,24 @@ def test_score_tests_equal_a_plain_reference():
 
     best_level = max(score_test(codes[1] == code) for code in np.unique(codes[1]))
     assert tests.single_level[1] == pytest.approx(best_level)
+
+
+def test_known_products_are_those_that_a_fresh_sum_gives(monkeypatch):
+    summed = newton.NewtonFit._normal_equations
+    reused = []
+
+    def checked(self, basis):
+        gram, gradient = summed(self, basis)
+        design = basis.design(self.search.codes, slice(0, ROWS), self.multipliers).astype(float)
+        np.testing.assert_allclose(gram, (design * self.information) @ design.T, 1e-4, 1e-2)
+        np.testing.assert_allclose(gradient, design @ self.score, 1e-4, 1e-2)
+        reused.append(len(self.known_gram))
+        return gram, gradient
+
+    monkeypatch.setattr(newton.NewtonFit, "_normal_equations", checked)
+    rng = np.random.default_rng(0)
+    x = draw_features(rng)
+    signal = np.sin(2 * x.x0) + x.x1 * (x.x2 > 0)
+    fit(x, signal + rng.normal(size=ROWS))
+    assert max(reused) > 10
+    fit(x, rng.random(ROWS) < expit(signal), family=LOGISTIC)

@@ -191,6 +191,20 @@ def test_the_remainder_is_a_fit_that_leaves_out_each_rows_cluster(cluster_name, 
     np.testing.assert_allclose(fast, hat @ (residual - change * arm), atol=1e-4)
 
 
+def test_projected_leverages_hardly_change_the_remainder(monkeypatch):
+    sample = trained(simple(4000), cf_boot=4).study.scores.sample
+    rng = np.random.default_rng(0)
+    frequencies = 3 * rng.normal(size=(2, 150))
+    predictor = SimpleNamespace(basis=lambda rows: [np.cos(rows.values.T @ frequencies + 1)])
+    inputs = predictor, sample, rng.normal(size=4000), rng.normal(size=(4000, 1)), Pool()
+    projected = remainder.estimate_remainder(*inputs)
+    monkeypatch.setattr(remainder, "ROWS_A_DIRECTION", np.inf)
+    exact = remainder.estimate_remainder(*inputs)
+    assert 0 < (projected - exact).var() < 0.05 * exact.var()
+    own_noise = inputs[2]
+    assert abs(np.mean((projected - exact) * own_noise)) < 0.1 * exact.var()
+
+
 @pytest.fixture(scope="module")
 def rough():
     """A confounder with more detail than 3,000 rows can learn, and a model of it."""

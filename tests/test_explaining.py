@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from benchmarks.explaining import ACTIVE, draw, exact_shares
+from mcf.data import Rows
+from mcf.diagnostics.shapley import Game
 from tests.helpers import simple, trained
 from tests.test_presentation import shown
 
@@ -33,6 +35,23 @@ def test_shares_are_shapleys_and_add_up_to_the_effect(frame, model):
     spread = function(frame).std()
     np.testing.assert_allclose(shares[NAMES], exact, atol=0.02 * spread)
     assert shares[NAMES[ACTIVE:]].abs().mean().max() < 0.05 * spread
+
+
+def test_minor_features_get_their_shares_from_fewer_walks():
+    slopes = np.array([1, -1, *[0.05] * 8])
+    values = np.random.default_rng(0).normal(size=(10, 300))
+    population = Rows(codes=np.zeros(values.shape, int), values=values)
+    asked = []
+
+    def function(rows, sketch):
+        asked.append(len(rows))
+        return slopes @ rows.values
+
+    game = Game(function=function, features=np.arange(10))
+    shares = game.shares(population, population, np.ones(300), 40, np.random.default_rng(1))
+    exact = slopes * (values.T - values.mean(axis=1))
+    np.testing.assert_allclose(shares, exact, atol=0.04)
+    assert sum(asked) < 0.6 * 300 * 40 * 20
 
 
 def test_sketches_read_few_trees_and_average_to_the_model(frame):

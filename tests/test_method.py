@@ -12,6 +12,7 @@ from mcf.learners import Moments, Prior
 from mcf.learners.blend import Loss
 from mcf.learners.causal_forest import learner as causal_forest
 from mcf.learners.causal_forest.loads import loads, solve
+from mcf.learners.causal_forest.predictor import Forests
 from mcf.learners.moments import proper
 from mcf.learners.stack import ESTIMATE, RIVAL
 from tests.helpers import assert_near, simple, trained
@@ -112,6 +113,23 @@ def test_guided_trees_learn_what_the_guide_leaves(monkeypatch):
     assert np.corrcoef(plain.outcome, signal)[0, 1] > 0.3
     assert abs(np.corrcoef(guided.outcome, signal)[0, 1]) < 0.05
     assert guided.features == plain.features + 1
+
+
+def test_trees_with_little_weight_are_not_kept_and_are_not_missed(monkeypatch):
+    frame = simple(1000)
+    new = simple(500, seed=1)
+
+    def trees_and_effects():
+        model = trained(frame, cf_boot=1000)
+        halves = model.study.fit.models[0].stack.members[1].halves
+        return sum(len(kind.grove) for half in halves for kind in half), model.predict(new).iate()
+
+    kept, trimmed = trees_and_effects()
+    monkeypatch.setattr(Forests, "trimmed", lambda self, weights: self)
+    grown, whole = trees_and_effects()
+    assert 100 <= kept < 500 < grown == 1000
+    assert np.mean(((trimmed.estimate - whole.estimate) / whole.se) ** 2) < 0.01
+    np.testing.assert_allclose(trimmed.se, whole.se, rtol=0.1)
 
 
 def test_a_rows_own_noise_does_not_reach_it_through_the_guides_of_its_neighbours(monkeypatch):

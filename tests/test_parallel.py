@@ -395,6 +395,27 @@ def test_idle_threads_help_within_the_limit_on_workers():
     assert max(count for _, _, count in seen) == 3
 
 
+@pytest.mark.parametrize(("rows", "at_once"), [(1000, 4), (10**7, 2), (10**8, 1)])
+def test_tasks_with_very_many_rows_take_turns_and_get_help(rows, at_once):
+    running = set()
+
+    def piece(_):
+        time.sleep(0.02)
+        return threading.get_ident()
+
+    def task(item):
+        running.add(item)
+        threads = set(spread(piece, range(8)))
+        beside = len(running)
+        running.remove(item)
+        return item, beside, len(threads)
+
+    items, beside, threads = zip(*Pool(4).map(task, range(4), label="", rows=rows), strict=True)
+    assert items == (0, 1, 2, 3)
+    assert max(beside) == at_once
+    assert at_once == 4 or max(threads) > 1
+
+
 def test_a_sum_over_rows_rounds_alike_with_any_help():
     values = np.random.default_rng(0).normal(size=100_001).astype(np.float32)
 

@@ -10,6 +10,7 @@ Its noise has nothing to do with the row's own arm. So it cannot bias a study wh
 right, and it shows in the scores' spread, and thus in all standard errors.
 """
 
+from functools import reduce
 from itertools import pairwise
 
 import numpy as np
@@ -75,15 +76,16 @@ def _in_span(
     targets = np.column_stack([residual, centred_arms])
     tasks = _tasks(sample)
     shared = predictor, sample, weight, targets
-    grams, moments = zip(*pool.map(_sums, tasks, *shared, label="Remaining bias"), strict=True)
+    sums = reduce(np.add, pool.map(_sums, tasks, *shared, label="Remaining bias"))
+    gram, moment = np.hsplit(sums, [len(sums)])
 
-    eigenvalues, directions = np.linalg.eigh(sum(grams))
+    eigenvalues, directions = np.linalg.eigh(gram)
     eigenvalues = eigenvalues.clip(0)
     share = eigenvalues / (eigenvalues + 1)
     gain = (1 + EXTRA * (1 - share)) / (eigenvalues + 1)
     used = eigenvalues > LEAST_EIGENVALUE + ROUNDING * eigenvalues.max()
     root = directions[:, used] * np.sqrt(gain[used])
-    coefficients = root @ (root.T @ sum(moments))
+    coefficients = root @ (root.T @ moment)
     root = _projected(root, sample)
     by_task = pool.map(_leave_out, tasks, *shared, coefficients, root, label="Remaining bias")
     smoothed = np.concatenate(by_task)
@@ -123,16 +125,17 @@ def _columns(predictor: Predictor, sample: Sample, positions: Array) -> Array:
 
 def _sums(
     blocks: list[slice], predictor: Predictor, sample: Sample, weight: Array, targets: Array
-) -> tuple[Array, Array]:
-    """B'WB and B'W × targets over some rows, where B holds the columns."""
-    gram = moment = np.zeros(())
-    for block in blocks:
+) -> Array:
+    """B'WB beside B'W × targets, over some rows, where B holds the columns."""
+
+    def of_block(block: slice) -> Array:
         rows = block.start + np.flatnonzero(weight[block])
         root = np.sqrt(weight[rows, None]).astype(np.float32)
-        columns = _columns(predictor, sample, rows) * root
-        gram = gram + columns.T @ columns
-        moment = moment + columns.T @ (root * targets[rows])
-    return gram, moment
+        columns = _columns(predictor, sample, rows)
+        columns *= root
+        return np.hstack([columns.T @ columns, columns.T @ (root * targets[rows])])
+
+    return reduce(np.add, map(of_block, blocks))
 
 
 def _leave_out(

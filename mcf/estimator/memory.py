@@ -126,7 +126,7 @@ def bytes_needed(rows: int, arms: int, outcomes: int, config: Config) -> float:
     )
 
     tree_tasks = 2 * count_halvings(rows, config.cf_boot)
-    tasks_at_once = min(Pool(config.gen_mp_parallel).workers, outcomes * tree_tasks)
+    tasks_at_once = min(Pool(config.gen_mp_parallel).tasks_at_once(rows), outcomes * tree_tasks)
     scratch_per_row = SCRATCH_PER_ROW_AND_FEATURE * features + SCRATCH_PER_ROW_AND_ARM * arms
     scratch = rows * scratch_per_row + SCRATCH_PER_PAIR_OF_FEATURES * features**2 + SCRATCH_PER_TASK
 

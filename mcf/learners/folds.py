@@ -171,7 +171,8 @@ def cross_fit_all(
     partition = context.partition
     tasks = [(position, learner, k) for position, learner in jobs for k in partition.folds]
     shared = context.sample, partition, lessons, context.config.gen_seed
-    fitted = iter(context.pool.map(_fit_fold, tasks, *shared, label="Cross-fitting"))
+    rows = len(context.sample)
+    fitted = iter(context.pool.map(_fit_fold, tasks, *shared, label="Cross-fitting", rows=rows))
     return [
         _assemble([next(fitted) for _ in partition.folds], learner.part, partition)
         for _, learner in jobs

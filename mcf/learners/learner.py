@@ -129,7 +129,7 @@ class Predictor(Saved, ABC):
         """(halves, trees, rows): each row's leaf, if it has trees that were grown on halves."""
         return None
 
-    def thinned(self, weights: Array) -> Predictor:
+    def trimmed(self, weights: Array) -> Predictor:
         """What is worth keeping for new rows, given its parts' weights."""
         return self
 

@@ -132,8 +132,8 @@ def _with_intervals(
     blend = blend_of(learnt)
     present = (member for member in members if member is not None)
     pairs = zip(present, blend.weights, strict=True)
-    thinned = [member.thinned(weights[ESTIMATE]) for member, weights in pairs]
-    return replace(learnt, predictor=replace(blend, members=thinned, error_left=error_left))
+    trimmed = [member.trimmed(weights[ESTIMATE]) for member, weights in pairs]
+    return replace(learnt, predictor=replace(blend, members=trimmed, error_left=error_left))
 
 
 def _without_idle(learnt: Learnt) -> Learnt:

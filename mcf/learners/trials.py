@@ -23,7 +23,8 @@ def learn_corrections(
         return learnt
     tasks = list(product(range(len(lessons)), corrections))
     shared = context.sample, context.partition, lessons, context.config.gen_seed
-    tried = iter(context.pool.map(_try, tasks, *shared, label="Trying learners"))
+    rows = len(context.sample)
+    tried = iter(context.pool.map(_try, tasks, *shared, label="Trying learners", rows=rows))
 
     places = []
     jobs = []

@@ -33,7 +33,7 @@ class RayPool(Pool):
         # By id, each shared object and its reference. Holding the object keeps its id its own.
         self._stored: dict[int, tuple[Any, Any]] = {}
 
-    def _run(self, task: Task, items: list, shared: tuple) -> Generator:
+    def _run(self, task: Task, items: list, shared: tuple, rows: int) -> Generator:
         ray = connected_ray()
         stop_name = f"mcf-stop-{uuid4()}"
         submit = functools.partial(

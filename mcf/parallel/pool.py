@@ -21,6 +21,9 @@ type Task[Result] = Callable[..., Result]
 QUIET_SECONDS = 3  # Shorter work shows no progress bar.
 PATIENCE_SECONDS = 1  # How long an ended map waits for its tasks: a caller's learner cannot stop.
 
+# Tasks that hold more rows get several threads each, so that fewer of them need memory at once.
+ROWS_A_THREAD = 5_000_000
+
 LARGEST_BLOCK = 4096  # Rows whose work stays in the processor's cache.
 SMALLEST_BLOCK = 512  # Fewer rows are not worth a task.
 BLOCKS_IN_A_SET = 4  # Blocks come in sets, which two or four cores share evenly.
@@ -40,30 +43,37 @@ class Pool:
     def workers(self) -> int:
         return self.worker_limit or cpu_count()
 
+    def tasks_at_once(self, rows: int) -> int:
+        """Return how many tasks run side by side on threads, if each holds so many rows."""
+        return max(self.workers // max(math.ceil(rows / ROWS_A_THREAD), 1), 1)
+
     def map[Result](
-        self, task: Task[Result], items: Iterable, *shared: Any, label: str
+        self, task: Task[Result], items: Iterable, *shared: Any, label: str, rows: int = 0
     ) -> list[Result]:
         """Return `task(item, *shared)` for each item, in order. `label` names the progress bar.
 
         Tasks are pure, module-level functions, and how work is cut into items never depends on
-        the pool. So every backend and worker count gives the same numbers.
+        the pool. So every backend and worker count gives the same numbers. Tasks that each
+        hold a whole sample name its `rows`.
         """
         items = list(items)
         if len(items) < 2:
             return [task(item, *shared) for item in items]
-        with closing(self._run(task, items, shared)) as results:
+        with closing(self._run(task, items, shared, rows)) as results:
             if not self.progress:
                 return list(results)
             bar = tqdm(results, desc=label, total=len(items), leave=False, delay=QUIET_SECONDS)
             return list(bar)
 
-    def _run(self, task: Task, items: list, shared: tuple) -> Generator:
+    def _run(self, task: Task, items: list, shared: tuple, rows: int) -> Generator:
         """Yield the results in order. Closing the generator ends the tasks that are left."""
         if self.workers == 1:
             for item in items:
                 yield task(item, *shared)
             return
 
+        at_once = self.tasks_at_once(rows)
+        ahead = len(items) if at_once == self.workers else at_once
         unfinished = set(range(len(items)))
 
         def run(position: int) -> Any:
@@ -71,14 +81,17 @@ class Pool:
             unfinished.remove(position)
             return result
 
-        futures = []
+        def has_idle() -> bool:
+            return min(len(unfinished), at_once) < self.workers
+
+        futures: list[Future] = []
         try:
-            with _threads(self.workers, lambda: len(unfinished) < self.workers) as crew:
+            with _threads(self.workers, has_idle) as crew:
                 assert crew.submit is not None
                 for position in range(len(items)):
-                    futures.append(crew.submit(run, position))
-                for future in futures:
-                    yield future.result()
+                    for later in range(len(futures), min(position + ahead, len(items))):
+                        futures.append(crew.submit(run, later))
+                    yield futures[position].result()
         finally:
             wait([future for future in futures if future.running()], timeout=PATIENCE_SECONDS)
 

@@ -10,9 +10,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from mcf.config import Config
-from mcf.data import Array, Index, Partition, Sample, Stream, generator, renumber, starts
+from mcf.data import Array, Index, Partition, Rows, Sample, Stream, generator, renumber, starts
 from mcf.forest import DEPTHS, TUNING, grow, growth_for, match, split_statistics
 from mcf.forest.growing import has_large_trees, large_rows
+from mcf.learners.blocks import by_blocks
 from mcf.learners.causal_forest.loads import coarsened, loads, mean_of_columns, solve
 from mcf.learners.causal_forest.predictor import MIDDLE, Filled, Forests
 from mcf.learners.learner import Context, Learner, Learnt, Lesson, Part, Predictor, Prior, ask
@@ -49,21 +50,17 @@ class Soil:
     @classmethod
     def of(cls, lesson: Lesson, sample: Sample) -> Self:
         assert lesson.arm_means is not None
-        indices = sample.codes[:0] if lesson.indices is None else lesson.indices
+        indices, guide_index = _indices(lesson, sample)
         moments = lesson.moments
         centred = moments.residual()
-        kinds = [Kind(centred, centred[:, None], len(sample.grid) + len(indices))]
-        guide_index = None
-        if lesson.first is not None:
+        features = len(sample.grid) + len(indices)
+        if lesson.first is None:
+            kinds = [Kind(centred, centred[:, None], features)]
+        else:
             guess = lesson.first.out_of_sample.sum(axis=1)
-            (query,) = ask([lesson.first.predictor], sample.with_indices(lesson.indices).rows)
-            guesses = query.prediction.sum(axis=2)
-            by_fold = np.column_stack([moments.residual(each) for each in guesses]).astype(
-                np.float32
-            )
-            guide_index = Index.of(guess)
-            indices = guide_index.append(indices, guess)
-            kinds.append(Kind(moments.residual(guess), by_fold, len(sample.grid) + len(indices)))
+            by_fold = _left_by_each_guide(lesson.first.predictor, lesson, sample)
+            plain = Kind(centred, centred[:, None], features - guess.shape[1])
+            kinds = [plain, Kind(moments.residual(guess), by_fold, features)]
         if has_large_trees(len(sample)):
             kinds.append(kinds[-1]._replace(large=True))
         return cls(
@@ -74,9 +71,32 @@ class Soil:
             kinds=kinds,
         )
 
-    def codes(self, sample: Sample, rows: Array) -> Array:
-        """(features and indices, rows)"""
-        return np.vstack([sample.codes.take(rows, axis=1), self.indices.take(rows, axis=1)])
+
+def _indices(lesson: Lesson, sample: Sample) -> tuple[Array, Index | None]:
+    """The codes (indices, rows) of the lesson's indices and of any guide's; and the latter."""
+    indices = sample.codes[:0] if lesson.indices is None else lesson.indices
+    if lesson.first is None:
+        return indices, None
+    guess = lesson.first.out_of_sample.sum(axis=1)
+    guide_index = Index.of(guess)
+    return guide_index.append(indices, guess), guide_index
+
+
+def _left_by_each_guide(guide: Predictor, lesson: Lesson, sample: Sample) -> Array:
+    """(rows, folds): what each fold's guide leaves of the centred outcome."""
+
+    def guesses(rows: Rows, indices: Array | None) -> Array:
+        (query,) = ask([guide], rows if indices is None else rows.with_indices(indices.T))
+        return query.prediction.sum(axis=2).swapaxes(0, 1)
+
+    by_row = None if lesson.indices is None else lesson.indices.T
+    by_fold = by_blocks(guesses, sample.rows, by_row).swapaxes(0, 1)
+    return np.stack(list(map(lesson.moments.residual, by_fold)), axis=1, dtype=np.float32)
+
+
+def _codes(sample: Sample, indices: Array, rows: Array) -> Array:
+    """(features and indices, rows)"""
+    return np.vstack([sample.codes.take(rows, axis=1), indices.take(rows, axis=1)])
 
 
 class CausalForest(Learner):
@@ -91,7 +111,11 @@ class CausalForest(Learner):
         shared = sample, partition, soils
 
         tasks = product(range(len(soils)), partition.halves)
-        grown = iter(context.pool.map(_grow_half, tasks, *shared, context.config, label="Trees"))
+        grown = iter(
+            context.pool.map(
+                _grow_half, tasks, *shared, context.config, label="Trees", rows=len(sample)
+            )
+        )
         forests = [
             Forests(
                 halves=[next(grown) for _ in partition.halves],
@@ -120,12 +144,16 @@ class CausalForest(Learner):
         sample = context.sample
         rng = generator(context.config.gen_seed, Stream.SIGNS)
         signs = sample.draw_signs(TUNING.sign_flips, rng)
-        soils = [Soil.of(lesson, sample) for lesson in lessons]
         forests = [each.predictor for each in learnt if isinstance(each.predictor, Forests)]
+        indices = [_indices(lesson, sample)[0] for lesson in lessons]
+        pairs = zip(lessons, residuals, strict=True)
+        left = [replace(lesson.moments, y=residual) for lesson, residual in pairs]
 
-        tasks = product(range(len(soils)), context.partition.halves)
-        shared = sample, context.partition, soils, forests, residuals, signs
-        noise = iter(context.pool.map(_fill_noise, tasks, *shared, label="Variances"))
+        tasks = product(range(len(lessons)), context.partition.halves)
+        shared = sample, context.partition, indices, forests, left, signs
+        noise = iter(
+            context.pool.map(_fill_noise, tasks, *shared, label="Variances", rows=len(sample))
+        )
         return [
             replace(each, halves=[_with_noise(half, next(noise)) for half in each.halves])
             for each in forests
@@ -182,8 +210,8 @@ def _grow_half(
     weight = soil.moments.weight[growers]
     neighbours = match(soil.arm_means[growers], arm, sample.arms, rng)
     grid = sample.grid.with_indices(len(soil.indices))
-    grow_codes = soil.codes(sample, growers)
-    fill_codes = soil.codes(sample, fillers)
+    grow_codes = _codes(sample, soil.indices, growers)
+    fill_codes = _codes(sample, soil.indices, fillers)
     filling = soil.moments.take(fillers)
 
     halves = len(partition.halves)
@@ -231,7 +259,7 @@ def _read_out_of_bag(
     """(rows, parts, terms), from the trees that each row did not grow, and without its cluster."""
     position, block = task
     soil = soils[position]
-    codes = soil.codes(sample, np.arange(block.start, block.stop))
+    codes = _codes(sample, soil.indices, np.arange(block.start, block.stop))
     cluster = sample.cluster[block]
     fillers = [np.flatnonzero(~partition.in_half(half, block)) for half in partition.halves]
 
@@ -252,20 +280,19 @@ def _fill_noise(
     task: tuple[int, int],
     sample: Sample,
     partition: Partition,
-    soils: list[Soil],
+    indices: list[Array],
     forests: list[Forests],
-    residuals: list[Array],
+    left: list[Moments],
     signs: Array,
 ) -> list[Array]:
     """For each kind of tree in a half, its nodes' sums of the sign-flipped residuals' loads."""
     position, half = task
-    soil = soils[position]
     rows = np.flatnonzero(~partition.in_half(half))
-    flipped = residuals[position][rows, None].astype(np.float32) * signs[sample.cluster[rows]]
-    codes = soil.codes(sample, rows)
-    noise_loads = loads(soil.moments.take(rows), flipped)
-    groves = (
-        each.grove.share(TUNING.trees_a_noise_tree) for each in forests[position].halves[half]
-    )
+    residuals = left[position].take(rows)
+    flipped = residuals.y[:, None].astype(np.float32) * signs[sample.cluster[rows]]
+    codes = _codes(sample, indices[position], rows)
+    noise_loads = loads(residuals, flipped)
+    kinds = forests[position].halves[half]
+    groves = (each.grove.share(TUNING.trees_a_noise_tree) for each in kinds)
     by_kind = (grove.fill(codes, noise_loads) for grove in groves)
-    return [coarsened(sums, soil.moments.w.shape[1], TUNING.sign_flips) for sums in by_kind]
+    return [coarsened(sums, residuals.w.shape[1], TUNING.sign_flips) for sums in by_kind]

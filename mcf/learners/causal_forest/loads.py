@@ -19,7 +19,7 @@ def loads(moments: Moments, outcomes: Array) -> Array:
     w = moments.w.astype(np.float32)
     weighted = w * moments.weight[:, None].astype(np.float32)
     first, second = np.triu_indices(w.shape[1])
-    by_term = (term[:, None] * outcomes.astype(np.float32) for term in weighted.T)
+    by_term = (term[:, None] * outcomes.astype(np.float32, copy=False) for term in weighted.T)
     return pack(weighted[:, first] * w[:, second], *by_term)
 
 

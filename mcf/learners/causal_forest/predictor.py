@@ -32,7 +32,8 @@ class Filled(Saved, kind="filled_trees"):
     def noise_grove(self) -> Grove:
         """The first trees, which have `noise_sums`."""
         assert self.noise_sums is not None
-        return self.grove.between(0, self.grove.starts[:, 0].searchsorted(len(self.noise_sums)))
+        roots = self.grove.starts[:, 0]
+        return self.grove.between(0, int(roots.searchsorted(len(self.noise_sums))))
 
     def read_noise(self, codes: Array, depths: Array) -> Array:
         assert self.noise_sums is not None
@@ -119,7 +120,7 @@ class Forests(Predictor, kind="causal_forest"):
         each = min(trees // len(groves), *map(len, groves))
         return np.array([list(islice(grove.leaves(query.rows.codes), each)) for grove in groves])
 
-    def thinned(self, weights: Array) -> Self:
+    def trimmed(self, weights: Array) -> Self:
         trees = sum(len(filled.grove) for half in self.halves for filled in half)
         needed = _trees_needed(weights, TUNING.kept_share * trees)
         needed[0] = max(needed[0], TUNING.fewest_plain_trees)

@@ -23,6 +23,8 @@ from mcf.learners.projecting import project
 from mcf.parallel import join_over_rows, sum_over_rows
 from mcf.state import State
 
+PANEL = 96  # columns of a triangular matrix that are multiplied at once
+
 
 @dataclass(frozen=True, kw_only=True)
 class KernelModel(FoldModel, kind="kernel"):
@@ -59,13 +61,16 @@ class KernelModel(FoldModel, kind="kernel"):
 
     @cached_property
     def _whitening(self) -> Array:
-        """(centres, centres): makes the coefficients' prior standard normal, in units of noise."""
+        """An upper triangle that makes the coefficients' prior standard normal, in noise units."""
         root = np.linalg.cholesky(among_centres(self.centres))
         return solve_triangular(root, np.eye(len(root)), lower=True).T / np.sqrt(self.ridge)
 
     def basis(self, rows: Rows) -> Array:
         values, _ = matern(project(self.inputs.smooth(rows), self.metric), self.centres)
-        return TUNING.basis_scale * values @ self._whitening.astype(np.float32)
+        upper = (TUNING.basis_scale * self._whitening).astype(np.float32)
+        # Panel by panel, the product skips most of the triangle's zeros.
+        ends = range(PANEL, len(upper) + PANEL, PANEL)
+        return np.hstack([values[:, :end] @ upper[:end, end - PANEL : end] for end in ends])
 
     def check(self, expected: Expected) -> None:
         expect(expected.has_guess and 0 < self.ridge < np.inf, "a level to correct, and a ridge")
