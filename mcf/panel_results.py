@@ -7,8 +7,11 @@ from typing import Any, NoReturn, Unpack
 import numpy as np
 import pandas as pd
 
+from mcf.data import Array
 from mcf.designs import Target
+from mcf.diagnostics.description import Description
 from mcf.diagnostics.drivers import importance
+from mcf.diagnostics.explanation import Explanation
 from mcf.diagnostics.features import FeatureSets
 from mcf.effects import Estimates, Population
 from mcf.effects.groups import Column
@@ -19,7 +22,9 @@ from mcf.estimator import Which
 from mcf.glossary import Glossary
 from mcf.keywords import spells_out
 from mcf.panel import averages, individual
+from mcf.panel.description import describe
 from mcf.panel.event_study import EventStudy, event_study
+from mcf.panel.explanation import explanation
 from mcf.panel.population import PanelRows
 from mcf.panel.sensitivity import MULTIPLES, TrendSensitivity, trend_sensitivity
 from mcf.panel.summary import panel_sentences
@@ -32,7 +37,7 @@ from mcf.validation import HeterogeneityValidator
 
 OFFERED = (
     "atet, event_study, cohort_effects, trend_sensitivity, gate, projection, importance, iate, "
-    "plot_iate, validator and report"
+    "plot_iate, explain, describe, validator and report"
 )
 
 
@@ -40,7 +45,8 @@ OFFERED = (
 class PanelResults(Results):
     """Effects on the treated units of a panel. A column describes a unit as it was at the baseline.
 
-    Of the methods of `Results` that are not listed here, all but `gate` are refused.
+    Of the methods of `Results` that are not listed here, all but `gate`, `explain` and
+    `plot_explanation` are refused.
     """
 
     def __init__(self, rows: PanelRows) -> None:
@@ -148,6 +154,15 @@ class PanelResults(Results):
         for name in (study.config.var_time_name, study.config.var_unit_name):
             table.insert(0, name, frame[name].array[table.index], allow_duplicates=True)
         return table.set_axis(frame.index[table.index])
+
+    def _explanation(
+        self, effects: pd.DataFrame, positions: Array, walks: int | None
+    ) -> Explanation:
+        return explanation(self._rows, effects, positions, walks)
+
+    def describe(self, **which: Unpack[Which]) -> Description:
+        """Treated and comparison units at the baseline, and the `unadjusted` effect."""
+        return describe(self._panel_study, self._targets(**which))
 
     def plot_iate(
         self,

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from mcf.config import as_names
+from mcf.data import Array
 from mcf.data.foreign import as_pandas
 from mcf.designs import Question
 from mcf.designs.scores import Among
@@ -21,7 +22,7 @@ from mcf.diagnostics.compliers import complier_means
 from mcf.diagnostics.confounding import Sensitivity, sensitivity
 from mcf.diagnostics.description import Description, describe
 from mcf.diagnostics.drivers import importance
-from mcf.diagnostics.explanation import EffectFunction, explain, plot_explanation
+from mcf.diagnostics.explanation import EffectFunction, Explanation
 from mcf.diagnostics.features import FeatureSets
 from mcf.diagnostics.learners import by_learner
 from mcf.diagnostics.omitted_bias import Strength
@@ -320,8 +321,8 @@ class Results(Labelling):
         Shares describe the model's predictions, and not what changing a feature would do. More
         `walks` make them more exact, and take longer in proportion.
         """
-        positions = np.arange(len(self.population.frame))
-        return explain(self.population, self.iate(treatment, control, outcome), walks, positions)
+        effects = self.iate(treatment, control, outcome)
+        return self._explanation(effects, np.arange(len(effects)), walks).to_frame()
 
     def plot_explanation(
         self,
@@ -332,13 +333,18 @@ class Results(Labelling):
         **which: Unpack[Which],
     ) -> Axes:
         """The shares of `explain()`, for the `row` with this label in the index, or for all."""
-        positions = np.arange(len(self.population.frame))
+        effects = self.iate(**which)
+        positions = np.arange(len(effects))
         if row is not None:
-            positions = positions[self._index.isin([row])]
+            positions = positions[effects.index.isin([row])]
             if len(positions) != 1:
                 raise ValueError(f"{len(positions)} rows have the index label {row!r}, and not 1.")
-        table = explain(self.population, self.iate(**which), walks, positions)
-        return plot_explanation(self.population, table, row, ax)
+        return self._explanation(effects, positions, walks).plot(row, self._glossary, ax)
+
+    def _explanation(
+        self, effects: pd.DataFrame, positions: Array, walks: int | None
+    ) -> Explanation:
+        return Explanation.of(self.population, effects, positions, walks)
 
     def effect_function(self, **which: Unpack[Which]) -> EffectFunction:
         """A function from new rows' features to their effects, as the package shap takes it."""

@@ -373,3 +373,27 @@ def test_features_are_optional_in_any_study(tmp_path):
     assert model.predict(frame.head()).iate().estimate.std() < 0.05
     model.predict().report(tmp_path / "page.html")
     trained(frame, var_x_name_ord=[], lc_estimator="random_forest")
+
+
+def test_describe_shows_the_imbalance_that_weighting_removes(large, adjusted):
+    description = adjusted.predict().describe()
+    x0 = description.means.set_index("variable").loc["x0"]
+    assert x0.mean_treated == pytest.approx(large.x0[large.d == 1].mean())
+    assert x0.difference > 0.25 > 0.08 > abs(x0.weighted_difference)
+    plain = fitted(large).predict().atet()
+    pd.testing.assert_frame_equal(description.unadjusted.to_frame(), plain.to_frame())
+
+
+def test_shares_belong_to_their_rows_in_any_order_and_include_the_timing():
+    frame = draw(400)
+    model = fitted(frame, var_x_name_ord=FEATURES, cf_boot=8)
+    results = model.predict(frame.sample(frac=1, random_state=0))
+    effects = results.iate()
+    shares = results.explain(walks=4)
+    np.testing.assert_allclose(shares.sum(axis=1), effects.estimate)
+    assert shares["the time since the start"].corr(effects.period) > 0.8
+    assert abs(shares.x2.corr(frame.x2)) > 0.6
+    assert results.plot_explanation(effects.index[0], walks=4).has_data()
+
+    new = model.predict(frame[FEATURES].head(3).assign(period=0))
+    assert np.ptp(new.explain(walks=4).base) < 1e-6

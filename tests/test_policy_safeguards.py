@@ -98,10 +98,12 @@ def test_costs_and_shares_may_come_in_any_container(model, kind):
     assert clone(learner).solve(model.predict()) == policy(**given).solve(model.predict())
 
 
-def test_the_report_shows_costs_that_came_as_a_series(model, tmp_path):
-    learner = policy(other_costs_of_treat=pd.Series({1: 0.5}))
-    model.predict().report(tmp_path / "page.html", policy=learner)
-    assert "other_costs_of_treat={1: 0.5}" in (tmp_path / "page.html").read_text(encoding="utf-8")
+def test_the_report_shows_a_policys_costs_and_protected_groups(frame, model, tmp_path):
+    learner = policy(other_costs_of_treat=pd.Series({1: 0.5}), var_protected_name="g")
+    model.predict(frame).report(tmp_path / "page.html", policy=learner)
+    page = (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert "other_costs_of_treat={1: 0.5}" in page
+    assert "Share of the rows in each arm, by g" in page
 
 
 # Limits on new rows

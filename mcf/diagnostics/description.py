@@ -21,6 +21,11 @@ from mcf.tables import Table, heading, rounded, translated
 
 MEANS = ("mean_treated", "mean_control", "difference")
 WEIGHTED_MEANS = ("weighted_treated", "weighted_control", "weighted_difference")
+WEIGHTING = (
+    "Weighting is by inverse propensities, on common support. An outcome's plain difference is "
+    "not adjusted for the features."
+)
+COMPLETED = "Outcomes are corrected for censoring or gaps."
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -35,7 +40,7 @@ class Description(Table):
 
     means: pd.DataFrame
     unadjusted: Estimates
-    is_completed: bool  # whether outcomes that were censored or missing are filled in
+    note: str  # on how the weights and the outcomes came about
     title: str = "The sample by arm, before and after weighting"
 
     def to_frame(self) -> pd.DataFrame:
@@ -44,11 +49,7 @@ class Description(Table):
 
     @property
     def conclusion(self) -> str:
-        completed = " Outcomes are corrected for censoring or gaps." if self.is_completed else ""
-        return (
-            "Weighting is by inverse propensities, on common support. An outcome's plain "
-            f"difference is not adjusted for the features.{completed}"
-        )
+        return self.note
 
     def sheet(self) -> Sheet:
         """Each variable's numbers are rounded alike, and risks are in percent."""
@@ -80,34 +81,50 @@ def describe(population: Population, targets: list[Target]) -> Description:
     sample = study.scores.sample
     rows = population.in_scores
     outcomes = list(dict.fromkeys(target.outcome for target in targets))
+    of_outcomes = [(design.outcomes[j], sample.outcome[rows, j]) for j in outcomes]
     terms = feature_terms(study, rows)
-    repeated = mirrors(terms)
-    variables = [(design.outcomes[j], sample.outcome[rows, j]) for j in outcomes]
-    variables += [(name, values) for name, values in terms.items() if name not in repeated]
 
     tables = []
     for target in (target for target in targets if target.outcome == outcomes[0]):
-        treatment, control = (study.arms.labels[arm] for arm in target.arms)
-        contrast = pd.DataFrame({"treatment": [treatment], "control": [control]})
-        before, after = arm_weights(population, target)
-        by_variable = [
-            pd.DataFrame({"variable": ["rows", *(name for name, _ in variables)]}),
-            pd.DataFrame(_means(variables, before), columns=list(MEANS)),
-            pd.DataFrame(_means(variables, after), columns=list(WEIGHTED_MEANS)),
-        ]
-        tables.append(contrast.merge(pd.concat(by_variable, axis=1), how="cross"))
+        arms = [study.arms.labels[arm] for arm in target.arms]
+        tables.append(
+            means_by_arm(arms, "rows", of_outcomes, terms, *arm_weights(population, target))
+        )
 
     glossary = assigned_glossary(study)
     differences = [_plain_difference(population, target) for target in targets]
     labels = as_assigned(design, target_labels(design, targets))
     title = design.recording.title("Unadjusted differences")
     unadjusted = gather(differences, title, labels, Layout())
+    is_complete = all(design.recording.seen(sample, j).all() for j in outcomes)
     return Description(
         means=pd.concat(tables, ignore_index=True),
         unadjusted=unadjusted.labelled(glossary),
-        is_completed=not all(design.recording.seen(sample, j).all() for j in outcomes),
+        note=WEIGHTING if is_complete else f"{WEIGHTING} {COMPLETED}",
         glossary=glossary,
     )
+
+
+def means_by_arm(
+    arms: list,
+    counted: str,
+    outcomes: list[tuple],
+    terms: dict[str, Array],
+    before: list[Array],
+    after: list[Array],
+) -> pd.DataFrame:
+    """The `means` of one contrast, given the weights of its two arms `before` and `after`."""
+    repeated = mirrors(terms)
+    variables = outcomes + [
+        (name, values) for name, values in terms.items() if name not in repeated
+    ]
+    by_variable = [
+        pd.DataFrame({"variable": [counted, *(name for name, _ in variables)]}),
+        pd.DataFrame(_means(variables, before), columns=list(MEANS)),
+        pd.DataFrame(_means(variables, after), columns=list(WEIGHTED_MEANS)),
+    ]
+    contrast = pd.DataFrame({"treatment": arms[:1], "control": arms[1:]})
+    return contrast.merge(pd.concat(by_variable, axis=1), how="cross")
 
 
 def _means(variables: list[tuple], weights: list[Array]) -> list[tuple[float, float, float]]:

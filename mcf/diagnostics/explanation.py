@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from mcf.config import Names
 from mcf.data import Array, Rows, Stream, generator
 from mcf.data.columns import as_numbers, holds_text
 from mcf.data.foreign import as_pandas
@@ -13,9 +14,9 @@ from mcf.data.identity import NEW
 from mcf.designs import Target
 from mcf.diagnostics.shapley import Game
 from mcf.effects import Population
-from mcf.effects.labels import glossary_of
 from mcf.effects.predictions import Predictions
 from mcf.estimator import Study
+from mcf.glossary import Glossary
 from mcf.plots import Axes
 from mcf.plots.shares import plot_all_shares, plot_row_shares
 from mcf.problems import NotApplicable, check_count
@@ -71,13 +72,9 @@ class EffectFunction:
         return design.individual_estimate(target, predictions).clip(-widest, widest)
 
 
-def explain(
-    population: Population, effects: pd.DataFrame, walks: int | None, positions: Array
-) -> pd.DataFrame:
-    """Split the individual `effects` of the rows at these positions into a base and shares."""
-    function = EffectFunction.of(population.study, effects)
+def feature_shares(function: EffectFunction, rows: Rows, among: Array, walks: int | None) -> Array:
+    """(rows, features), against the scored rows that are marked in `among`."""
     study = function.study
-    study.require_rows()
     names = study.schema.features.names[: study.schema.modifiers]
     if not names:
         raise NotApplicable("explain has no meaning here: the model has no features.")
@@ -85,45 +82,73 @@ def explain(
         walks = int(np.clip(PREDICTIONS_A_ROW // (2 * len(names)), FEWEST_WALKS, MOST_WALKS))
     check_count("walks", walks, 1)
 
-    sample = study.scores.sample
+    sample = study.scores.sample.take(among)
     game = Game(function=function.of_rows, features=np.arange(len(names)))
     rng = generator(study.config.gen_seed, Stream.DIAGNOSTICS)
-    shares = game.shares(population.rows.take(positions), sample.rows, sample.weight, walks, rng)
-
-    table = pd.DataFrame(shares, effects.index[positions], names)
-    table = table.reindex(columns=list(study.config.features), fill_value=0.0)  # constant ones
-    table = table.rename(columns={BASE: f"{BASE} (feature)"})
-    # A training row's effect comes from models that did not see it, and so differs a little from
-    # that of a new row with its features. No feature is the cause of that.
-    table.insert(0, BASE, effects.estimate.to_numpy()[positions] - shares.sum(axis=1))
-    table.attrs = dict(effects.attrs)
-    return table
+    varying = pd.DataFrame(game.shares(rows, sample.rows, sample.weight, walks, rng), columns=names)
+    return varying.reindex(columns=list(study.config.features), fill_value=0.0).to_numpy()
 
 
-def plot_explanation(
-    population: Population, table: pd.DataFrame, row: Any, ax: Axes | None
-) -> Axes:
-    """Draw the shares in a `table` from `explain`: of the row with this label, or of all."""
-    glossary = glossary_of(population.study)
-    unit = glossary.unit(table.attrs["outcome"])
-    contrast = " vs ".join(
-        str(glossary.arm(table.attrs[role])) for role in ("treatment", "control")
-    )
-    caption = f"{unit.after(glossary.name(table.attrs['outcome']))}, {contrast}"
-    features = list(population.study.config.features)
-    frame = population.frame[features]
-    shares = unit.factor * table.drop(columns=BASE)
-    if row is None:
-        shares.columns = pd.Index(map(glossary.name, features))
-        unordered = population.study.config.var_x_name_unord
-        ranks = [_ranks(frame[name], name in unordered) for name in features]
-        return plot_all_shares(shares, np.column_stack(ranks), caption, ax)
+@dataclass(frozen=True, kw_only=True)
+class Explanation:
+    """Some rows' individual effects, beside their features and those features' shares."""
 
-    values = [glossary.value(name, frame.loc[[row], name].iloc[0]) for name in features]
-    texts = [_as_text(value) for value in values]
-    names = [f"{glossary.name(name)}: {text}" for name, text in zip(features, texts, strict=True)]
-    base = unit.factor * table[BASE].iloc[0]
-    return plot_row_shares(base, shares.iloc[0].set_axis(names), f"Row {row}", caption, ax)
+    effects: pd.DataFrame
+    features: pd.DataFrame
+    unordered: Names
+    shares: Array  # (rows, features)
+
+    @classmethod
+    def of(
+        cls, population: Population, effects: pd.DataFrame, positions: Array, walks: int | None
+    ) -> Self:
+        """For the rows at these positions, given all rows' `effects`."""
+        function = EffectFunction.of(population.study, effects)
+        function.study.require_rows()
+        config = function.study.config
+        everyone = np.ones(len(function.study.position), bool)
+        return cls(
+            effects=effects.iloc[positions],
+            features=population.frame[list(config.features)].iloc[positions],
+            unordered=config.var_x_name_unord,
+            shares=feature_shares(function, population.rows.take(positions), everyone, walks),
+        )
+
+    @property
+    def base(self) -> Array:
+        """(rows,): what no feature is the cause of.
+
+        A training row's effect comes from models that did not see it, and so differs a little from
+        that of a new row with its features.
+        """
+        return self.effects.estimate.to_numpy() - self.shares.sum(axis=1)
+
+    def to_frame(self) -> pd.DataFrame:
+        table = pd.DataFrame(self.shares, self.effects.index, list(self.features))
+        table = table.rename(columns={BASE: f"{BASE} (feature)"})
+        table.insert(0, BASE, self.base)
+        table.attrs = dict(self.effects.attrs)
+        return table
+
+    def plot(self, row: Any, glossary: Glossary, ax: Axes | None) -> Axes:
+        """Draw the shares of its only row, which has the label `row`; or, without one, of all."""
+        contrast = self.effects.attrs
+        unit = glossary.unit(contrast["outcome"])
+        arms = f"{glossary.arm(contrast['treatment'])} vs {glossary.arm(contrast['control'])}"
+        caption = f"{unit.after(glossary.name(contrast['outcome']))}, {arms}"
+        names = list(map(glossary.name, self.features))
+        shares = unit.factor * self.shares
+        columns = self.features.items()
+        if row is None:
+            ranks = np.column_stack(
+                [_ranks(each, name in self.unordered) for name, each in columns]
+            )
+            return plot_all_shares(pd.DataFrame(shares, columns=names), ranks, caption, ax)
+
+        values = [_as_text(glossary.value(name, each.iloc[0])) for name, each in columns]
+        labels = [f"{name}: {value}" for name, value in zip(names, values, strict=True)]
+        base = unit.factor * self.base[0]
+        return plot_row_shares(base, pd.Series(shares[0], labels), f"Row {row}", caption, ax)
 
 
 def _ranks(column: pd.Series, is_unordered: bool) -> Array:

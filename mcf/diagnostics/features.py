@@ -10,6 +10,7 @@ from mcf.config import Names, as_names
 from mcf.data import Array
 from mcf.data.columns import GAP, as_labels
 from mcf.data.expansion import expand
+from mcf.data.features import Reader
 from mcf.disclosure import FEWEST_ROWS, too_few
 from mcf.estimator import Study
 from mcf.problems import require_among
@@ -42,14 +43,18 @@ def feature_sets(study: Study, wanted: FeatureSets, allowed: Names) -> dict[Hash
 
 
 def feature_terms(study: Study, rows: Array | slice = slice(None)) -> dict[str, Array]:
-    """Return these scored rows' features as numbers and dummies, each with NaN in its gaps.
+    """Return the terms of these scored rows."""
+    return terms_of(study.frame.iloc[study.position[rows]], study.schema.features.readers)
+
+
+def terms_of(frame: pd.DataFrame, readers: Sequence[Reader]) -> dict[str, Array]:
+    """Return a frame's features as numbers and dummies, each with NaN in its gaps.
 
     No term sets only a few rows apart. Rare levels share a dummy, which a common level joins if
     they are still few.
     """
-    frame = study.frame.iloc[study.position[rows]]
     terms: dict[str, Array] = {}
-    for reader in study.schema.features.readers:
+    for reader in readers:
         column = frame[reader.name]
         most = LEVELS_SHOWN if reader.levels is None else _levels_to_show(column)
         terms |= expand(column, unordered=not reader.ordered, most=most)

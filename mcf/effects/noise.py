@@ -10,7 +10,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from mcf.data import Array
-from mcf.effects.sources import Sources, is_dense, reciprocal
+from mcf.effects.sources import DENSE_SHARE, Sources, is_dense, reciprocal
 
 JITTER = 1e-10  # on the diagonal, which lets a singular correlation be factored
 DEPENDENT = 1e-8  # an estimate is no source if earlier ones leave less than this of its variance
@@ -125,7 +125,9 @@ def scale_columns(matrix: sparse.csc_array, factor: Array) -> sparse.csc_array:
 
 
 def as_sparse(matrix: Array) -> sparse.csc_array:
-    """Store every entry of a full matrix, which is far quicker than looking for its zeros."""
+    """Store every entry unless nearly all are zero: that is far quicker than looking for zeros."""
+    if np.count_nonzero(matrix) < DENSE_SHARE * matrix.size:
+        return sparse.csc_array(matrix)
     rows, columns = matrix.shape
     index = np.int32 if matrix.size <= np.iinfo(np.int32).max else np.int64
     row = np.tile(np.arange(rows, dtype=index), columns)

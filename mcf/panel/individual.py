@@ -1,5 +1,6 @@
 """Individual effects in a panel: of its treated rows, and of new units at some period."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from mcf.effects.individual import effect_table
 from mcf.effects.labels import label_of
 from mcf.effects.predictions import Predictions
 from mcf.panel.averages import average
-from mcf.panel.stacking import with_timing
+from mcf.panel.stacking import PERIOD, with_timing
 from mcf.panel.study import PanelStudy
 from mcf.problems import NotApplicable, listing
 
@@ -44,6 +45,26 @@ def new_effects(
     study: PanelStudy, frame: pd.DataFrame, target: Target, level: float
 ) -> pd.DataFrame:
     """Each new row's effect in its `period`, averaged over the cohorts that are seen so long."""
+    estimate, se = np.zeros((2, len(frame)))
+    for share, timed in in_each_cohort(study, frame):
+        effects = _predict(study, timed, np.full(len(frame), NEW), target)
+        estimate += share * effects.estimate
+        se += share * effects.se  # the cohorts' errors all but move as one
+    inside = ~study.stacked.schema.far_outside(timed)
+    table = effect_table(
+        study.design,
+        label_of(study.design, target),
+        estimate + _shift(study, target),
+        se,
+        inside,
+        level,
+    )
+    table.insert(0, study.period_name, timed[PERIOD].to_numpy(int))
+    return table
+
+
+def in_each_cohort(study: PanelStudy, frame: pd.DataFrame) -> Iterator[tuple[Array, pd.DataFrame]]:
+    """Each cohort's share of the treated in the new rows' periods, and the rows with its timing."""
     rows = study.treated_rows
     weight = pd.Series(study.panel.weight[rows.unit] * rows.on_support)
     by_cohort = weight.groupby([rows.period, rows.start]).sum().unstack(fill_value=0)
@@ -58,24 +79,16 @@ def new_effects(
         raise ValueError(f"The panel has effects in the periods {listing(by_cohort.index)} only.")
 
     shares = by_cohort.div(by_cohort.sum(axis=1), axis=0).loc[period.astype(int)]
-    estimate, se = np.zeros((2, len(frame)))
     for start, share in shares.loc[:, shares.any()].items():
         tick = study.panel.times.ticks[start]
-        timed = with_timing(frame, tick + period, tick)
-        effects = _predict(study, timed, np.full(len(frame), NEW), target)
-        estimate += share.to_numpy() * effects.estimate
-        se += share.to_numpy() * effects.se  # the cohorts' errors all but move as one
-    inside = ~study.stacked.schema.far_outside(timed)
-    table = effect_table(
-        study.design,
-        label_of(study.design, target),
-        estimate + _shift(study, target),
-        se,
-        inside,
-        level,
-    )
-    table.insert(0, study.period_name, period.astype(int))
-    return table
+        yield share.to_numpy(), with_timing(frame, tick + period, tick)
+
+
+def treated_frame(study: PanelStudy) -> pd.DataFrame:
+    """The treated rows' features and timing."""
+    rows = study.treated_rows
+    start = study.panel.times.ticks[rows.start]
+    return with_timing(study.units.iloc[rows.unit], start + rows.period, start)
 
 
 def _of_treated_rows(study: PanelStudy, target: Target) -> RowEffects:
@@ -87,9 +100,7 @@ def _of_treated_rows(study: PanelStudy, target: Target) -> RowEffects:
         is_treated = stacked.scores.sample.arm == 1
         score_row = np.full(len(study.frame), NEW)
         score_row[stacked.frame.index[stacked.position[is_treated]]] = np.flatnonzero(is_treated)
-        start = study.panel.times.ticks[rows.start]
-        frame = with_timing(study.units.iloc[rows.unit], start + rows.period, start)
-        stacked.memo[key] = _predict(study, frame, score_row[rows.position], target)
+        stacked.memo[key] = _predict(study, treated_frame(study), score_row[rows.position], target)
     return stacked.memo[key]
 
 

@@ -42,12 +42,12 @@ class Trends(Saved, kind="panel_trends"):
     @classmethod
     def learn(cls, panel: Panel, units: Sample, recipe: Recipe, pool: Pool) -> Self:
         """`units` has a row for each unit, with its features at the baseline."""
-        steps = Steps.of(panel, units, recipe, pool)
+        plain = cls.without_features(panel)
         if not len(units.grid):
-            nothing = np.zeros(panel.outcome.shape)
-            return cls(hazard=steps.by_unit(steps.share_starting), path=nothing, remainder=nothing)
+            return plain
 
-        hazard = steps.hazard()
+        steps = Steps.of(panel, units, recipe, pool)
+        hazard = steps.hazard(share_starting=plain.hazard[:, 1:].ravel())
         paths = np.zeros((2, *panel.outcome.shape))
         for j, outcome in enumerate(panel.outcome):
             path, remainder = (
@@ -55,6 +55,16 @@ class Trends(Saved, kind="panel_trends"):
             )
             paths[:, j] = path, remainder * _affordable(remainder, outcome - path, panel)
         return cls(hazard=steps.by_unit(hazard), path=paths[0], remainder=paths[1])
+
+    @classmethod
+    def without_features(cls, panel: Panel) -> Self:
+        """At each time, all units have the same hazard, and none has a path of its own."""
+        weight = panel.weight[:, None] * _at_risk(panel)
+        starts = panel.start[:, None] == np.arange(1, len(panel.times))
+        total = weight.sum(axis=0)
+        hazard = np.append(0, (weight * starts).sum(axis=0) / np.where(total > 0, total, 1))
+        nothing = np.zeros(panel.outcome.shape)
+        return cls(hazard=np.tile(hazard, (len(panel), 1)), path=nothing, remainder=nothing)
 
     def check_for(self, panel: Panel) -> None:
         expect_floats(self.hazard, *panel.row.shape)
@@ -64,6 +74,12 @@ class Trends(Saved, kind="panel_trends"):
 
     def state(self) -> State:
         return {"hazard": self.hazard, "path": self.path, "remainder": self.remainder}
+
+
+def _at_risk(panel: Panel) -> Array:
+    """(units, times - 1): whether both ends of a step are observed, and the first is untreated."""
+    is_observed = ~np.isnan(np.diff(panel.outcome[0]))
+    return is_observed & (np.arange(1, len(panel.times)) <= panel.start[:, None])
 
 
 def _affordable(remainder: Array, residual: Array, panel: Panel) -> float:
@@ -96,7 +112,7 @@ class Steps:
         unit, before = np.indices((len(panel), len(panel.times) - 1)).reshape(2, -1)
         time = before + 1
         change = np.diff(panel.outcome).reshape(len(panel.outcome), -1).T
-        at_risk = ~np.isnan(change[:, 0]) & (time <= panel.start[unit])
+        at_risk = _at_risk(panel).ravel()
 
         clock = pd.DataFrame({"time": np.arange(1, len(panel.times))})
         of_time = Features.learn(clock, {"time": True})
@@ -136,14 +152,9 @@ class Steps:
         total = np.bincount(self.time, weight)
         return (np.bincount(self.time, weight * values) / np.where(total > 0, total, 1))[self.time]
 
-    @property
-    def share_starting(self) -> Array:
-        """(steps,): the hazard without any features."""
-        return self._mean_by_time(self.sample.arm, self.at_risk)
-
-    def hazard(self) -> Array:
+    def hazard(self, share_starting: Array) -> Array:
         """(steps,). Where nobody starts, or all who are left do, there is nothing to learn."""
-        hazard = self.share_starting
+        hazard = share_starting.copy()
         is_open = (hazard > 0) & (hazard < 1)
         classes = Moments.of_mean(self.sample.indicators, self.sample.weight)
         model = self._learn(self.recipe.learners.probabilities, classes, is_open & self.at_risk)

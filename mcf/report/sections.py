@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from mcf.config import Config, Names
+from mcf.config import Config, Names, as_names
 from mcf.designs import Question, Target
 from mcf.diagnostics.comparability import balance
 from mcf.diagnostics.confounding import sensitivity
@@ -304,7 +304,22 @@ class Report(Page):
         section.figure(rule.plot)
         section.code(str(rule))
         section.show(gains)
+        for name in as_names(policy.get_params()["var_protected_name"]):
+            self._by_protected_group(section, policy, name)
         return section
+
+    def _by_protected_group(self, section: Section, policy: OptimalPolicy, name: Hashable) -> None:
+        """Show who is given what, and what each group gains against nobody being treated."""
+        gains = section.attempt(policy.evaluate, self, by=name)
+        if gains is None or gains.shares is None:
+            return
+        column = self._glossary.name(name)
+        if gains.n.min() < FEWEST_ROWS:
+            section.say(f"Results by {column} are not shown: a group has under {FEWEST_ROWS} rows.")
+            return
+        for table in (gains.shares, gains.select(gains.labels.against == gains.baseline)):
+            section.table(replace(table, title=f"{table.title}, by {column}"))
+        section.find(Topic.ACTION, *gains.conclusion.splitlines())
 
 
 def settings_section(
