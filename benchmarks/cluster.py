@@ -24,6 +24,7 @@ from benchmarks.methods import KINDS, TREATMENTS, sample
 from benchmarks.simulation import model_for
 from mcf import ModifiedCausalForest
 from mcf.data.sample import Sample
+from mcf.learners.causal_forest.predictor import Forests
 from mcf.parallel.on_ray import RayPool
 
 # By default Ray takes about half a minute to give up on a node.
@@ -49,15 +50,17 @@ class Traffic:
     def __init__(self) -> None:
         self.stored: list[Any] = []
         self.gathered_bytes = 0
+        self.trimmed_bytes = 0  # of the trees that turn out to have too little weight
         self.tasks_by_node: Counter[str] = Counter()
         original_run = RayPool._run
         original_put = ray.put
+        original_trim = Forests.trimmed
 
-        def traced_run(pool: RayPool, task: Callable, items: list, shared: tuple) -> Iterator:
+        def traced_run(pool: RayPool, task: Callable, *rest: Any) -> Iterator:
             def located_task(*arguments: Any) -> tuple[str, Any]:
                 return ray.get_runtime_context().get_node_id(), task(*arguments)
 
-            for node, result in original_run(pool, located_task, items, shared):
+            for node, result in original_run(pool, located_task, *rest):
                 self.tasks_by_node[node] += 1
                 self.gathered_bytes += pickled_size(result)
                 yield result
@@ -66,6 +69,12 @@ class Traffic:
             self.stored.append(value)
             return original_put(value)
 
+        def traced_trim(forests: Forests, weights: Any) -> Forests:
+            kept = original_trim(forests, weights)
+            self.trimmed_bytes += pickled_size(forests) - pickled_size(kept)
+            return kept
+
+        Forests.trimmed = traced_trim
         RayPool._run = traced_run
         ray.put = traced_put
 
@@ -78,7 +87,7 @@ class Traffic:
             f"gathered {self.gathered_bytes / 1e6:.0f}; model {model_bytes / 1e6:.0f}"
         )
         assert len(self.tasks_by_node) == 2, "a node stayed idle"
-        allowed = (1 + DROPPED_SHARE) * model_bytes
+        allowed = (1 + DROPPED_SHARE) * (model_bytes + self.trimmed_bytes)
         assert self.gathered_bytes < allowed, "far more was gathered than the model keeps"
 
         samples = [value for value in self.stored if isinstance(value, Sample)]

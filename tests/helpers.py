@@ -1,8 +1,14 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
 from mcf import ModifiedCausalForest
+from mcf.learners import Stack, learners_for
+from mcf.learners.additive.learners import AdditiveLogit, AdditiveOutcome, Guide
+from mcf.learners.causal_forest import CausalForest
+from mcf.learners.choice import of_classes
 
 QUICK = {"cf_boot": 40, "lc_cs_cv_k": 3, "gen_mp_parallel": 1, "gen_progress": False}
 ROLES = {"var_y_name": "y", "var_d_name": "d", "var_x_name_ord": ["x1", "x2"]}
@@ -52,6 +58,26 @@ def quick(**keywords):
 
 def trained(frame, **keywords):
     return quick(**keywords).train(frame)
+
+
+class LightForest(ModifiedCausalForest):
+    """With the additive model and the trees alone, for tests of what follows the training."""
+
+    @staticmethod
+    def _learners_for(config):
+        learners = learners_for(config)
+        if config.lc_estimator is not None or config.estimators or not config.cf_guide:
+            return learners
+        return replace(
+            learners,
+            probabilities=of_classes(AdditiveLogit()),
+            outcomes=Stack((AdditiveOutcome(),)),
+            effects=Stack((Guide(), CausalForest())),
+        )
+
+
+def trained_lightly(frame, **keywords):
+    return LightForest(**(ROLES | QUICK | keywords)).train(frame)
 
 
 def text_in(file):

@@ -12,7 +12,7 @@ from mcf.effects.events import event_sizes
 from mcf.effects.population import EFFECTS, Population
 from mcf.effects.regression import regress_scores
 from mcf.plots.estimates import Layout
-from tests.helpers import simple, trained
+from tests.helpers import simple, trained_lightly
 
 EFFECT = Target(outcome=0, arm=1)
 
@@ -116,7 +116,7 @@ def villages():
     frame = simple(3000).assign(village=village, region=np.digitize(village, [3, 15, 28]))
     frame["altitude"] = rng.standard_t(3, 40)[village]
     frame["y"] += 2 * frame.d * (frame.region == 3) + rng.normal(size=40)[village] / 2
-    return trained(frame, var_cluster_name="village").predict(frame)
+    return trained_lightly(frame, var_cluster_name="village").predict(frame)
 
 
 def test_a_region_of_three_villages_does_not_hide_a_gap_between_others(villages):
@@ -137,7 +137,7 @@ def schools(folder, raised):
     frame = pd.read_csv(folder / "nslm.csv.gz")
     frame["Y"] += raised * frame.Z * (frame.XC == 4)
     roles = {"var_y_name": "Y", "var_d_name": "Z", "var_x_name_ord": ["S3", "X1", "X2"]}
-    return trained(frame, var_cluster_name="schoolid", **roles).predict(frame)
+    return trained_lightly(frame, var_cluster_name="schoolid", **roles).predict(frame)
 
 
 def test_schools_of_one_kind_are_found_to_gain_more(public_data):
@@ -158,7 +158,7 @@ def test_balanced_groups_and_curves_without_treated_events_find_no_effect():
     rng = np.random.default_rng(0)
     frame = simple(3000).assign(d=rng.random(3000) < 0.1)
     frame["y"] = (rng.random(3000) < 0.01) & ~(frame.d & (frame.x1 < 1))
-    results = trained(frame).predict(frame)
+    results = trained_lightly(frame).predict(frame)
     assert not band_excludes_zero(results.bgate("g", ["x1"]))
     assert not band_excludes_zero(results.gate("x1", smooth=True))
     assert results.lift("g").joint_test().p_value > 0.05
@@ -204,7 +204,7 @@ def test_a_few_whole_clusters_may_line_up_with_their_effects_by_chance(
     schools, source, monkeypatch
 ):
     frame = simple(600).assign(school=lambda frame: frame.index % schools)
-    model = trained(frame, var_cluster_name="school")
+    model = trained_lightly(frame, var_cluster_name="school")
     effects = frame.school.to_numpy()[model.study.position]
     monkeypatch.setattr(Population, "_suspects", lambda _: [(EFFECTS, effects)])
     population = model.predict().population

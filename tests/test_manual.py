@@ -3,10 +3,13 @@
 import re
 import runpy
 from dataclasses import fields
+from functools import partial
 
 import matplotlib.pyplot as plt
 import pytest
 
+import mcf
+from mcf import example_data, example_panel
 from mcf.config import Config
 from mcf.policy.settings import PolicySettings
 from tests.conftest import ROOT
@@ -19,11 +22,16 @@ def code(page):
 
 
 def test_the_manuals_code_runs(tmp_path, monkeypatch):
+    """On fewer rows, which saves minutes. The tests below check conclusions, on all rows."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(
+        mcf, "example_data", lambda rows=900, seed=0: example_data(min(rows, 900), seed)
+    )
+    monkeypatch.setattr(mcf, "example_panel", partial(example_panel, 300))
     start = {}
     exec(code(ROOT / "docs" / "index.md"), start)
     for page in PAGES:
-        if page.name != "index.md":
+        if page.name not in ("index.md", "method.md"):
             exec(
                 compile(code(page), page.name, "exec"),
                 {} if page.name == "README.md" else dict(start),

@@ -14,7 +14,7 @@ from mcf import (
     OptimalPolicy,
 )
 from mcf.data.times import Times
-from tests.helpers import QUICK, assert_near, simple, trained
+from tests.helpers import QUICK, LightForest, assert_near, simple, trained
 
 ROLES = {"var_y_name": "y", "var_d_name": "d", "var_unit_name": "unit", "var_time_name": "time"}
 FEATURES = ["x0", "x1", "x2"]
@@ -24,8 +24,8 @@ def draw(units=300, seed=0, varies=True):
     return panels.staggered(np.random.default_rng(seed), units, varies, features=3)
 
 
-def fitted(frame, **keywords):
-    return ModifiedCausalForest(**(ROLES | QUICK | keywords)).train(frame)
+def fitted(frame, kind=LightForest, **keywords):
+    return kind(**(ROLES | QUICK | keywords)).train(frame)
 
 
 def cells_of(frame, **keywords):
@@ -39,7 +39,7 @@ def large():
 
 @pytest.fixture(scope="module")
 def adjusted(large):
-    return fitted(large, var_x_name_ord=FEATURES)
+    return fitted(large, ModifiedCausalForest, var_x_name_ord=FEATURES)
 
 
 # Plain references

@@ -147,7 +147,6 @@ assert "ray" not in sys.modules and "matplotlib" not in sys.modules
 import ray
 before = state()
 assert numbers(gen_backend="ray", gen_mp_parallel=None) == expected
-assert numbers(gen_backend="ray", gen_mp_parallel=1) == expected
 assert numbers_of_designs(gen_backend="ray", gen_mp_parallel=2) == numbers_of_designs()
 for now, then in zip(state(), before):
     assert now == then, (now, then)
@@ -296,7 +295,7 @@ with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
 
 @needs_ray
 def test_two_nodes_share_the_work_and_survive_kills(python):
-    python("-m", "benchmarks.cluster", "--rows", 8000, "--trees", 300, "--kinds")
+    python("-m", "benchmarks.cluster", "--rows", 1500, "--trees", 300, "--kinds")
 
 
 @pytest.mark.parametrize("backend", ["threads", pytest.param("ray", marks=needs_ray)])

@@ -11,7 +11,7 @@ from scipy.optimize import linprog
 
 from mcf import OptimalPolicy, Rule, SearchWarning, UnseenLevelWarning, example_data
 from mcf.policy.search import TreeSearch
-from tests.helpers import assert_near, simple, trained
+from tests.helpers import assert_near, simple, trained_lightly
 
 ARMS = ["s0", "s1", "s2"]
 both_methods = pytest.mark.parametrize("method", ["policy_tree", "best_policy_score"])
@@ -245,7 +245,7 @@ def test_limits_hold_and_are_used_even_when_all_gain_alike(method):
 @both_methods
 def test_the_budget_covers_rows_that_training_set_aside(method):
     frame = simple(1200)
-    results = trained(frame, lc_cs_cv=False).predict()
+    results = trained_lightly(frame, lc_cs_cv=False).predict()
     learner = OptimalPolicy(
         gen_method=method, var_x_name_ord="x2", other_costs_of_treat=[0, 0.1], other_budget=20
     )
@@ -288,7 +288,7 @@ def mixed_frame():
 
 @pytest.fixture(scope="module")
 def mixed_results(mixed_frame):
-    return trained(mixed_frame).predict(mixed_frame)
+    return trained_lightly(mixed_frame).predict(mixed_frame)
 
 
 @both_methods
@@ -329,7 +329,7 @@ def test_dropping_rows_does_not_make_an_evaluation_out_of_sample(frame, model):
     rule = Rule.from_json(learner.solve(model.predict()).to_json())
     with pytest.raises(ValueError, match="these very rows"):
         learner.evaluate(model.predict(frame.iloc[200:]), rule)
-    other_results = trained(simple(seed=1)).predict()
+    other_results = trained_lightly(simple(seed=1)).predict()
     assert learner.evaluate(other_results, rule).estimate[0] > 0.5
 
 

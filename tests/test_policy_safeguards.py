@@ -13,7 +13,7 @@ from sklearn.base import clone
 
 from benchmarks.damaged_rules import damaged, fate, originals
 from mcf import OptimalPolicy, Rule
-from tests.helpers import assert_near, simple, trained
+from tests.helpers import assert_near, simple, trained_lightly
 
 FEATURES = ["x1", "x2"]
 SCORES = ["s0", "s1"]
@@ -48,12 +48,12 @@ def idle_frame():
 
 @pytest.fixture(scope="module")
 def idle_model(idle_frame):
-    return trained(idle_frame)
+    return trained_lightly(idle_frame)
 
 
 @pytest.fixture(scope="module")
 def coarse_model():
-    return trained(coarse(0))
+    return trained_lightly(coarse(0))
 
 
 # Costs
@@ -114,7 +114,7 @@ def test_limits_by_best_score_hold_on_training_rows_and_carry_over(seed):
     frame, new = (without_effect(1500, each) for each in (seed, 99))
     frame["y"] += 3 * frame.d
     frame["fee"], new["fee"] = (1 + rows.x1.abs() / 10 for rows in (frame, new))
-    model = trained(frame)
+    model = trained_lightly(frame)
     results = model.predict(frame)
 
     for alpha in (None, 0.05):
@@ -251,7 +251,7 @@ def test_no_route_leads_a_rule_back_to_its_rows(idle_frame, idle_model, method):
     ids=["reordered", "other_outcome", "partly_new"],
 )
 def test_a_retrained_model_has_the_same_rows(idle_frame, idle_model, change, keywords):
-    again = trained(change(idle_frame), **keywords).predict()
+    again = trained_lightly(change(idle_frame), **keywords).predict()
     for method in ("policy_tree", "best_policy_score"):
         text = policy(gen_method=method).solve(idle_model.predict()).to_json()
         with pytest.raises(ValueError, match=CHOSEN_HERE):
@@ -273,10 +273,10 @@ def test_coarse_rows_are_known_again_but_another_sample_is_not_mistaken(coarse_m
     learner = policy()
     rule = Rule.from_json(learner.solve(coarse_model.predict()).to_json())
     shuffled = coarse(0).sample(frac=1, random_state=0).reset_index(drop=True)
-    for same in (trained(shuffled).predict(), coarse_model.predict(coarse(0)[:800])):
+    for same in (trained_lightly(shuffled).predict(), coarse_model.predict(coarse(0)[:800])):
         with pytest.raises(ValueError, match=CHOSEN_HERE):
             learner.evaluate(same, rule)
-    gains = learner.evaluate(trained(coarse(1)).predict(), rule)
+    gains = learner.evaluate(trained_lightly(coarse(1)).predict(), rule)
     assert gains.estimate[0] == pytest.approx(0.15, abs=3.5 * gains.se[0])
 
 
@@ -293,7 +293,7 @@ def test_an_honest_rule_may_equal_the_learnt_one(coarse_model):
     learner = policy()
     frame = coarse(0)
     results = coarse_model.predict()
-    elsewhere = policy().solve(trained(coarse(1)).predict())
+    elsewhere = policy().solve(trained_lightly(coarse(1)).predict())
     assert learner.solve(results).allocate(frame).equals(elsewhere.allocate(frame))
     honest = [frame.x2, lambda rows: rows.x2, elsewhere, elsewhere.allocate(frame)]
     assert len({learner.evaluate(results, rule).estimate[0] for rule in honest}) == 1
@@ -312,7 +312,7 @@ def test_an_honest_rule_may_equal_the_learnt_one(coarse_model):
 def test_allocations_cut_from_the_rows_own_results_are_refused(cut):
     frame = without_effect()
     frame["y"] += frame.d * (1 + frame.x1 + frame.x2) / 4
-    results = trained(frame).predict(frame)
+    results = trained_lightly(frame).predict(frame)
     with pytest.raises(ValueError, match="of the same rows"):
         policy().evaluate(results, cut(results.iate(), frame).astype(int))
 
@@ -320,7 +320,7 @@ def test_allocations_cut_from_the_rows_own_results_are_refused(cut):
 def test_honest_rules_that_follow_the_effects_closely_are_accepted():
     frame = simple(2000)
     frame["y"] += frame.d * frame.x1
-    results = trained(frame).predict()
+    results = trained_lightly(frame).predict()
     for cut in np.linspace(-2, 2, 9):
         treated = (frame.x1 + frame.x2 > cut).astype(int)
         truth = treated @ (frame.tau + frame.x1) / len(frame)

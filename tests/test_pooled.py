@@ -6,7 +6,7 @@ import pytest
 
 from mcf.learners.patterns import product_tests
 from mcf.validation.patterns import sign_flip_p_value
-from tests.helpers import simple, trained
+from tests.helpers import simple, trained_lightly
 
 FEATURES = ["x1", "x2", "x3"]
 
@@ -19,7 +19,7 @@ def planted(effect_of, rows=2000, seed=0):
 
 
 def model_of(frame, **keywords):
-    return trained(frame, var_x_name_ord=FEATURES, var_x_name_unord="g", **keywords)
+    return trained_lightly(frame, var_x_name_ord=FEATURES, var_x_name_unord="g", **keywords)
 
 
 @pytest.mark.parametrize("columns", [1, 3, 12])

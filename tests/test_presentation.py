@@ -14,7 +14,7 @@ from matplotlib import pyplot
 from mcf import Estimates, OptimalPolicy, rate
 from mcf.policy.values import Changes
 from mcf.report import findings
-from tests.helpers import simple, trained
+from tests.helpers import simple, trained_lightly
 from tests.test_diagnostics import encouraged
 
 # Labels that matplotlib would take for mathematics or hide, and a browser would take for tags.
@@ -55,7 +55,7 @@ def awkward_frame():
 
 @pytest.fixture(scope="module")
 def awkward_model(awkward_frame):
-    return trained(
+    return trained_lightly(
         awkward_frame, var_y_name=OUTCOME, var_x_name_ord=["x1", FEATURE], gen_control=ARMS[0]
     )
 
@@ -92,7 +92,7 @@ def test_feature_plots_and_rate(awkward_model):
 def test_ten_arms_with_long_labels_stay_legible():
     arms = [f"programme {k % 10} with a very long name" for k in range(1000)]
     frame = simple(1000).assign(d=arms)
-    results = trained(frame, lc_cs_cv_k=2, gen_control=arms[0]).predict(frame)
+    results = trained_lightly(frame, lc_cs_cv_k=2, gen_control=arms[0]).predict(frame)
     for ax in (results.plot_iate(), results.ate().plot(), results.gate("g").plot()):
         ax.figure.canvas.draw()
         legend = ax.get_legend()
@@ -105,7 +105,7 @@ def test_ten_arms_with_long_labels_stay_legible():
 
 def test_outcomes_have_their_own_axes_unless_they_are_a_path(frame):
     months = {f"month {k}": frame.y + k * frame.x1 for k in range(4)}
-    model = trained(frame.assign(**months), var_y_name=list(months))
+    model = trained_lightly(frame.assign(**months), var_y_name=list(months))
     own_axes = model.predict().ate().plot().figure.axes
     assert [ax.get_xlabel().split(",")[0] for ax in own_axes] == [f"Effect on {m}" for m in months]
 
@@ -146,7 +146,7 @@ def reported(results, folder, **options):
 
 
 def test_the_report_is_self_contained_escaped_and_holds_no_row(awkward_frame, tmp_path):
-    model = trained(
+    model = trained_lightly(
         awkward_frame.assign(other=awkward_frame.x1 + awkward_frame.tau),
         var_y_name=[OUTCOME, "other"],
         var_x_name_ord=["x1", FEATURE],
@@ -203,7 +203,7 @@ def test_the_report_groups_by_the_features_that_drive_the_effect(default_page):
 
 
 def test_the_report_with_an_instrument(tmp_path):
-    results = trained(encouraged(0.5, 1500), var_iv_name="offer").predict()
+    results = trained_lightly(encouraged(0.5, 1500), var_iv_name="offer").predict()
     text = reported(results, tmp_path).text
     assert "Among compliers, compared with declined, took raises y" in text
     assert "First stage" in text

@@ -20,7 +20,7 @@ from mcf.report import findings
 from mcf.report.page import Section
 from mcf.report.variation import Variation
 from mcf.tables import rounded
-from tests.helpers import quick, simple, trained
+from tests.helpers import quick, simple, trained_lightly
 from tests.test_diagnostics import encouraged
 from tests.test_presentation import ParsedPage, reported, shown, with_unit_errors
 
@@ -46,7 +46,7 @@ def people():
 @pytest.fixture(scope="module")
 def labelled(people):
     roles = {"var_y_name": ["y", "job"], "var_x_name_ord": "x1", "var_x_name_unord": "sex"}
-    return trained(people, **roles, cf_boot=8, gen_labels=LABELS)
+    return trained_lightly(people, **roles, cf_boot=8, gen_labels=LABELS)
 
 
 # Labels
@@ -91,7 +91,7 @@ def test_a_frames_labels_are_used_and_saved_without_those_of_rare_values(frame, 
         "column_names_to_labels": {"y": "pay", "d": "offer", "x1": None},
         "variable_value_labels": {"d": {0.0: "no", 1.0: "yes"}, "g": {"a": "Aa", "z": "Secret"}},
     }
-    model = trained(coded, var_x_name_unord="g", cf_boot=4, gen_labels={"y": {"unit": "€"}})
+    model = trained_lightly(coded, var_x_name_unord="g", cf_boot=4, gen_labels={"y": {"unit": "€"}})
     model.save(tmp_path / "model")
     loaded = ModifiedCausalForest.load(tmp_path / "model").set_params(gen_labels={"g": "grade"})
     text = loaded.predict().gate("g").to_markdown()
@@ -104,7 +104,7 @@ def test_an_instruments_values_do_not_get_the_treatments_labels():
     frame = encouraged(0.5, 400)
     frame = frame.assign(d=1 * (frame.d == "took"), offer=pd.factorize(frame.offer, sort=True)[0])
     labels = {"d": {"values": {0: "out", 1: "in"}}, "offer": {"values": {0: "lost", 1: "won"}}}
-    results = trained(frame, var_iv_name="offer", cf_boot=4, gen_labels=labels).predict()
+    results = trained_lightly(frame, var_iv_name="offer", cf_boot=4, gen_labels=labels).predict()
     assert results.ate().sheet().cells.Treatment[0] == "in"
     for table in (results.first_stage(), results.balance(), results.describe()):
         assert "won" in table.to_markdown()
@@ -299,7 +299,9 @@ def test_no_pointer_leads_away_from_a_keyword_that_we_have():
 
 
 def test_an_event_whose_unit_is_percent_is_still_shown_in_percent(people):
-    model = trained(people, var_y_name="job", var_x_name_ord="x1", var_x_name_unord=[], cf_boot=8)
+    model = trained_lightly(
+        people, var_y_name="job", var_x_name_ord="x1", var_x_name_unord=[], cf_boot=8
+    )
     plain = model.predict().ate().to_markdown()
     model.set_params(gen_labels={"job": {"unit": "%"}})
     assert model.predict().ate().to_markdown() == plain
@@ -310,7 +312,7 @@ def test_a_sentence_says_which_labelled_value_is_the_event(people, values):
     frame = people.assign(health=np.where(people.d > 0, values[0], np.take(values, people.job)))
     labels = {"health": {"values": dict(zip(values, ["well", "ill"], strict=True))}}
     roles = {"var_y_name": "health", "var_x_name_ord": "x1", "var_x_name_unord": []}
-    averages = trained(frame, **roles, cf_boot=8, gen_labels=labels).predict().ate()
+    averages = trained_lightly(frame, **roles, cf_boot=8, gen_labels=labels).predict().ate()
     assert "lowers the chance that health is ill by" in findings.average_effects(averages, "")[0]
 
 
@@ -319,7 +321,7 @@ def test_a_chance_of_survival_is_not_called_a_time(people):
     censored = {"var_event_name": "seen", "gen_horizon": 1.5, "gen_y_type": "survival"}
     roles = {"var_x_name_ord": "x1", "var_x_name_unord": []}
     labels = {"y": {"label": "time to relapse", "unit": "years"}}
-    results = trained(frame, **roles, **censored, cf_boot=8, gen_labels=labels).predict()
+    results = trained_lightly(frame, **roles, **censored, cf_boot=8, gen_labels=labels).predict()
     chance = "the chance that time to relapse exceeds 1.5 years"
     assert f"{chance} (%)" in results.describe(treatment=1).to_markdown()
     assert f"{chance} (percentage points)" in results.ate().to_markdown()
@@ -362,7 +364,7 @@ def test_balanced_effects_name_their_columns_by_label(labelled):
 def test_a_dose_is_shown_with_its_label_and_unit(people):
     labels = {"x2": {"label": "teaching", "unit": "hours"}}
     roles = {"var_d_name": "x2", "gen_d_type": "continuous", "var_x_name_ord": "x1"}
-    results = trained(people[:200], **roles, cf_boot=8, gen_labels=labels).predict()
+    results = trained_lightly(people[:200], **roles, cf_boot=8, gen_labels=labels).predict()
     assert "The dose 'teaching (hours)'" in repr(results)
     assert results.plot_overlap().get_xlabel() == "teaching (hours)"
 
@@ -386,7 +388,7 @@ def test_the_first_page_finds_effects_that_cancel_in_the_average(design, people,
     else:
         frame = frame.assign(y=frame.y + np.choose(frame.d, [0, 2, -2]), offer=1 * (frame.d > 0))
         keywords = {"gen_d_type": "nested", "var_d_name": ["offer", "d"]}
-    model = trained(frame, var_x_name_ord="x1", var_x_name_unord=[], cf_boot=8, **keywords)
+    model = trained_lightly(frame, var_x_name_ord="x1", var_x_name_unord=[], cf_boot=8, **keywords)
     text = reported(model.predict(), tmp_path, sections=[]).text
     assert "has no clear effect on y" in text
     assert "Do not count on an effect" not in text
