@@ -16,6 +16,7 @@ from mcf.learners.boosting import BoostedRules, BoostedTrees
 from mcf.learners.causal_forest import CausalForest
 from mcf.learners.error_left import ErrorLeft, TermScores
 from mcf.learners.kernel import Kernel
+from mcf.learners.kernel.matern import matern
 from mcf.learners.pursuit.curves import SHAPES, shapes, slopes
 from mcf.learners.pursuit.search import Data, pursue
 from mcf.learners.terms import ByTerm
@@ -311,3 +312,13 @@ def test_intervals_widen_in_the_tails_of_a_feature_that_matters():
     assert middle == 1
     assert idle_tail < 1.3
     assert tail > 2.5
+
+
+def test_the_compiled_kernel_is_materns_at_any_distance():
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(200, 3)) * np.geomspace(1e-3, 1e3, 200)[:, None]
+    centres = rng.normal(size=(37, 3))
+    distance = np.linalg.norm(points[:, None] - centres, axis=2)
+    values, decay = matern(points, centres)
+    np.testing.assert_allclose(decay, np.exp(-distance), rtol=2e-5, atol=1e-15)
+    np.testing.assert_allclose(values, (1 + distance) * np.exp(-distance), rtol=2e-5, atol=1e-15)

@@ -26,6 +26,7 @@ from mcf.learners.own import OwnClassifier, OwnRegressor, UnsavedEstimator
 from mcf.learners.pursuit import OutcomePursuit, Pursuit
 from mcf.learners.random_forest import ResidualForest
 from mcf.learners.random_forest.plain import PlainForest
+from mcf.learners.random_forest.tuning import TUNING as RANDOM_FOREST
 from mcf.learners.sharing import EffectsTogether, LevelsTogether
 from mcf.learners.stack import Stack
 from mcf.learners.terms import ByTerm
@@ -78,12 +79,11 @@ TOGETHER = Learners(
     outcomes=LevelsTogether(OF_OUTCOMES, quick=Stack(OF_RESTS)),
     effects=EffectsTogether(OF_EFFECTS, quick=Stack(OF_OWN_EFFECTS)),
 )
-PLAIN = Learners(
-    probabilities=Stack((PlainForest(),)),
-    outcomes=Stack((PlainForest(),)),
-    means=Stack((PlainForest(),)),
-    absorbs_groups=False,
-)
+
+
+def plain(forest: PlainForest) -> Learners:
+    alone = Stack((forest,))
+    return Learners(probabilities=alone, outcomes=alone, means=alone, absorbs_groups=False)
 
 
 def learners_for(config: Config) -> Learners:
@@ -92,7 +92,7 @@ def learners_for(config: Config) -> Learners:
     is_plain = config.lc_estimator == PLAIN_METHOD and config.confounders
     # An instrument's intervals take the errors of its equations to be unrelated.
     may_share = config.gen_share_outcomes and config.var_iv_name is None
-    learners = PLAIN if is_plain else TOGETHER if may_share else Learners()
+    learners = plain(PlainForest()) if is_plain else TOGETHER if may_share else Learners()
     estimators = config.estimators if config.confounders else {}
     if "lc_propensity_estimator" in estimators:
         probabilities = Stack((OwnClassifier(config.lc_propensity_estimator),))
@@ -132,7 +132,7 @@ def each_alone() -> dict[str, Learners]:
         OutcomePursuit.name: replace(
             pair(*additive), outcomes=Stack((Constant(), OutcomePursuit()))
         ),
-        PlainForest.name: PLAIN,
+        PlainForest.name: plain(PlainForest(RANDOM_FOREST.compared_trees)),
     }
 
 

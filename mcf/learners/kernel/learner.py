@@ -14,8 +14,9 @@ from mcf.learners.blocks import ROWS_A_BLOCK, by_blocks
 from mcf.learners.corrections import Correction, subsample
 from mcf.learners.folds import Fold, FoldModel, Trial
 from mcf.learners.kernel.inputs import Inputs
+from mcf.learners.kernel.matern import matern
 from mcf.learners.kernel.metric import MetricSearch
-from mcf.learners.kernel.ridge import BLOCK, Ridge, among_centres, matern
+from mcf.learners.kernel.ridge import BLOCK, Ridge, among_centres
 from mcf.learners.kernel.tuning import TUNING
 from mcf.learners.learner import Interaction, sum_by_features
 from mcf.learners.moments import as_level

@@ -13,7 +13,8 @@ import numpy as np
 from scipy.optimize import minimize
 
 from mcf.data import Array
-from mcf.learners.kernel.ridge import BLOCK, Ridge, matern
+from mcf.learners.kernel.matern import matern
+from mcf.learners.kernel.ridge import BLOCK, Ridge
 from mcf.learners.kernel.tuning import TUNING
 from mcf.parallel import sum_over_rows
 

@@ -12,38 +12,13 @@ from typing import Self
 import numpy as np
 from scipy import linalg
 
-from mcf.compiled import kernel
 from mcf.data import Array
+from mcf.learners.kernel.matern import matern
 from mcf.learners.kernel.tuning import TUNING
 from mcf.parallel import sum_over_rows
 
 BLOCK = 512  # rows whose kernel matrix stays in the processor's cache
 RIDGES = np.logspace(-7, 1, 49)  # that are tried, as multiples of the largest eigenvalue
-
-
-def matern(points: Array, centres: Array) -> tuple[Array, Array]:
-    """(rows, centres): the kernel, and exp(-d). The kernel's gradient in a is -(a - b) exp(-d)."""
-    distance = _distances(points.astype(np.float32), centres.T.astype(np.float32))
-    decay = np.exp(-distance)
-    distance += 1
-    distance *= decay
-    return distance, decay
-
-
-@kernel
-def _distances(points: Array, centres: Array) -> Array:
-    """From (rows, dimensions) and (dimensions, centres). It rounds a row alike among any others."""
-    distances = np.zeros((len(points), centres.shape[1]), np.float32)
-    for row in range(len(points)):
-        squares = distances[row]
-        for dimension in range(len(centres)):
-            own = points[row, dimension]
-            theirs = centres[dimension]
-            for j in range(len(squares)):
-                squares[j] += (own - theirs[j]) ** 2
-        for j in range(len(squares)):
-            squares[j] = np.sqrt(squares[j])
-    return distances
 
 
 def among_centres(centres: Array) -> Array:
