@@ -69,6 +69,23 @@ def rows() -> Iterator[str]:
         yield f"iate of {count:,} new rows: {seconds(predict, new):.1f} s"
 
 
+def ten_million() -> Iterator[str]:
+    """Time training on a million rows and on ten, with a linear truth and 200 trees."""
+    took = []
+    for count in (10 * ROWS, 100 * ROWS):
+        rng = np.random.default_rng(0)
+        frame = pd.DataFrame({f"x{j}": rng.normal(size=count) for j in range(FEATURES)})
+        frame["d"] = 1 * (frame.x0 + rng.logistic(size=count) > 0)
+        frame["y"] = frame.x0 + frame.d * (1 + frame.x1) + rng.normal(size=count)
+        model = model_for(frame, cf_boot=200)
+        took.append(seconds(model.train, frame))
+        peak_bytes = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        ate = model.predict().ate()
+        yield f"{count:,} rows: {took[-1]:.0f} s, {peak_bytes / 1e9:.1f} GB with the frame"
+        yield f"The average effect, which is 1: {ate.estimate[0]:.4f} ± {ate.se[0]:.4f}"
+    yield f"Ten times the rows take {took[1] / took[0]:.1f} times as long"
+
+
 def threads() -> Iterator[str]:
     """Time the job on one thread and on two."""
     for design, count in product(DESIGNS, (ROWS // 10, ROWS)):
@@ -105,7 +122,9 @@ def cores_at_a_million() -> Iterator[str]:
     return cores(10 * ROWS)
 
 
-PARTS = {part.__name__: part for part in (rows, threads, cores, cores_at_a_million, ray)}
+PARTS = {
+    part.__name__: part for part in (rows, ten_million, threads, cores, cores_at_a_million, ray)
+}
 
 
 def main() -> None:

@@ -338,7 +338,7 @@ class Results(Labelling):
         if row is not None:
             positions = positions[effects.index.isin([row])]
             if len(positions) != 1:
-                raise ValueError(f"{len(positions)} rows have the index label {row!r}, and not 1.")
+                raise ValueError(f"{len(positions)} rows of iate() have the label {row!r}, not 1.")
         return self._explanation(effects, positions, walks).plot(row, self._glossary, ax)
 
     def _explanation(

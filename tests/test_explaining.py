@@ -73,6 +73,13 @@ def test_new_rows_share_one_base_which_is_the_mean_prediction(frame, model):
     assert base[0] == pytest.approx(function(frame).mean(), abs=0.02)
 
 
+def test_a_constant_feature_is_not_needed_and_has_no_share():
+    model = trained(simple().assign(year=2020), var_x_name_ord=["x1", "x2", "year"], cf_boot=8)
+    results = model.predict(simple(5, seed=1))
+    assert not results.explain(walks=2).year.any()
+    assert results.plot_explanation(walks=2).has_data()
+
+
 def test_the_shares_of_two_doses_are_in_proportion_to_their_distance():
     frame = simple(400)
     dose = np.random.default_rng(1).uniform(0, 4, 400)
@@ -92,5 +99,5 @@ def test_the_plots_show_one_row_or_all(frame, model):
 
     ax = results.plot_explanation()
     assert [len(points.get_offsets()) for points in ax.collections] == [12] * len(NAMES)
-    with pytest.raises(ValueError, match="0 rows have the index label 'nobody'"):
+    with pytest.raises(ValueError, match="0 rows of iate.. have the label 'nobody'"):
         results.plot_explanation("nobody")

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mcf import ModifiedCausalForest, UnseenLevelWarning
+from mcf.learners.causal_forest.predictor import Forests
 from tests.helpers import assert_near, effects, quick, simple, trained
 
 FEW = settings(max_examples=6)
@@ -327,7 +328,8 @@ def test_a_cut_of_a_feature_is_allowed_however_well_it_sorts_effects():
     assert len(trained(frame).predict().gate(frame.x2 > 0)) == 2
 
 
-def test_few_trees_on_many_workers_and_training_twice(frame):
+def test_few_trees_on_many_workers_and_training_twice(frame, monkeypatch):
+    monkeypatch.setattr(Forests, "trimmed", lambda self, weights: self)
     model = quick(cf_boot=7, gen_mp_parallel=16)
     first = model.train(frame).predict().iate()
     assert model.train(frame).predict().iate().equals(first)

@@ -12,8 +12,9 @@ from mcf.learners.additive.learners import AdditiveOutcome
 from mcf.learners.boosting import BoostedTrees
 from mcf.learners.boosting.kernels import best_splits, grow_tree, indicators
 from mcf.learners.boosting.rules import _eliminate, _table
+from mcf.learners.kernel.matern import matern
 from mcf.learners.kernel.metric import MetricSearch
-from mcf.learners.kernel.ridge import Ridge, among_centres, matern
+from mcf.learners.kernel.ridge import Ridge, among_centres
 from mcf.learners.random_forest import ResidualForest
 from mcf.learners.random_forest.trees import RandomForest
 from tests.helpers import QUICK, assert_near, simple, trained

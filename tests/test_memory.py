@@ -90,11 +90,12 @@ def test_dummies_and_covariances_count(model, monkeypatch):
 
 
 def test_predicting_holds_nothing_of_rows_by_trees(frame):
+    """Without a guide the trees have weight, so that none is dropped."""
     new, peaks = simple(30_000, seed=1), []
-    for trees in (40, 400):
-        results = trained(frame, cf_boot=trees).predict(new)
+    for trees in (200, 1000):
+        results = trained(frame, cf_boot=trees, cf_guide=False).predict(new)
         tracemalloc.start()
         results.iate()
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[1] - peaks[0] < 30_000 * 360 / 10
+    assert peaks[1] - peaks[0] < 30_000 * 800 / 10

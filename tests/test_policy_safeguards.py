@@ -104,6 +104,20 @@ def test_the_report_shows_a_policys_costs_and_protected_groups(frame, model, tmp
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
     assert "other_costs_of_treat={1: 0.5}" in page
     assert "Share of the rows in each arm, by g" in page
+    assert "costs included, by g" in page
+
+
+def test_the_report_withholds_a_groups_gain_that_rests_on_a_few_rows(tmp_path):
+    frame = simple(400)
+    frame["g"] = np.where(frame.x2.rank() <= 25, "rare", "common")
+    frame.loc[frame.x2.nlargest(4).index, "g"] = "rare"
+    learner = OptimalPolicy(var_x_name_ord="x2", pt_depth=1, var_protected_name="g")
+    results = trained_lightly(frame).predict(frame)
+    assert 0 < learner.evaluate(results, by="g").fewest_treated <= 4
+    results.report(tmp_path / "page.html", policy=learner, sections="policy")
+    page = (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert "Gains by g are not shown" in page
+    assert "out of sample, by g" not in page
 
 
 # Limits on new rows

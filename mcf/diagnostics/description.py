@@ -30,11 +30,11 @@ COMPLETED = "Outcomes are corrected for censoring or gaps."
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Description(Table):
-    """The mean of each outcome and feature in two arms, as sampled and by inverse propensities.
+    """The mean of each outcome and feature in two arms, as sampled and after weighting.
 
     Attributes:
         means: For each contrast and `variable`, both arms' means and their difference, before
-            weighting and after. The first variable is the number of rows.
+            weighting and after. The first variable is the number of rows, or of a panel's units.
         unadjusted: The outcomes' plain differences between the arms, with standard errors.
     """
 

@@ -109,7 +109,7 @@ class Explanation:
         everyone = np.ones(len(function.study.position), bool)
         return cls(
             effects=effects.iloc[positions],
-            features=population.frame[list(config.features)].iloc[positions],
+            features=population.frame.iloc[positions].reindex(columns=list(config.features)),
             unordered=config.var_x_name_unord,
             shares=feature_shares(function, population.rows.take(positions), everyone, walks),
         )
@@ -164,4 +164,4 @@ def _as_text(value: Any) -> str:
         return "missing"
     if isinstance(value, float):
         return f"{value:.0f}" if value.is_integer() else number(value)
-    return str(value)
+    return str(value).removesuffix(" 00:00:00")  # A date needs no time.

@@ -17,6 +17,7 @@ Four things make a few quick walks enough:
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,6 +33,15 @@ TINY = 1e-300
 BATCH_ROWS = 100_000  # that are predicted at once
 
 
+class Plan(NamedTuple):
+    """The walks that every row gets."""
+
+    references: Rows  # from which they start
+    steps: Array  # (walks, features) at which each feature is exchanged
+    weights: Array  # (walks,)
+    by_feature: Array  # (walks, features): the same, but a minor feature has weights of its own
+
+
 @dataclass(frozen=True, kw_only=True)
 class Game:
     """A function of rows, and the features whose shares are sought."""
@@ -43,6 +53,19 @@ class Game:
         self, rows: Rows, population: Rows, weight: Array, walks: int, rng: np.random.Generator
     ) -> Array:
         """(rows, features), from so many `walks` for each row."""
+        plan = self._plan(population, weight, walks, rng)
+        total = np.zeros((len(rows), len(self.features)))
+        for walk, (steps, weights) in enumerate(zip(plan.steps, plan.by_feature, strict=True)):
+            start = plan.references.take(np.full(len(rows), walk))
+            total += weights * self._credits(rows, start, np.tile(steps, (len(rows), 1)), walk)
+
+        # What the sketches leave unexplained goes to the features in proportion to their shares.
+        base = plan.weights @ self.function(plan.references, None)
+        left = self.function(rows, None) - base - total.sum(axis=1)
+        size = np.abs(total)
+        return total + left[:, None] * size / (size.sum(axis=1, keepdims=True) + TINY)
+
+    def _plan(self, population: Rows, weight: Array, walks: int, rng: np.random.Generator) -> Plan:
         drawn = rng.permutation(len(population))[:MOST_CANDIDATES]
         candidates = population.take(drawn)
         share = weight[drawn] / weight[drawn].sum()
@@ -65,18 +88,10 @@ class Game:
         weights = weights_of(len(references), slice(None))
         by_feature = np.where(is_minor, weights_of(full_walks, is_minor)[:, None], weights[:, None])
 
-        total = np.zeros((len(rows), len(self.features)))
-        for walk, reference in enumerate(references):
-            order = steps[reference] if walk < full_walks else _joined(steps[reference], is_minor)
-            start = candidates.take(np.full(len(rows), reference))
-            orders = np.tile(order, (len(rows), 1))
-            total += by_feature[walk] * self._credits(rows, start, orders, walk)
-
-        # What the sketches leave unexplained goes to the features in proportion to their shares.
-        base = weights @ self.function(candidates.take(references), None)
-        left = self.function(rows, None) - base - total.sum(axis=1)
-        size = np.abs(total)
-        return total + left[:, None] * size / (size.sum(axis=1, keepdims=True) + TINY)
+        orders = steps[references]
+        for order in orders[full_walks:]:
+            order[:] = _joined(order, is_minor)
+        return Plan(candidates.take(references), orders, weights, by_feature)
 
     def _credits(self, rows: Rows, references: Rows, steps: Array, sketch: int) -> Array:
         """(rows, features): from each row's reference, the mean of its order and the reverse."""
@@ -115,7 +130,7 @@ class Game:
 
 
 def _joined(steps: Array, together: Array) -> Array:
-    """(features,): the same order, but with some features all at the step of the first of them."""
+    """(features,): the same order, but with some features all at the step of one of them."""
     _, joined = np.unique(np.where(together, steps[together.argmax()], steps), return_inverse=True)
     return joined
 

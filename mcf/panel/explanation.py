@@ -34,7 +34,7 @@ def explanation(
         shown = timed.assign(**{COHORT: starts})
     return Explanation(
         effects=effects.iloc[positions],
-        features=shown[list(stacked.config.features)],
+        features=shown.reindex(columns=list(stacked.config.features)),
         unordered=stacked.config.var_x_name_unord,
         shares=np.asarray(shares),
     )

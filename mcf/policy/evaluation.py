@@ -93,11 +93,13 @@ def _value(
         layout,
     )
     arm_shares = _arm_shares(problem, groups, arm, fold)
+    treated = np.bincount(groups.member[(weight > 0) & (arm > 0) & (groups.member >= 0)])
     return replace(
         RuleValue.in_problem(estimates, problem),
         counts=_as_columns(arm_shares, problem, len(others)) if groups.name else None,
         shares=arm_shares.labelled(problem.glossary),
         baseline=next(iter(others)),
+        fewest_treated=int(min(treated[treated > 0], default=0)),
     )
 
 

@@ -92,10 +92,12 @@ class RuleValue(Changes):
         shares: Each arm's share of the rows that were valued, by group if groups were asked for.
             Their `differences(by="group")` are the gaps between groups.
         baseline: The label of the allocation that gives everyone the control.
+        fewest_treated: The fewest valued rows that the rule treats in a group where it treats any.
     """
 
     shares: Estimates | None = None
     baseline: str = ""
+    fewest_treated: int = 0
 
     @property
     def conclusion(self) -> str:

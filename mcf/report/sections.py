@@ -30,7 +30,7 @@ from mcf.report.claims import in_words
 from mcf.report.designs import design_sections
 from mcf.report.page import Page, Section, Topic
 from mcf.report.variation import Variation, large_enough
-from mcf.tables import ARMS, sheet_of, translated
+from mcf.tables import ARMS, heading, sheet_of, translated
 from mcf.validation.pooling import holm
 from mcf.version import __version__
 
@@ -314,11 +314,17 @@ class Report(Page):
         if gains is None or gains.shares is None:
             return
         column = self._glossary.name(name)
-        if gains.n.min() < FEWEST_ROWS:
-            section.say(f"Results by {column} are not shown: a group has under {FEWEST_ROWS} rows.")
+        shares = large_enough(section, gains.shares, gains.shares.n >= FEWEST_ROWS)
+        sheet = shares.labelled(self._glossary).sheet()
+        cells = sheet.cells.drop(columns=list(map(heading, ("se", "lower", "upper", "p_value"))))
+        section.table(replace(sheet, caption=f"{sheet.caption}, by {column}", cells=cells, note=""))
+
+        # The gain of all rows, less the other groups', would give any one group's away.
+        if gains.fewest_treated < FEWEST_ROWS:
+            section.say(f"Gains by {column} are not shown: one rests on under {FEWEST_ROWS} rows.")
             return
-        for table in (gains.shares, gains.select(gains.labels.against == gains.baseline)):
-            section.table(replace(table, title=f"{table.title}, by {column}"))
+        is_shown = (gains.labels.against == gains.baseline) & (gains.n >= FEWEST_ROWS)
+        section.table(replace(gains.select(is_shown), title=f"{gains.title}, by {column}"))
         section.find(Topic.ACTION, *gains.conclusion.splitlines())
 
 

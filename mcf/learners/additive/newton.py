@@ -115,8 +115,6 @@ class NewtonFit:
 
         basis = self.search.tables.basis(self.terms)
         gram, gradient = self._normal_equations(basis)
-        if self.family is GAUSSIAN:  # Only then do the rows' weights stay as they are.
-            self.known_gram = gram * self.dispersion
         coefficients = self._coefficients()
         sizes = [len(term.columns) for term in self.terms]
         term_of_column = np.repeat(np.arange(len(sizes)), sizes)
@@ -133,6 +131,9 @@ class NewtonFit:
         length = self._step_length(change)
         coefficients = coefficients + length * (posterior.coefficients - coefficients)
         self._update_terms(coefficients, posterior, term_of_column, is_full_step=length == 1)
+        if self.family is GAUSSIAN:  # Only then do the rows' weights stay, and all steps are full.
+            kept = np.isfinite(posterior.precision)[term_of_column]
+            self.known_gram = self.dispersion * gram[kept][:, kept]
         self._move_to(self.link + length * change)
         self.movement = self.information @ (self.link - link_before) ** 2
 
@@ -250,8 +251,6 @@ class NewtonFit:
             self.terms = [term for term, idle in zip(self.terms, is_idle, strict=True) if not idle]
             kept = ~is_idle[term_of_column]
             self.covariance = self.covariance[kept][:, kept]
-            if self.family is GAUSSIAN:
-                self.known_gram = self.known_gram[kept][:, kept]
 
 
 def _constant_term(role: int) -> Term:

@@ -1,7 +1,7 @@
 """A fitted Modified Causal Forest."""
 
 from dataclasses import dataclass, replace
-from itertools import cycle, islice
+from itertools import islice
 from math import ceil
 from typing import Self
 
@@ -40,7 +40,7 @@ class Filled(Saved, kind="filled_trees"):
         return self.noise_grove.read(self.noise_sums, codes, depths=depths)
 
     def first(self, trees: int) -> Filled:
-        """At most so many trees, as copies that keep no others in memory."""
+        """At most so many trees, as copies, so that the others' nodes and sums can be freed."""
         assert self.noise_sums is not None
         grove = self.grove.between(0, trees)
         nodes = len(grove.nodes)
@@ -131,12 +131,12 @@ class Forests(Predictor, kind="causal_forest"):
     def sketch(self, number: int, weights: Array) -> Self:
         needed = _trees_needed(weights, TUNING.sketched_trees)
         taken = min(max(needed), len(self.halves))
-        in_turn = islice(cycle(self.halves), number * taken, (number + 1) * taken)
         each = [ceil(count / taken) for count in needed]
-        halves = [
-            [filled.part(number, trees) for filled, trees in zip(half, each, strict=True)]
-            for half in in_turn
-        ]
+        halves = []
+        for turn in range(number * taken, (number + 1) * taken):
+            run, half = divmod(turn, len(self.halves))
+            pairs = zip(self.halves[half], each, strict=True)
+            halves.append([filled.part(run, trees) for filled, trees in pairs])
         return replace(self, halves=halves)
 
     @property
