@@ -28,16 +28,18 @@ class Loss:
     def of(cls, parts: Array, moments: Moments) -> Self:
         """From the parts' predictions out of sample, (rows, parts, terms)."""
         moments = replace(moments, weight=moments.weight / moments.weight.mean())
-        fitted = moments.beyond_constant(np.einsum("ijk,ik->ij", parts, moments.w))
         y = moments.residual()
         unit = np.sqrt(np.mean(moments.weight * y**2)) or 1
-        fitted = fitted / unit
-        y = y / unit
-        weighted = fitted.T * moments.weight
-        gram = weighted @ fitted
-        moment = weighted @ y
+        scale = np.sqrt(moments.weight) / unit
+        y = scale * y
+        # In place, as copies of this table would set the peak of a large study's memory.
+        fitted = np.einsum("ijk,ik->ij", parts, moments.w)
+        fitted -= moments.w @ moments.best_constant(fitted)
+        fitted *= scale[:, None]
+        gram = fitted.T @ fitted
+        moment = y @ fitted
         rough = _non_negative(gram, moment, np.ones(len(gram)))
-        noise = np.mean((moments.weight * (y - fitted @ rough)) ** 2) + 1e-12
+        noise = np.mean(moments.weight * (y - fitted @ rough) ** 2) + 1e-12
         return cls(gram=gram / noise, moment=moment / noise)
 
     def best_weights(self, priors: list[Prior]) -> Array:

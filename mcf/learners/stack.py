@@ -68,8 +68,9 @@ class Stack(Learner):
 
         names = [member.name for member in members]
         in_a_fold = context.partition.fold != NO_FOLD
+        judges = slice(None) if in_a_fold.all() else in_a_fold  # A slice makes no copies.
         stacked = [
-            _weigh(names, learnt, lesson.moments, in_a_fold)
+            _weigh(names, learnt, lesson.moments, judges)
             for lesson, *learnt in zip(lessons, *by_member, strict=True)
         ]
         if not context.intervals:
@@ -155,7 +156,7 @@ def blend_of(learnt: Learnt) -> Blend:
 
 
 def _weigh(
-    names: list[str], learnt: list[Learnt | None], moments: Moments, judges: Array
+    names: list[str], learnt: list[Learnt | None], moments: Moments, judges: Array | slice
 ) -> Learnt:
     """Choose the weights that the members leave open, by their loss on the rows that judge."""
     members = [member for member in learnt if member is not None]
