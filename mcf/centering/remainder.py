@@ -97,7 +97,7 @@ def _in_span(
 
 
 def _projected(root: Array, sample: Sample) -> Array:
-    """A narrower R that gives rows about the same leverages |b'R|² (Drineas et al. 2012).
+    """A narrower R that gives rows about the same leverages |b'R|².
 
     Random projections keep lengths well. Clusters need the products of two rows, and so all of R.
     """
