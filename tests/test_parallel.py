@@ -147,6 +147,7 @@ assert "ray" not in sys.modules and "matplotlib" not in sys.modules
 import ray
 before = state()
 assert numbers(gen_backend="ray", gen_mp_parallel=None) == expected
+assert numbers(gen_backend="ray", gen_mp_parallel=1) == expected
 assert numbers_of_designs(gen_backend="ray", gen_mp_parallel=2) == numbers_of_designs()
 for now, then in zip(state(), before):
     assert now == then, (now, then)
