@@ -7,6 +7,8 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
+from benchmarks.designs import draw as draw_design
+from benchmarks.simulation import train
 from mcf import ModifiedCausalForest
 from mcf.centering.weighting import beyond_tails
 from mcf.forest import growing
@@ -144,6 +146,11 @@ def test_the_centerings_learners_mend_what_the_guide_leaves(effect_of, learner):
     mended = fitted(frame, [ByTerm(learner)])
     assert weights_of(mended)[learner.name] > 0.5
     assert error_of(mended, new) < 0.9 * error_of(fitted(frame, []), new)
+
+
+def test_rules_get_their_weight_after_an_inconclusive_trial():
+    frame = draw_design("tree_effect", 3000, seed=2106, p=10)  # here their trial is weak
+    assert weights_of(train(frame))["boosted rules"] > 0.2
 
 
 def test_a_change_to_one_arms_effect_leaves_the_others():

@@ -40,13 +40,16 @@ def rules_of_effects(least_z: float) -> ByTerm:
 CORRECTIONS = (CellEffects(), Kernel(), BoostedRules(), BoostedTrees(), ResidualForest())
 OF_OUTCOMES = (AdditiveOutcome(), *CORRECTIONS, OutcomePursuit())
 OF_RESTS = tuple(each for each in OF_OUTCOMES if not isinstance(each, ResidualForest))
+# Rules that a trial's rows cannot show often stand out in all rows. With `ByTerm`'s lenience, they
+# drop out only where their trial points the wrong way.
+RULES_OF_EFFECTS = rules_of_effects(least_z=0.5)
 # Effects are noisier than levels, so their weights have tighter priors. Set by simulation.
 OF_EFFECTS = (
     Guide(),
     CausalForest(),
     Pursuit(),
     ByTerm(Kernel(), change(mean=0, precision=4)),
-    rules_of_effects(least_z=1.5),
+    RULES_OF_EFFECTS,
     ByTerm(BoostedTrees(), change(mean=0, precision=25)),
     ArmPursuit(),
     OwnScale(),
