@@ -26,7 +26,6 @@ from mcf.learners.own import OwnClassifier, OwnRegressor, UnsavedEstimator
 from mcf.learners.pursuit import OutcomePursuit, Pursuit
 from mcf.learners.random_forest import ResidualForest
 from mcf.learners.random_forest.plain import PlainForest
-from mcf.learners.random_forest.tuning import TUNING as RANDOM_FOREST
 from mcf.learners.sharing import EffectsTogether, LevelsTogether
 from mcf.learners.stack import Stack
 from mcf.learners.terms import ByTerm
@@ -84,9 +83,10 @@ TOGETHER = Learners(
 )
 
 
-def plain(forest: PlainForest) -> Learners:
-    alone = Stack((forest,))
-    return Learners(probabilities=alone, outcomes=alone, means=alone, absorbs_groups=False)
+FOREST_ALONE = Stack((PlainForest(),))
+PLAIN = Learners(
+    probabilities=FOREST_ALONE, outcomes=FOREST_ALONE, means=FOREST_ALONE, absorbs_groups=False
+)
 
 
 def learners_for(config: Config) -> Learners:
@@ -95,7 +95,7 @@ def learners_for(config: Config) -> Learners:
     is_plain = config.lc_estimator == PLAIN_METHOD and config.confounders
     # An instrument's intervals take the errors of its equations to be unrelated.
     may_share = config.gen_share_outcomes and config.var_iv_name is None
-    learners = plain(PlainForest()) if is_plain else TOGETHER if may_share else Learners()
+    learners = PLAIN if is_plain else TOGETHER if may_share else Learners()
     estimators = config.estimators if config.confounders else {}
     if "lc_propensity_estimator" in estimators:
         probabilities = Stack((OwnClassifier(config.lc_propensity_estimator),))
@@ -127,7 +127,7 @@ def each_alone() -> dict[str, Learners]:
         )
 
     additive = AdditiveLogit(), AdditiveOutcome()
-    anew = Kernel(insists=True), BoostedRules(), BoostedTrees()
+    anew = Kernel(insists=True), BoostedRules(), BoostedTrees(), ResidualForest()
     return {
         AdditiveOutcome.name: pair(*additive),
         CellEffects.name: pair(*additive, CellEffects()),
@@ -135,7 +135,6 @@ def each_alone() -> dict[str, Learners]:
         OutcomePursuit.name: replace(
             pair(*additive), outcomes=Stack((Constant(), OutcomePursuit()))
         ),
-        PlainForest.name: plain(PlainForest(RANDOM_FOREST.compared_trees)),
     }
 
 

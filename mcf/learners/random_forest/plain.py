@@ -70,26 +70,22 @@ class ForestProbabilities(FoldModel, kind="forest_probabilities"):
         return {"classes": self.classes, "shares": self.shares}
 
 
-@dataclass(frozen=True)
 class PlainForest(FoldLearner):
     """Learns an outcome's mean, or class probabilities."""
 
-    trees: int = TUNING.plain_trees
     name = "random forest"
 
     def fit(self, fold: Fold) -> FoldModel:
         y = fold.moments.y
         if y.ndim == 1:
-            return _fit(fold, y, TUNING.least_leaf, self.trees)
+            return _fit(fold, y, TUNING.least_leaf)
         indicators = y.T[1:] if y.shape[1] == 2 else y.T
         leaf = TUNING.plain_probability_leaf
-        classes = [
-            _fit(fold, indicator.astype(float), leaf, self.trees) for indicator in indicators
-        ]
+        classes = [_fit(fold, indicator.astype(float), leaf) for indicator in indicators]
         return ForestProbabilities(classes=classes, shares=fold.shares)
 
 
-def _fit(fold: Fold, y: Array, leaf: int, trees: int) -> ForestLevel:
+def _fit(fold: Fold, y: Array, leaf: int) -> ForestLevel:
     weight = fold.moments.weight
     centre, scale = standardise(y, weight)
     forest = RandomForest.fit(
@@ -97,7 +93,7 @@ def _fit(fold: Fold, y: Array, leaf: int, trees: int) -> ForestLevel:
         (y - centre) / scale,
         weight,
         fold.generator(),
-        n_estimators=trees,
+        n_estimators=TUNING.plain_trees,
         max_features=TUNING.plain_tried_share,
         min_samples_leaf=leaf,
     )

@@ -18,7 +18,6 @@ class RandomForestTuning:
     # The plain method has scikit-learn's usual number of trees, each on a bootstrap sample of all
     # rows. Leaves for probabilities are larger, because scores divide by them.
     plain_trees: int = 100
-    compared_trees: int = 25  # in `by_learner`; a limit on cost, which an average hardly feels
     plain_tried_share: float = 0.5
     plain_probability_leaf: int = 20
 
