@@ -43,6 +43,11 @@ def side_by_side(frame: pd.DataFrame, *settings: dict[str, Any]) -> np.ndarray:
     return np.median(rounds, axis=0)
 
 
+def peak_gigabytes() -> float:
+    """Return the most memory that this process has held."""
+    return 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e9
+
+
 def rows() -> Iterator[str]:
     """Time the job and the prediction of new rows, on the usual rows and on ten times as many."""
     # The small job is timed on either side of the large one, as the machine's speed drifts.
@@ -53,13 +58,13 @@ def rows() -> Iterator[str]:
     start = time.perf_counter()
     model = job(large_frame)
     large = time.perf_counter() - start
-    peak_kilobytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    peak = peak_gigabytes()
 
     small_after = seconds(job, small_frame, repeats=2)
     small = (small_before + small_after) / 2
     yield f"{ROWS:,} rows: {small:.1f} s"
     yield f"{10 * ROWS:,} rows: {large:.1f} s, {large / small:.1f} times that"
-    yield f"Peak memory, the frame included: {peak_kilobytes / 1e6:.2f} GB"
+    yield f"Peak memory, the frame included: {peak:.2f} GB"
 
     def predict(new: pd.DataFrame) -> None:
         model.predict(new).iate()
@@ -79,9 +84,9 @@ def ten_million() -> Iterator[str]:
         frame["y"] = frame.x0 + frame.d * (1 + frame.x1) + rng.normal(size=count)
         model = model_for(frame, cf_boot=200)
         took.append(seconds(model.train, frame))
-        peak_bytes = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        peak = peak_gigabytes()
         ate = model.predict().ate()
-        yield f"{count:,} rows: {took[-1]:.0f} s, {peak_bytes / 1e9:.1f} GB with the frame"
+        yield f"{count:,} rows: {took[-1]:.0f} s, {peak:.1f} GB with the frame"
         yield f"The average effect, which is 1: {ate.estimate[0]:.4f} ± {ate.se[0]:.4f}"
     yield f"Ten times the rows take {took[1] / took[0]:.1f} times as long"
 

@@ -32,6 +32,7 @@ from mcf.parallel import (
     spread,
     sum_over_rows,
 )
+from mcf.parallel.on_ray import threads_by_task
 from tests.helpers import DESIGNS, every_design, quick, simple, trained
 
 ROOT = Path(__file__).parents[1]
@@ -77,6 +78,14 @@ def warning_task(item):
 
 def failing_task(item):
     raise ValueError("Name the remedy.")
+
+
+def threads_at_work(item):
+    def piece(_):
+        time.sleep(0.05)
+        return threading.get_ident()
+
+    return len(set(spread(piece, range(6))))
 
 
 def check_tasks_behave_as_in_the_caller(backend):
@@ -217,6 +226,12 @@ def test_an_open_session_is_used_and_outlives_ctrl_c_without_our_tasks(python):
 import ray
 from tests.helpers import simple, trained
 ray.init("local", num_cpus=2, include_dashboard=False)
+
+from mcf.parallel.on_ray import RayPool
+from tests.test_parallel import threads_at_work
+assert RayPool(None, False).map(threads_at_work, range(3), label="") == [1, 1, 2]
+assert RayPool(1, False).map(threads_at_work, range(3), label="") == [1, 1, 1]
+
 stored, put = [], ray.put
 ray.put = lambda value: stored.append(value) or put(value)
 trained(simple(), gen_mp_parallel=2)
@@ -224,7 +239,6 @@ assert stored
 
 import os, signal, time
 from mcf.parallel import checkpoint
-from mcf.parallel.on_ray import RayPool
 
 def endless(item, driver):
     if item == 0:
@@ -414,6 +428,14 @@ def test_tasks_with_very_many_rows_take_turns_and_get_help(rows, at_once):
     assert items == (0, 1, 2, 3)
     assert max(beside) == at_once
     assert at_once == 4 or max(threads) > 1
+
+
+@pytest.mark.parametrize(
+    ("tasks", "cores", "cores_of_a_node", "expected"),
+    [(5, 16, 16, [3] * 5), (5, 16, 2, [2] * 5), (6, 4, 4, [1] * 4 + [2] * 2), (4, 2, 2, [1] * 4)],
+)
+def test_ray_tasks_share_the_cores_that_would_idle(tasks, cores, cores_of_a_node, expected):
+    assert threads_by_task(tasks, cores, cores_of_a_node) == expected
 
 
 def test_a_sum_over_rows_rounds_alike_with_any_help():

@@ -75,9 +75,6 @@ class Weighing:
             return np.array([prior.mean for prior in priors], float)
         return self._loss.best_weights(priors)
 
-    def _summed(self, weights: Array) -> Array:
-        return np.einsum("j,ijk->ik", weights, self.predictions)
-
     def weights(self) -> Array:
         return self._best([part.prior for part in self.parts])
 
@@ -88,11 +85,11 @@ class Weighing:
         """(terms,): the best beside these weights. A first part with a fixed weight has its own."""
         if np.isinf(self.parts[0].prior.precision):
             return np.zeros(self.predictions.shape[2])
-        variation = self._summed(weights)
+        variation = weighted_sum(weights, self.predictions)
         return self.moments.best_constant(self.moments.y - self.moments.fitted(variation))
 
     def loss(self, weights: Array) -> float:
-        return self.moments.loss(self._summed(weights) + self.constant(weights))
+        return self.moments.loss(weighted_sum(weights, self.predictions) + self.constant(weights))
 
     def loss_of(self, own: Array) -> float:
         """The loss with the parts at these positions alone, beside any that they correct."""

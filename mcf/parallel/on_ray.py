@@ -3,13 +3,13 @@
 import functools
 from collections.abc import Generator
 from concurrent.futures import CancelledError
+from dataclasses import replace
 from importlib import import_module
 from itertools import islice
 from typing import Any
 from uuid import uuid4
 
 from mcf.parallel.caught import CaughtWarning, catching
-from mcf.parallel.crew import Crew
 from mcf.parallel.inherited import Inherited
 from mcf.parallel.pool import Pool, Task, single_blas_thread
 from mcf.parallel.ray_session import check_ray_can_run, connected_ray
@@ -33,6 +33,19 @@ class RayPool(Pool):
         # By id, each shared object and its reference. Holding the object keeps its id its own.
         self._stored: dict[int, tuple[Any, Any]] = {}
 
+    @functools.cached_property
+    def _free_cores(self) -> int:
+        """Those that other work leaves, as of the first map. Later Ray would count ours too."""
+        free = int(connected_ray().available_resources().get("CPU", 0))
+        return max(min(free, self.worker_limit or free), 1)
+
+    @functools.cached_property
+    def _cores_of_a_node(self) -> int:
+        """Those of the smallest node that can get a task."""
+        nodes = [node for node in connected_ray().nodes() if node["Alive"]]
+        cores = [int(node["Resources"].get("CPU", 0)) for node in nodes]
+        return min(filter(None, cores), default=1)
+
     def _run(self, task: Task, items: list, shared: tuple, rows: int) -> Generator:
         ray = connected_ray()
         stop_name = f"mcf-stop-{uuid4()}"
@@ -41,6 +54,7 @@ class RayPool(Pool):
         )
         references = self._store(ray, shared)
         limit = self.worker_limit or len(items)
+        threads = threads_by_task(len(items), self._free_cores, self._cores_of_a_node)
 
         waiting = enumerate(items)
         running: dict[Any, int] = {}  # The position of each task, by Ray's reference to its result.
@@ -50,7 +64,7 @@ class RayPool(Pool):
             for position in range(len(items)):
                 while position not in finished:
                     for index, item in islice(waiting, limit - len(running)):
-                        running[submit(item, *references)] = index
+                        running[submit(threads[index], item, *references)] = index
                     ready, _ = ray.wait(list(running))
                     for reference in ready:
                         index = running.pop(reference)
@@ -75,13 +89,29 @@ class RayPool(Pool):
         return [stored[id(value)][1] for value in shared]
 
 
+def threads_by_task(tasks: int, cores: int, cores_of_a_node: int) -> list[int]:
+    """Tasks run in rounds, and those of a last round that is not full share its idle cores.
+
+    For example, five tasks get three threads each on 16 cores, and [1, 1, 1, 1, 2] on two. The
+    further cores are not reserved, as a task would wait for ever for one that an actor has taken.
+    """
+    last_round = tasks % cores
+    threads = min(cores // max(last_round, 1), cores_of_a_node)
+    return [1] * (tasks - last_round) + [threads] * last_round
+
+
 def _call(
-    stop_name: str, inherited: Inherited, task: Task, *arguments: Any
+    stop_name: str, inherited: Inherited, task: Task, threads: int, *arguments: Any
 ) -> tuple[Any, list[CaughtWarning]]:
     """Run one task in a worker, and return its result and its warnings."""
     ray = import_module("ray")
-    crew = Crew(is_over=lambda: stop_name in ray.util.list_named_actors())
-    with single_blas_thread(), inherited.applied(), catching() as caught:
+    with (
+        single_blas_thread(),
+        inherited.applied(),
+        catching() as caught,
+        Pool(threads).helping() as helpers,
+    ):
+        crew = replace(helpers, is_over=lambda: stop_name in ray.util.list_named_actors())
         try:
             result = crew.run(task, *arguments)
         except CancelledError:

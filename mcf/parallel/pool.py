@@ -96,13 +96,13 @@ class Pool:
             wait([future for future in futures if future.running()], timeout=PATIENCE_SECONDS)
 
     @contextmanager
-    def helping(self) -> Iterator[None]:
-        """Let this thread `spread` its own work between the maps."""
+    def helping(self) -> Iterator[Crew]:
+        """Let this thread `spread` its own work between the maps, and give the crew that helps."""
         if self.workers == 1:
-            yield
+            yield Crew(is_over=lambda: False)
             return
         with _threads(self.workers - 1, has_idle=lambda: True) as crew, crew.joined():
-            yield
+            yield crew
 
 
 @contextmanager
