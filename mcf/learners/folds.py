@@ -13,6 +13,7 @@ from mcf.data.grouping import Grouping
 from mcf.data.partition import NO_FOLD
 from mcf.disclosure import Pooling
 from mcf.learners.blocks import by_blocks
+from mcf.learners.clusters import MoultonFactor
 from mcf.learners.learner import (
     Context,
     Interaction,
@@ -82,6 +83,17 @@ class Fold:
     def residual(self) -> Array:
         """(rows,): what it leaves of their y."""
         return self.moments.y - self.moments.fitted(self.own_guess)
+
+    @cached_property
+    def design_effect(self) -> float:
+        """How many training rows tell a flexible learner as much as one would without clusters.
+
+        It is the Moulton factor that three features in four reach. So it stays near 1, unless most
+        features are those of whole clusters, such as schools or a panel's units.
+        """
+        score = self.moments.weight * self.moments.w[:, 0] * self.residual
+        factors = MoultonFactor(self.sample.codes, self.sample.cluster).of(score)
+        return round(float(np.quantile(factors, 0.25)), 1)  # alike in any units
 
     @cached_property
     def held_out(self) -> Fold:

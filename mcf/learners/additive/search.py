@@ -7,9 +7,9 @@ import numpy as np
 
 from mcf.data import Array, Grid
 from mcf.learners.additive import kernels
-from mcf.learners.additive.clusters import MoultonFactor
 from mcf.learners.additive.shapes import Column, Shape, ShapeTables
 from mcf.learners.additive.tuning import TUNING, Standard
+from mcf.learners.clusters import MoultonFactor
 from mcf.parallel import spread
 
 SCANNED_AT_ONCE = 300_000  # rows × features that are worth handing to another thread

@@ -119,7 +119,13 @@ class Kernel(Correction):
         centres = smooth[fold.generator().choice(len(smooth), count, replace=False)]
         weight = few.moments.weight / few.moments.weight.mean()
         y = _standardised(rest, weight)
-        search = MetricSearch(inputs=smooth, centres=centres, y=y, weight=_on_grid(weight))
+        search = MetricSearch(
+            inputs=smooth,
+            centres=centres,
+            y=y,
+            weight=_on_grid(weight),
+            design_effect=few.design_effect,
+        )
 
         outer = search.mean_outer_gradient()
         importance = outer.diagonal()
@@ -159,7 +165,7 @@ class PlacedKernel(Correction):
             lambda rows: project(self.inputs.smooth(rows), self.metric), fold.sample.rows
         )
         weight = fold.moments.weight / fold.moments.weight.mean()
-        fit = Ridge.fit(points, self.centres, rest, weight)
+        fit = Ridge.fit(points, self.centres, rest, weight, fold.design_effect)
         slopes[0] += fit.constant
         return KernelModel(
             inputs=self.inputs,
@@ -199,7 +205,7 @@ def _fit_lines(inputs: Inputs, fold: Fold) -> tuple[Array, Array]:
     gram = sums[:, :-2] + 1e-2 * np.eye(len(sums))
     slopes, extra = np.linalg.solve(gram, sums[:, -2:]).T
     explained = extra @ gram @ extra
-    by_chance = len(gram) * np.average(fold.residual**2, weights=weight)
+    by_chance = fold.design_effect * len(gram) * np.average(fold.residual**2, weights=weight)
     if explained > by_chance:
         slopes = slopes + (1 - by_chance / explained) * extra
     slopes[0] += centre

@@ -32,6 +32,7 @@ class MetricSearch:
     centres: Array  # (centres, inputs)
     y: Array
     weight: Array
+    design_effect: float = 1
 
     @cached_property
     def covariance(self) -> Array:
@@ -39,7 +40,8 @@ class MetricSearch:
 
     def fit(self, matrix: Array) -> Ridge:
         matrix = matrix.astype(np.float32)
-        return Ridge.fit(self.inputs @ matrix, self.centres @ matrix, self.y, self.weight)
+        points = self.inputs @ matrix
+        return Ridge.fit(points, self.centres @ matrix, self.y, self.weight, self.design_effect)
 
     def root(self, outer: Array, spread: float, power: float = 0.5) -> Array:
         """A power of a positive matrix, scaled so that the inputs have this `spread` under it."""

@@ -40,8 +40,11 @@ class Ridge:
     mean_kernel: Array  # (centres,) which K is centred on
 
     @classmethod
-    def fit(cls, points: Array, centres: Array, y: Array, weight: Array) -> Self:
+    def fit(
+        cls, points: Array, centres: Array, y: Array, weight: Array, design_effect: float = 1
+    ) -> Self:
         """The weights should have a mean of one."""
+        effective_rows = len(y) / design_effect
         mean_y = np.average(y, weights=weight)
         gram, moment, mean_kernel = _normal_equations(points, centres, y - mean_y, weight)
         eigenvalues, directions = linalg.eigh(gram, among_centres(centres), check_finite=False)
@@ -52,7 +55,7 @@ class Ridge:
         ridges = (eigenvalues.max() + 1e-9) * RIDGES[:, None]
         left = (total - (rotated**2 / (eigenvalues + ridges)).sum(axis=1)).clip(1e-12 * total)
         complexity = np.log1p(eigenvalues / ridges).sum(axis=1)
-        evidence = -(len(y) * np.log(left / total) + complexity) / 2
+        evidence = -(effective_rows * np.log(left / total) + complexity) / 2
         best = evidence.argmax()
         coefficients = directions @ (rotated / (eigenvalues + ridges[best]))
         return cls(
@@ -60,7 +63,7 @@ class Ridge:
             constant=float(mean_y - mean_kernel @ coefficients),
             ridge=float(ridges[best, 0]),
             evidence=float(evidence[best]),
-            noise=float(left[best] / len(y)),
+            noise=float(left[best] / effective_rows),
             directions=directions,
             eigenvalues=eigenvalues,
             mean_kernel=mean_kernel,

@@ -116,7 +116,7 @@ class Pursuit(Correction):
 
         columns = inputs.linear(fold.sample.rows)[:, 1:].T
         means = columns.mean(axis=1)
-        data = Data.of(columns - means[:, None], moments)
+        data = Data.of(columns - means[:, None], moments, fold.design_effect)
         rival = float(np.average(residual**2, weights=moments.weight))
         ridges = pursue(data, start[:, 1:], most, rival, fold.generator())
         information = (data.w.astype(float) ** 2).sum(axis=0)

@@ -33,15 +33,21 @@ class Data:
     inputs: Array  # (inputs, rows) centred
     w: Array  # (terms, rows)
     y: Array  # (rows,)
+    design_effect: float  # see `Fold.design_effect`
 
     @classmethod
-    def of(cls, inputs: Array, moments: Moments) -> Self:
+    def of(cls, inputs: Array, moments: Moments, design_effect: float = 1) -> Self:
         root = np.sqrt(moments.weight / moments.weight.mean())
         return cls(
             inputs=np.ascontiguousarray(inputs, np.float32),
             w=np.ascontiguousarray(moments.w.T * root, np.float32),
             y=(moments.y * root).astype(np.float32),
+            design_effect=design_effect,
         )
+
+    @property
+    def effective_rows(self) -> float:
+        return len(self.y) / self.design_effect
 
     def take(self, rows: slice) -> Self:
         return replace(self, inputs=self.inputs[:, rows], w=self.w[:, rows], y=self.y[rows])
@@ -107,7 +113,7 @@ class Ridges:
     projection: Projection
     entry_variance: Array  # (directions, inputs)
     curve_variance: Array  # (directions, terms, 2) of the line's coefficient, and of the kinks'
-    noise: float
+    noise: float  # the residuals' variance, times the design effect
     evidence: float = -np.inf  # Laplace's approximation, at the step before
 
     @classmethod
@@ -119,7 +125,8 @@ class Ridges:
             curve_variance=np.zeros((0, len(data.w), 2)),
             noise=float(data.y.var()) + TINY,
         )
-        return replace(start, noise=start.mean_square, evidence=start._log_likelihood)
+        noise = start.mean_square * data.design_effect
+        return replace(start, noise=noise, evidence=start._log_likelihood)
 
     @property
     def data(self) -> Data:
@@ -167,7 +174,7 @@ class Ridges:
 
     @property
     def _log_likelihood(self) -> float:
-        return -len(self.data.y) * np.log(self.mean_square) / 2
+        return -self.data.effective_rows * np.log(self.mean_square) / 2
 
     def _penalised(self, priors: Self) -> float:
         """The χ² plus the penalty, under another's priors."""
@@ -258,7 +265,7 @@ class Ridges:
             self,
             curve_variance=curve_variance + TUNING.least_curve_variance * self.noise / rows,
             entry_variance=entry_variance + TUNING.least_entry_variance,
-            noise=self.mean_square * rows / (rows - freedom.sum()),
+            noise=self.data.design_effect * self.mean_square * rows / (rows - freedom.sum()),
         )
 
 
@@ -271,7 +278,7 @@ def pursue(
     learner leaves of the same y.
     """
     few = data.take(slice(None, None, -(-len(data.y) // TUNING.search_rows)))
-    most_parameters = min(TUNING.most_parameters, len(few.y) // TUNING.rows_a_parameter)
+    most_parameters = min(TUNING.most_parameters, few.effective_rows // TUNING.rows_a_parameter)
     room = most_parameters // (len(data.inputs) + len(data.w) * SHAPES)
     best = Ridges.none(few)
     if len(start):
