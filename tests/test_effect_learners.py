@@ -19,6 +19,7 @@ from mcf.learners.causal_forest import CausalForest
 from mcf.learners.error_left import ErrorLeft, TermScores
 from mcf.learners.kernel import Kernel
 from mcf.learners.kernel.matern import matern
+from mcf.learners.pursuit import Pursuit
 from mcf.learners.pursuit.curves import SHAPES, shapes, slopes
 from mcf.learners.pursuit.search import Data, pursue
 from mcf.learners.terms import ByTerm
@@ -151,6 +152,46 @@ def test_the_centerings_learners_mend_what_the_guide_leaves(effect_of, learner):
 def test_rules_get_their_weight_after_an_inconclusive_trial():
     frame = draw_design("tree_effect", 3000, seed=2106, p=10)  # here their trial is weak
     assert weights_of(train(frame))["boosted rules"] > 0.2
+
+
+def first_fold_of_effects(frame, **keywords):
+    folds = []
+
+    class Watching(BoostedTrees):
+        def trial(self, fold):
+            folds.append(fold)
+
+    fitted(frame, [Watching()], **keywords)
+    return folds[0]
+
+
+@pytest.fixture(scope="module")
+def folds_of_noise():
+    """No effect. Each school's pupils share its features, its arm and most of their noise."""
+    schools = study(lambda _: 0, 300)
+    pupils = schools.loc[schools.index.repeat(10)].rename_axis("school").reset_index()
+    pupils["y"] += np.random.default_rng(1).normal(size=3000) / 2
+    weighted = study(lambda _: 0).assign(w=np.random.default_rng(1).lognormal(0, 1.2, 3000))
+    return {
+        "clusters": first_fold_of_effects(pupils, var_cluster_name="school"),
+        "weights": first_fold_of_effects(weighted, var_w_name="w"),
+    }
+
+
+@pytest.mark.parametrize(
+    ("kind", "learner", "most"),
+    [
+        ("clusters", Pursuit(), 0.25),
+        ("clusters", ByTerm(Kernel(insists=True)), 0.25),
+        ("clusters", ByTerm(BoostedRules()), 1),
+        ("weights", ByTerm(Kernel(insists=True)), 0.25),
+    ],
+)
+def test_clusters_and_weights_make_no_pattern_of_noise(folds_of_noise, kind, learner, most):
+    fold = folds_of_noise[kind]
+    trial = learner.trial(fold)
+    change = 0 if trial is None else trial.model.predict(fold.sample.rows, fold.own_guess)
+    assert np.std(change) < most
 
 
 def test_a_change_to_one_arms_effect_leaves_the_others():

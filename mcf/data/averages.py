@@ -16,6 +16,12 @@ def standardise(values: Array, weight: Array) -> tuple[float, float]:
     return float(centre), float(spread) or 1.0
 
 
+def effective_size(weight: Array) -> float:
+    """Kish's effective sample size, (Σ w)² / Σ w²."""
+    sum_of_squares = weight @ weight
+    return float(weight.sum() ** 2 / sum_of_squares) if sum_of_squares > 0 else 0.0
+
+
 def mean_of(arrays: Sequence[Array] | Array) -> Array:
     """Adds them in order, so that a row's mean is rounded alike among any other rows."""
     return reduce(np.add, arrays) / len(arrays)

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from mcf.data import Array
+from mcf.data import Array, effective_size
 from mcf.designs import Target
 from mcf.diagnostics.features import feature_terms, learnt_terms, term_mean, term_variance
 from mcf.effects import Population
@@ -91,7 +91,7 @@ def balance(population: Population, targets: list[Target]) -> Balance:
                     **contrast,
                     "arm": labels[arm],
                     "n": np.count_nonzero(weight),
-                    "effective_n": _effective_size(weight),
+                    "effective_n": effective_size(weight),
                 }
             )
 
@@ -131,9 +131,3 @@ def _pooled_deviation(values: Array, arm_weights: list[Array]) -> float:
     """Return Rosenbaum and Rubin's scale, √((s₁² + s₀²) / 2), or NaN if neither arm varies."""
     variance = np.mean([term_variance(values, weight) for weight in arm_weights])
     return np.sqrt(variance) if variance > 0 else np.nan
-
-
-def _effective_size(weight: Array) -> float:
-    """Return Kish's effective sample size, (Σ w)² / Σ w²."""
-    sum_of_squares = weight @ weight
-    return weight.sum() ** 2 / sum_of_squares if sum_of_squares > 0 else 0.0

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from mcf.checking import Expected, expect
-from mcf.data import Array, Partition, Rows, Sample, Stream, generator, mean_of
+from mcf.data import Array, Partition, Rows, Sample, Stream, effective_size, generator, mean_of
 from mcf.data.grouping import Grouping
 from mcf.data.partition import NO_FOLD
 from mcf.disclosure import Pooling
@@ -29,6 +29,7 @@ from mcf.learners.moments import Moments
 from mcf.state import Saved, State
 
 MOST_JUDGING_ROWS = 20_000  # of a fold, in a trial; a limit on cost
+MOST_MOULTON = 20  # so that one feature of a few huge clusters does not silence the others
 AMPLE_COLUMNS = 200  # the basis of no further fold's model is added to so many
 
 
@@ -85,15 +86,21 @@ class Fold:
         return self.moments.y - self.moments.fitted(self.own_guess)
 
     @cached_property
-    def design_effect(self) -> float:
-        """How many training rows tell a flexible learner as much as one would without clusters.
+    def cluster_effect(self) -> float:
+        """The factor by which clusters overstate the evidence that a flexible learner sees.
 
-        It is the Moulton factor that three features in four reach. So it stays near 1, unless most
-        features are those of whole clusters, such as schools or a panel's units.
+        It is the mean of the features' Moulton factors, which are near 1 but for features of whole
+        clusters, such as schools or a panel's units.
         """
         score = self.moments.weight * self.moments.w[:, 0] * self.residual
         factors = MoultonFactor(self.sample.codes, self.sample.cluster).of(score)
-        return round(float(np.quantile(factors, 0.25)), 1)  # alike in any units
+        return round(factors.clip(max=MOST_MOULTON).mean(), 1)  # rounded, to be alike in any units
+
+    @cached_property
+    def design_effect(self) -> float:
+        """That factor times Kish's, for a likelihood that would take weights as precisions."""
+        kish = len(self.sample) / effective_size(self.sample.weight)
+        return self.cluster_effect * round(kish, 1)
 
     @cached_property
     def held_out(self) -> Fold:

@@ -148,7 +148,7 @@ class RuleSearch:
         self.size = sample.grid.size
         self.features = splittable(sample.grid)
         self.weight = fold.moments.weight / fold.moments.weight.mean()
-        self.design_effect = fold.design_effect
+        self.cluster_effect = fold.cluster_effect
         level = fold.own_guess[:, 0]
         self.centre = np.average(level + fold.residual, weights=self.weight)
         self.y = level + fold.residual - self.centre
@@ -166,7 +166,7 @@ class RuleSearch:
 
     @property
     def noise(self) -> float:
-        return self.design_effect * float(np.mean((self.weight * self.residual) ** 2)) + 1e-300
+        return self.cluster_effect * float(np.mean((self.weight * self.residual) ** 2)) + 1e-300
 
     @property
     def loss(self) -> float:

@@ -66,7 +66,7 @@ def _boost(fold: Fold, index: Index) -> Iterator[RandomForest]:
     residual = fold.residual
     while True:
         checkpoint()
-        noise = fold.design_effect * np.mean((weight * residual) ** 2) / weight.mean()
+        noise = fold.cluster_effect * np.mean((weight * residual) ** 2) / weight.mean()
         growth = TUNING.fewest_rows, TUNING.depth, TUNING.rate, float(TUNING.sure * noise)
         nodes, values = grow_tree(codes, grid.size, features, residual, weight, *growth)
         tree = RandomForest(nodes=nodes, values=values, roots=np.zeros(1, int))
