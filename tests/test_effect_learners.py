@@ -194,6 +194,14 @@ def test_clusters_and_weights_make_no_pattern_of_noise(folds_of_noise, kind, lea
     assert np.std(change) < most
 
 
+def test_the_design_effect_ignores_the_weights_unit_even_at_a_tie(folds_of_noise):
+    fold = folds_of_noise["weights"].thinned(800)
+    weight = np.ones(len(fold.everyone))
+    weight[np.flatnonzero(fold.trains)[::2]] = 3  # Kish's factor is 1.25
+    samples = [replace(fold.everyone, weight=unit * weight) for unit in (1, 0.7, 0.1, 1.3)]
+    assert {replace(fold, everyone=each).design_effect for each in samples} == {1.2}
+
+
 def test_a_change_to_one_arms_effect_leaves_the_others():
     frame = study(nested, 4500, noise=0.5)
     frame["t"] = np.random.default_rng(1).integers(3, size=len(frame))

@@ -198,6 +198,18 @@ def test_by_learner_shows_which_learners_get_it_right(studies):
     assert ticks == estimate.index.tolist()
 
 
+def test_by_learner_passes_no_unadjusted_difference_off_as_a_learners():
+    def estimates(rows):
+        frame = simple(rows)
+        table = trained(frame).predict().by_learner().to_frame().set_index("learner")
+        return table.estimate, frame.groupby("d").y.mean().diff()[1]
+
+    assert estimates(90)[0].index.tolist() == ["additive model", "stack"]
+    adjusted, unadjusted = estimates(120)
+    assert len(adjusted) == 8
+    assert (adjusted < unadjusted - 0.2).all()
+
+
 @pytest.mark.parametrize(("shape", "term"), [(rotated, "a × b × c"), (by_cell, "region × year")])
 def test_balance_checks_what_the_learners_found(studies, shape, term):
     table = studies[shape][1].predict().balance().to_frame().set_index("feature")

@@ -33,8 +33,8 @@ from mcf.designs.slopes import (
 from mcf.learners import Context, Learners, Moments, Stack
 from mcf.learners.additive import Problem, fit_additive
 from mcf.learners.additive.learners import Guide
+from mcf.learners.clusters import by_cluster
 from mcf.learners.doses import Bins, smooth
-from mcf.learners.patterns import by_cluster
 from mcf.state import State
 from mcf.tables import number
 

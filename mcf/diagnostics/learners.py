@@ -47,7 +47,7 @@ def by_learner(population: Population, targets: list[Target]) -> Estimates:
     own = study.scores
     scores_of: dict[str, Scores] = {}
     with open_pool(study.config) as pool:
-        for name, learners in each_alone().items():
+        for name, learners in each_alone(len(own.sample)).items():
             recipe = replace(study.recipe, learners=learners)
             scores_of[name] = fit_scores(own.sample, study.partition, recipe, pool)
     scores_of[STACK if study.config.has_default_centering else "this model"] = own

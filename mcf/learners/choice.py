@@ -18,7 +18,7 @@ from mcf.learners.boosting.tuning import TUNING as BOOSTING
 from mcf.learners.causal_forest import CausalForest
 from mcf.learners.cells import CellEffects
 from mcf.learners.classes import OneAgainstRest
-from mcf.learners.corrections import Constant, change
+from mcf.learners.corrections import Constant, Unjudged, change
 from mcf.learners.folds import FoldLearner
 from mcf.learners.kernel import Kernel
 from mcf.learners.learner import Learner
@@ -29,6 +29,7 @@ from mcf.learners.random_forest.plain import PlainForest
 from mcf.learners.sharing import EffectsTogether, LevelsTogether
 from mcf.learners.stack import Stack
 from mcf.learners.terms import ByTerm
+from mcf.learners.trials import FEWEST_TO_CORRECT
 
 
 def rules_of_effects(least_z: float) -> ByTerm:
@@ -110,8 +111,8 @@ def learners_for(config: Config) -> Learners:
     return learners
 
 
-def each_alone() -> dict[str, Learners]:
-    """By name, each default learner as the only one of the nuisances.
+def each_alone(rows: int) -> dict[str, Learners]:
+    """By name, each default learner that suits so many rows, as the only one of the nuisances.
 
     Cell effects make sense only beside the additive model, so they keep it. Projection pursuit
     learns no probabilities, and leaves them to the additive model.
@@ -127,13 +128,15 @@ def each_alone() -> dict[str, Learners]:
         )
 
     additive = AdditiveLogit(), AdditiveOutcome()
+    if rows < FEWEST_TO_CORRECT:
+        return {AdditiveOutcome.name: pair(*additive)}
     anew = Kernel(insists=True), BoostedRules(), BoostedTrees(), ResidualForest()
     return {
         AdditiveOutcome.name: pair(*additive),
         CellEffects.name: pair(*additive, CellEffects()),
-        **{learner.name: pair(Constant(), Constant(), learner) for learner in anew},
+        **{each.name: pair(Constant(), Constant(), Unjudged(each)) for each in anew},
         OutcomePursuit.name: replace(
-            pair(*additive), outcomes=Stack((Constant(), OutcomePursuit()))
+            pair(*additive), outcomes=Stack((Constant(), Unjudged(OutcomePursuit())))
         ),
     }
 

@@ -1,8 +1,21 @@
-"""How far clusters overstate the evidence for a feature."""
+"""How far clusters overstate evidence."""
 
 import numpy as np
 
 from mcf.data import Array, starts
+
+
+def by_cluster(values: Array, cluster: Array) -> Array:
+    """(..., clusters): the sums of `values` (..., rows)."""
+    if cluster[-1] + 1 == len(cluster):
+        return values
+    return np.add.reduceat(values, starts(cluster), axis=-1)
+
+
+def inflation(scores: Array, cluster: Array) -> Array:
+    """The variance of the sum of scores (..., rows) with clusters over that without, at least 1."""
+    with_clusters = (by_cluster(scores, cluster) ** 2).sum(axis=-1)
+    return np.maximum(with_clusters / ((scores**2).sum(axis=-1) + 1e-300), 1)
 
 
 class MoultonFactor:
@@ -15,8 +28,8 @@ class MoultonFactor:
     """
 
     def __init__(self, codes: Array, cluster: Array) -> None:
-        self._starts = starts(cluster)
-        self._clustered = len(self._starts) < len(cluster)
+        self._cluster = cluster
+        self._clustered = cluster[-1] + 1 < len(cluster)
         self._correlation = np.zeros(len(codes))  # ρ_feature
         if self._clustered:
             cluster_size = (np.bincount(cluster) ** 2).sum() / len(cluster)
@@ -29,11 +42,5 @@ class MoultonFactor:
             return np.ones(len(self._correlation))
         return 1 + self._correlation * (self._inflation(score) - 1)
 
-    def _inflation(self, values: Array) -> float:
-        """Return the variance of the values' sum with clusters over that without, or at least 1."""
-        centred = values - values.mean()
-        by_row = centred @ centred
-        if by_row == 0:
-            return 1.0
-        by_cluster = (np.add.reduceat(centred, self._starts) ** 2).sum()
-        return max(by_cluster / by_row, 1.0)
+    def _inflation(self, values: Array) -> Array:
+        return inflation(values - values.mean(), self._cluster)

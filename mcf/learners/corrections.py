@@ -37,6 +37,23 @@ class Correction(FoldLearner):
         return Trial(learner=self, model=self.fit(subsample(fold)))
 
 
+@dataclass(frozen=True)
+class Unjudged(Correction):
+    """A correction that stays, however little its trial gains."""
+
+    learner: Correction
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "name", self.learner.name)
+
+    def trial(self, fold: Fold) -> Trial | None:
+        trial = self.learner.trial(fold)
+        return None if trial is None else trial._replace(model=None)
+
+    def fit(self, fold: Fold) -> FoldModel:
+        return self.learner.fit(fold)
+
+
 def subsample(fold: Fold, share: float = 1) -> Fold:
     """The fold with only as many training rows as a trial needs, or a `share` of those."""
     rows = share * TRIAL_ROWS_A_ROOT * math.sqrt(len(fold.trains))

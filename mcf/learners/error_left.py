@@ -20,8 +20,9 @@ import numpy as np
 
 from mcf.checking import ANY, Expected, expect, expect_floats, expect_indices
 from mcf.data import Array, Rows, Sample
+from mcf.learners.clusters import by_cluster
 from mcf.learners.moments import Moments
-from mcf.learners.patterns import by_cluster, product_tests, ranks
+from mcf.learners.patterns import product_tests, ranks
 from mcf.parallel import spread
 from mcf.state import Saved, State
 

@@ -92,15 +92,15 @@ class Fold:
         It is the mean of the features' Moulton factors, which are near 1 but for features of whole
         clusters, such as schools or a panel's units.
         """
-        score = self.moments.weight * self.moments.w[:, 0] * self.residual
+        score = self.moments.weight * self.moments.w[:, 0] * self.moments.residual(self.own_guess)
         factors = MoultonFactor(self.sample.codes, self.sample.cluster).of(score)
-        return round(factors.clip(max=MOST_MOULTON).mean(), 1)  # rounded, to be alike in any units
+        return _in_tenths(factors.clip(max=MOST_MOULTON).mean())
 
     @cached_property
     def design_effect(self) -> float:
         """That factor times Kish's, for a likelihood that would take weights as precisions."""
         kish = len(self.sample) / effective_size(self.sample.weight)
-        return self.cluster_effect * round(kish, 1)
+        return self.cluster_effect * _in_tenths(kish)
 
     @cached_property
     def held_out(self) -> Fold:
@@ -120,6 +120,11 @@ class Fold:
         """Random numbers for this fold: one stream for probabilities, another for the rest."""
         stream = 0 if self.lesson.moments.y.ndim == 2 else 1
         return generator(self.seed, Stream.LEARNERS, stream, self.number)
+
+
+def _in_tenths(factor: float) -> float:
+    """Rounded alike in any units of the data, also where it lies halfway, as 1.25 does."""
+    return round(round(float(factor), 6), 1)
 
 
 class FoldModel(Saved, ABC):

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from mcf.data import Array, starts
+from mcf.data import Array
 from mcf.learners.blocks import ROWS_A_BLOCK
+from mcf.learners.clusters import by_cluster
 from mcf.parallel import sum_over_rows
 
 
@@ -14,13 +15,6 @@ def ranks(codes: Array) -> Array:
         counts = np.bincount(column)
         shares[feature] = ((counts.cumsum() - counts / 2) / len(column))[column]
     return shares
-
-
-def by_cluster(values: Array, cluster: Array) -> Array:
-    """(..., clusters): the sums of `values` (..., rows)."""
-    if cluster[-1] + 1 == len(cluster):
-        return values
-    return np.add.reduceat(values, starts(cluster), axis=-1)
 
 
 def product_tests(columns: Array, score: Array, cluster: Array) -> Array:

@@ -5,10 +5,10 @@ from itertools import product
 import numpy as np
 
 from mcf.data import Array, Partition, Sample
+from mcf.learners.clusters import inflation
 from mcf.learners.corrections import Correction
 from mcf.learners.folds import Fold, FoldLearner, Trial, cross_fit_all
 from mcf.learners.learner import Context, Learnt, Lesson
-from mcf.learners.patterns import by_cluster
 
 FEWEST_TO_CORRECT = 100  # with fewer rows, nothing beyond the first member can be learnt
 LEAST_SLOPE = 0.12  # set by simulation
@@ -88,8 +88,6 @@ def _regress(changes: Array, held_out: Fold) -> tuple[Array, Array]:
     inverse = np.linalg.inv(columns.T @ columns + 1e-6 * np.eye(len(lengths)))
     slopes = inverse @ (columns.T @ residual)
     left = residual - columns @ slopes
-    scores = columns.T * left
-    in_clusters = by_cluster(scores, held_out.sample.cluster)
-    design_effect = ((in_clusters**2).sum(axis=1) / ((scores**2).sum(axis=1) + 1e-300)).clip(1)
+    design_effect = inflation(columns.T * left, held_out.sample.cluster)
     variances = np.mean(left**2) * inverse.diagonal() * design_effect
     return slopes / lengths, np.sqrt(variances + 1e-300) / lengths

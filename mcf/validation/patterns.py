@@ -13,7 +13,8 @@ from scipy.special import chdtrc
 
 from mcf.data import MISSING, Array, Sample
 from mcf.designs import Scores, Target
-from mcf.learners.patterns import by_cluster, product_tests, ranks
+from mcf.learners.clusters import by_cluster
+from mcf.learners.patterns import product_tests, ranks
 
 # The shares of the test's level that go to each kind of pattern. Set by simulation.
 TREND_SHARE = 0.7

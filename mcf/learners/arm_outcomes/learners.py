@@ -17,6 +17,7 @@ from mcf.data import Array, Rows, Sample
 from mcf.disclosure import Pooling
 from mcf.learners.arm_outcomes.means import ScaledMeans, SeparateMeans
 from mcf.learners.blocks import by_blocks
+from mcf.learners.clusters import by_cluster, inflation
 from mcf.learners.corrections import Anew, Correction, change, subsample
 from mcf.learners.folds import Fold, FoldModel, Trial
 from mcf.learners.learner import Outcome, Part
@@ -84,7 +85,7 @@ class ArmOutcomes(Correction):
         own_mean = means.predict(judges.sample.rows, None)[judges.sample.indicators]
         squares = (outcome.values[judges.trains] - own_mean) ** 2
         excess = judges.sample.weight * (squares - judges.moments.residual(judges.own_guess) ** 2)
-        if excess.sum() > WORSE_Z * np.linalg.norm(excess):
+        if excess.sum() > WORSE_Z * np.linalg.norm(by_cluster(excess, judges.sample.cluster)):
             return None
         return Trial(learner=self, model=None)
 
@@ -188,9 +189,13 @@ def _go_their_own_ways(outcome: Array, fold: Fold) -> bool:
     few = subsample(fold)
     smallest = sample.arm == sample.shares.argmin()
     model = SeparateMeans.fit(few.sample, outcome[few.trains])
-    means = model.predict(sample.take(smallest).rows)[:, sample.shares.argmax()]
+    of_smallest = sample.take(smallest)
+    means = model.predict(of_smallest.rows)[:, sample.shares.argmax()]
     if not np.ptp(means):
         return False
     own = outcome[smallest]
-    line = linregress(means, own.clip(*np.quantile(own, [TRIMMED, 1 - TRIMMED])))
-    return bool(line.slope < min(1 / 2, 1 - FOLLOWING_Z * line.stderr))
+    own = own.clip(*np.quantile(own, [TRIMMED, 1 - TRIMMED]))
+    line = linregress(means, own)
+    scores = (means - means.mean()) * (own - line.intercept - line.slope * means)
+    se = line.stderr * np.sqrt(inflation(scores, of_smallest.cluster))
+    return bool(line.slope < min(1 / 2, 1 - FOLLOWING_Z * se))
