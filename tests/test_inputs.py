@@ -334,14 +334,9 @@ def test_few_trees_on_many_workers_and_training_twice(frame, monkeypatch):
     first = model.train(frame).predict().iate()
     assert model.train(frame).predict().iate().equals(first)
     np.testing.assert_array_equal(effects(frame, cf_boot=7), first[["estimate", "se"]])
-    assert (
-        sum(
-            len(filled.grove)
-            for half in model.study.fit.models[0].stack.members[-1].halves
-            for filled in half
-        )
-        == 7
-    )
+    members = model.study.fit.models[0].stack.members
+    (forests,) = [member for member in members if isinstance(member, Forests)]
+    assert sum(len(filled.grove) for half in forests.halves for filled in half) == 7
 
 
 def test_an_untrained_model_says_to_train():
