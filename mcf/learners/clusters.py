@@ -12,7 +12,7 @@ def by_cluster(values: Array, cluster: Array) -> Array:
     return np.add.reduceat(values, starts(cluster), axis=-1)
 
 
-def inflation(scores: Array, cluster: Array) -> Array:
+def variance_ratio(scores: Array, cluster: Array) -> Array:
     """The variance of the sum of scores (..., rows) with clusters over that without, at least 1."""
     with_clusters = (by_cluster(scores, cluster) ** 2).sum(axis=-1)
     return np.maximum(with_clusters / ((scores**2).sum(axis=-1) + 1e-300), 1)
@@ -43,4 +43,4 @@ class MoultonFactor:
         return 1 + self._correlation * (self._inflation(score) - 1)
 
     def _inflation(self, values: Array) -> Array:
-        return inflation(values - values.mean(), self._cluster)
+        return variance_ratio(values - values.mean(), self._cluster)

@@ -92,6 +92,8 @@ class Fold:
         It is the mean of the features' Moulton factors, which are near 1 but for features of whole
         clusters, such as schools or a panel's units.
         """
+        if self.sample.clusters == len(self.sample):
+            return 1
         score = self.moments.weight * self.moments.w[:, 0] * self.moments.residual(self.own_guess)
         factors = MoultonFactor(self.sample.codes, self.sample.cluster).of(score)
         return _in_tenths(factors.clip(max=MOST_MOULTON).mean())

@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 
 from mcf.data import Array, Partition, Sample
-from mcf.learners.clusters import inflation
+from mcf.learners.clusters import variance_ratio
 from mcf.learners.corrections import Correction
 from mcf.learners.folds import Fold, FoldLearner, Trial, cross_fit_all
 from mcf.learners.learner import Context, Learnt, Lesson
@@ -88,6 +88,6 @@ def _regress(changes: Array, held_out: Fold) -> tuple[Array, Array]:
     inverse = np.linalg.inv(columns.T @ columns + 1e-6 * np.eye(len(lengths)))
     slopes = inverse @ (columns.T @ residual)
     left = residual - columns @ slopes
-    design_effect = inflation(columns.T * left, held_out.sample.cluster)
+    design_effect = variance_ratio(columns.T * left, held_out.sample.cluster)
     variances = np.mean(left**2) * inverse.diagonal() * design_effect
     return slopes / lengths, np.sqrt(variances + 1e-300) / lengths

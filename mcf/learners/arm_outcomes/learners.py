@@ -17,7 +17,7 @@ from mcf.data import Array, Rows, Sample
 from mcf.disclosure import Pooling
 from mcf.learners.arm_outcomes.means import ScaledMeans, SeparateMeans
 from mcf.learners.blocks import by_blocks
-from mcf.learners.clusters import by_cluster, inflation
+from mcf.learners.clusters import by_cluster, variance_ratio
 from mcf.learners.corrections import Anew, Correction, change, subsample
 from mcf.learners.folds import Fold, FoldModel, Trial
 from mcf.learners.learner import Outcome, Part
@@ -197,5 +197,5 @@ def _go_their_own_ways(outcome: Array, fold: Fold) -> bool:
     own = own.clip(*np.quantile(own, [TRIMMED, 1 - TRIMMED]))
     line = linregress(means, own)
     scores = (means - means.mean()) * (own - line.intercept - line.slope * means)
-    se = line.stderr * np.sqrt(inflation(scores, of_smallest.cluster))
+    se = line.stderr * np.sqrt(variance_ratio(scores, of_smallest.cluster))
     return bool(line.slope < min(1 / 2, 1 - FOLLOWING_Z * se))
